@@ -1,0 +1,1 @@
+"""The classifiers, one method to a file."""

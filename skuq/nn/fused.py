@@ -1,0 +1,113 @@
+"""The ConvNet's blocks on a CPU, with as few passes over memory as their mathematics allows.
+
+While batch normalisation's scales are positive it commutes with max-pooling, so it is
+applied to a quarter of the values. Tensors are (height, width, batch, channel).
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.autograd.function import once_differentiable
+
+from skuq.nn.convolution import convolution
+from skuq.nn.scratch import scratch
+
+_POOLING = (2, 2), (2, 2), (0, 0), (1, 1), False
+
+
+def _as_one_image(images: Tensor) -> Tensor:
+    """View a batch as one channels-last image, which torch pools at full speed."""
+    return images.flatten(2)[None].permute(0, 3, 1, 2)
+
+
+class _TrainingBlock(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any,
+        images: Tensor,
+        weight: Tensor,
+        bias: Tensor,
+        gain: Tensor,
+        shift: Tensor,
+        norm: Any,
+        depth: int,
+    ) -> Tensor:
+        ctx.convolution = convolution(weight, bias, (len(images), images.shape[1]), depth)
+        active = ctx.convolution.forward(images).relu_()
+        norm.num_batches_tracked += 1
+        mean, variance = torch.batch_norm_update_stats(
+            active.flatten(0, 2), norm.running_mean, norm.running_var, norm.momentum
+        )
+        shape = len(active) // 2, active.shape[1] // 2, *active.shape[2:]
+        pooled = scratch(("pooled", depth), shape, active.dtype)
+        winners = scratch(("winners", depth), shape, torch.int64)
+        torch.ops.aten.max_pool2d_with_indices.out(
+            _as_one_image(active),
+            *_POOLING,
+            out=_as_one_image(pooled),
+            indices=_as_one_image(winners),
+        )
+        precision = (variance + norm.eps).rsqrt()
+        ctx.state = active, pooled.sub_(mean), winners, mean, precision, gain * precision
+        return torch.addcmul(shift, pooled, gain * precision)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        active, centred, winners, mean, precision, scale = ctx.state
+        routed = scratch("routed", centred.shape, centred.dtype)
+        shift_gradient = gradient.sum((0, 1, 2))
+        gain_gradient = torch.mul(gradient, centred, out=routed).sum((0, 1, 2)) * precision
+
+        # Every value moves the batch's mean and variance; only the winners move the output.
+        count = active.numel() // len(mean)
+        slope = -scale * precision * gain_gradient / count
+        offset = -scale * shift_gradient / count - slope * mean
+        dense = scratch("dense", active.shape, active.dtype)
+        torch.ops.aten.max_pool2d_with_indices_backward.grad_input(
+            _as_one_image(torch.mul(gradient, scale, out=routed)),
+            _as_one_image(active),
+            *_POOLING,
+            _as_one_image(winners),
+            grad_input=_as_one_image(dense),
+        )
+        dense.addcmul_(active, slope).add_(offset)
+        torch.ops.aten.threshold_backward.grad_input(dense, active, 0, grad_input=dense)
+        return *ctx.convolution.backward(dense), gain_gradient, shift_gradient, None, None
+
+
+def train_blocks(blocks: Sequence[Any], images: Tensor) -> Tensor:
+    """Run the blocks in training mode on (batch, channel, height, width) images."""
+    images = images.permute(2, 3, 0, 1)
+    for depth, block in enumerate(blocks):
+        parameters = block.conv.weight, block.conv.bias, block.norm.weight, block.norm.bias
+        images = _TrainingBlock.apply(images, *parameters, block.norm, depth)
+    return images.permute(2, 3, 0, 1)
+
+
+class FrozenBlocks(nn.Module):
+    """The blocks in evaluation mode, with their weights transformed once."""
+
+    def __init__(self, blocks: Sequence[Any], size: tuple[int, int]) -> None:
+        super().__init__()
+        # Pooling drops an odd last row or column, so it is never computed.
+        height, width = ((side - 14) // 8 * 8 + 14 for side in size)
+        self.size = height, width
+        self.stages = []
+        for depth, block in enumerate(blocks):
+            norm = block.norm
+            scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
+            prepared = convolution(block.conv.weight, block.conv.bias, (height, width), depth)
+            self.stages.append((prepared, scale, norm.bias - norm.running_mean * scale))
+            height, width = (height - 2) // 2, (width - 2) // 2
+
+    def forward(self, images: Tensor) -> Tensor:
+        images = images[..., : self.size[0], : self.size[1]].permute(2, 3, 0, 1)
+        for prepared, scale, shift in self.stages:
+            out = prepared.forward(images, add_bias=False)
+            rows = torch.maximum(out[::2], out[1::2], out=out[::2])
+            images = torch.maximum(rows[:, ::2], rows[:, 1::2]).add_(prepared.bias).relu_()
+            torch.addcmul(shift, images, scale, out=images)
+        return images.permute(2, 3, 0, 1)

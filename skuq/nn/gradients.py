@@ -1,0 +1,218 @@
+"""Each row's gradient over all trainable parameters, reduced to a scalar.
+
+The loss is the cross-entropy against the predicted label. No row's whole gradient is kept:
+each parameter's part is folded into running sums and extremes.
+"""
+
+import copy
+from collections.abc import Callable, Collection
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.func import functional_call, grad, vmap
+
+from skuq.nn.backbones import MLP, ConvNet
+from skuq.nn.network import Network, cache_sized_batches
+from skuq.nn.scratch import scratch
+
+_STATISTICS_NEEDED = {
+    "l1": ("absolute",),
+    "l2": ("square",),
+    "min": ("min",),
+    "max": ("max",),
+    "mean": ("sum",),
+    "std": ("sum", "square"),
+}
+AGGREGATIONS = tuple(_STATISTICS_NEEDED)
+_GRADIENT_VALUES_AT_ONCE = 2**21
+_STATISTICS: dict[str, Callable[[Tensor], Tensor]] = {
+    "sum": lambda values: values.sum(1),
+    "min": lambda values: values.amin(1),
+    "max": lambda values: values.amax(1),
+    "square": lambda values: torch.linalg.vecdot(values, values),
+    # Last, since it overwrites its input.
+    "absolute": lambda values: values.abs_().sum(1),
+}
+
+
+class _Totals:
+    """Statistics of the gradients of a batch of rows, gathered part by part."""
+
+    def __init__(self, aggregations: Collection[str]) -> None:
+        needed = {name for each in aggregations for name in _STATISTICS_NEEDED[each]}
+        self.parts: dict[str, list[Tensor]] = {name: [] for name in _STATISTICS if name in needed}
+        self.aggregations, self.size = aggregations, 0
+
+    def add(self, *groups_of_rows: Tensor) -> None:
+        self.add_in_groups(groups_of_rows)
+
+    def add_in_groups(self, groups_of_rows: Any) -> None:
+        """Add one parameter's gradients, which arrive a few rows at a time and are consumed."""
+        found: dict[str, list[Tensor]] = {name: [] for name in self.parts}
+        for group in groups_of_rows:
+            for name, values in found.items():
+                values.append(_STATISTICS[name](group.flatten(1)))
+        self.size += group[0].numel()
+        for name, values in found.items():
+            self.parts[name].append(torch.cat(values).double())
+
+    def add_outer_product(self, left: Tensor, right: Tensor) -> None:
+        """Add a dense layer's weight gradient without forming it."""
+        self.size += left.shape[1] * right.shape[1]
+        left, right = left.double(), right.double()
+        for name, parts in self.parts.items():
+            if name in ("min", "max"):
+                corners = [a * b for a in left.aminmax(dim=1) for b in right.aminmax(dim=1)]
+                parts.append(_STATISTICS[name](torch.stack(corners, dim=1)))
+            else:
+                parts.append(_STATISTICS[name](left.clone()) * _STATISTICS[name](right.clone()))
+
+    def result(self) -> Tensor:
+        """Return (rows, aggregations)."""
+        parts = {name: torch.stack(values) for name, values in self.parts.items()}
+
+        def mean(name: str) -> Tensor:
+            return parts[name].sum(0) / self.size
+
+        formulas: dict[str, Callable[[], Tensor]] = {
+            "l1": lambda: parts["absolute"].sum(0),
+            "l2": lambda: parts["square"].sum(0).sqrt(),
+            "min": lambda: -parts["min"].amin(0),
+            "max": lambda: parts["max"].amax(0),
+            "mean": lambda: mean("sum"),
+            "std": lambda: (mean("square") - mean("sum") ** 2).clamp(min=0).sqrt(),
+        }
+        return torch.stack([formulas[name]() for name in self.aggregations], dim=1)
+
+
+def _logit_gradient(logits: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the loss's gradient as a direction and a length.
+
+    Near certainty, ``p - 1`` would cancel to zero and the rest would underflow in float32.
+    """
+    predicted = logits.argmax(1, keepdim=True)
+    others = logits.scatter(1, predicted, -torch.inf)
+    length = (others.logsumexp(1) - logits.logsumexp(1)).exp()
+    return others.softmax(1).scatter_(1, predicted, -1), length
+
+
+def _add_convolution(totals: _Totals, layer: nn.Conv2d, inputs: Tensor, outputs: Tensor) -> None:
+    if any(layer.padding):
+        inputs = nn.functional.pad(inputs, [int(layer.padding[0])] * 4)
+    # Patches in (kernel row, kernel column, channel) order copy fastest, and order is immaterial.
+    windows = inputs.permute(0, 2, 3, 1).unfold(1, 3, 1).unfold(2, 3, 1).permute(0, 1, 2, 4, 5, 3)
+    by_position = outputs.flatten(2)
+    group = max(1, _GRADIENT_VALUES_AT_ONCE // 8 // layer.weight.numel())
+
+    def product(gradients: Tensor, patches: Tensor) -> Tensor:
+        patches = patches.reshape(len(patches), gradients.shape[-1], -1)
+        if not patches.is_cpu:
+            return gradients @ patches
+        out = scratch("row gradients", (*gradients.shape[:2], patches.shape[-1]), patches.dtype)
+        return torch.bmm(gradients, patches, out=out)
+
+    totals.add_in_groups(map(product, by_position.split(group), windows.split(group)))
+    totals.add(by_position.sum(2))
+
+
+class GradientScorer:
+    """Map scaled inputs to float64 logits and (rows, aggregations) scores."""
+
+    def __init__(self, network: Network, aggregations: Collection[str]) -> None:
+        self.aggregations = aggregations
+        self.head: Any = copy.deepcopy(network.head).double()
+        self.dtype = torch.float64 if type(network.backbone) is MLP else torch.float32
+        self.backbone = copy.deepcopy(network.backbone).to(self.dtype)
+        self.trainable = {
+            name: value for name, value in self.backbone.named_parameters() if value.requires_grad
+        }
+        # In skuq's own backbones each layer runs once, on weights of its own.
+        self.layer_by_layer = type(self.backbone) in (MLP, ConvNet) and len(self.trainable) == len(
+            list(self.backbone.parameters())
+        )
+        self.calls: list[tuple[Any, Tensor]] = []
+        self.output_gradients: dict[nn.Module, Tensor] = {}
+        if self.layer_by_layer:
+            self.backbone.requires_grad_(False)
+            for layer in self.backbone.modules():
+                if isinstance(layer, nn.Linear | nn.Conv2d | nn.BatchNorm2d):
+                    layer.register_forward_hook(self._record)
+
+    def __call__(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        inputs = inputs.to(self.dtype)
+        if self.layer_by_layer:
+            batches = [
+                part for batch in cache_sized_batches(inputs) for part in self._halves(batch)
+            ]
+        else:
+            n_values = sum(value.numel() for value in self.trainable.values())
+            rows = _GRADIENT_VALUES_AT_ONCE * 4 // max(n_values, 1)
+            batches = list(inputs.split(min(max(rows, 1), 64)))
+        logits, scores = zip(*map(self._score, batches), strict=True)
+        return torch.cat(logits), torch.cat(scores)
+
+    @staticmethod
+    def _halves(batch: Tensor) -> tuple[Tensor, ...]:
+        return batch.chunk(4) if batch.ndim > 2 else (batch,)
+
+    def _record(self, layer: nn.Module, inputs: tuple[Tensor], output: Tensor) -> None:
+        self.calls.append((layer, inputs[0].detach()))
+        output.requires_grad_().register_hook(
+            lambda gradient: self.output_gradients.__setitem__(layer, gradient)
+        )
+
+    def _score(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        self.calls.clear()
+        with torch.set_grad_enabled(self.layer_by_layer):
+            features = self.backbone(inputs).flatten(1)
+        logits = self.head(features.double())
+        direction, length = _logit_gradient(logits)
+        totals = _Totals(self.aggregations)
+        totals.add_outer_product(direction, features)
+        upstream = (direction @ self.head.weight).to(self.dtype)
+        totals.add(direction)
+        if self.layer_by_layer and self.calls:
+            features.backward(upstream)
+            self._add_layers(totals)
+        elif self.trainable:
+            for gradients in self._row_gradients(inputs, upstream):
+                totals.add(gradients.reshape(len(inputs), -1).clone())
+        return logits, totals.result() * length[:, None]
+
+    def _add_layers(self, totals: _Totals) -> None:
+        for layer, inputs in self.calls:
+            outputs = self.output_gradients.pop(layer)
+            if isinstance(layer, nn.Linear):
+                totals.add_outer_product(outputs, inputs)
+                totals.add(outputs)
+            elif isinstance(layer, nn.Conv2d):
+                _add_convolution(totals, layer, inputs, outputs)
+            else:
+                shift = outputs.sum((2, 3))
+                centred = (outputs * inputs).sum((2, 3)) - shift * layer.running_mean
+                totals.add(centred * (layer.running_var + layer.eps).rsqrt())
+                totals.add(shift)
+
+    def _row_gradients(self, inputs: Tensor, upstream: Tensor) -> list[Tensor]:
+        """Differentiate any module, row by row; shared weights add up as they should."""
+
+        def projection(parameters: dict[str, Tensor], row: Tensor, weights: Tensor) -> Tensor:
+            return functional_call(self.backbone, parameters, row[None]).flatten() @ weights
+
+        try:
+            found = vmap(grad(projection), (None, 0, 0))(self.trainable, inputs, upstream)
+            return list(found.values())
+        except RuntimeError:
+            # vmap cannot follow every module: recurrent layers, branches on values.
+            parameters = list(self.trainable.values())
+            with torch.enable_grad():
+                rows = [
+                    torch.autograd.grad(
+                        self.backbone(row[None]).flatten() @ weights,
+                        parameters,
+                        materialize_grads=True,
+                    )
+                    for row, weights in zip(inputs, upstream, strict=True)
+                ]
+            return [torch.stack(parts) for parts in zip(*rows, strict=True)]

@@ -1,0 +1,58 @@
+"""Training losses. Each is a mean over the rows of a batch."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from skuq.nn.stochastic import Flipout
+
+# In units of the target's variance. It stops a fit to noiseless rows from diverging.
+_SMALLEST_VARIANCE = 1e-4
+
+
+class Loss(nn.Module):
+    """A criterion on outputs and targets, which may also look at the network."""
+
+    def evaluate(self, network: nn.Module, inputs: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
+        """Run the network on a training batch; return its output and the loss."""
+        output = network(inputs)
+        return output, self.forward(output, target)
+
+
+class CrossEntropy(Loss):
+    def forward(self, logits: Tensor, target: Tensor) -> Tensor:
+        # With the rows last, the softmax over a few classes runs along whole vectors.
+        return F.cross_entropy(logits.T[None], target[None])
+
+
+class SquaredError(Loss):
+    def forward(self, output: Tensor, target: Tensor) -> Tensor:
+        return F.mse_loss(output[:, 0], target)
+
+
+def predicted_variance(output: Tensor) -> Tensor:
+    """Read the variance from a regression head's second output."""
+    return F.softplus(output[..., 1]) + _SMALLEST_VARIANCE
+
+
+class GaussianNLL(Loss):
+    def forward(self, output: Tensor, target: Tensor) -> Tensor:
+        variance = predicted_variance(output)
+        return (variance.log() + (output[:, 0] - target).square() / variance).mean() / 2
+
+
+class VariationalLoss(Loss):
+    """Add every Flipout weight's divergence from the prior, per training row."""
+
+    def __init__(self, likelihood: Loss, prior_std: float, n_rows: int) -> None:
+        super().__init__()
+        self.likelihood, self.prior_std, self.n_rows = likelihood, prior_std, n_rows
+
+    def forward(self, output: Tensor, target: Tensor) -> Tensor:
+        return self.likelihood(output, target)
+
+    def evaluate(self, network: nn.Module, inputs: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
+        output, loss = self.likelihood.evaluate(network, inputs, target)
+        layers = [layer for layer in network.modules() if isinstance(layer, Flipout)]
+        divergence = torch.stack([layer.kl_divergence(self.prior_std) for layer in layers]).sum()
+        return output, loss + divergence / self.n_rows

@@ -1,0 +1,86 @@
+"""Bring raw rows or images to the layout and scale that a network trains well on."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+_USUAL_CHANNEL_COUNTS = (1, 3, 4)
+_FEWEST_COLUMNS_OF_ONE_KIND = 16
+_VALUES_PER_CHUNK = 2**20
+
+
+def channels_are_last(row_shape: Sequence[int]) -> bool:
+    """Tell (height, width, channels) from (channels, height, width); a tie is the latter."""
+    first, _, last = row_shape
+    if (first in _USUAL_CHANNEL_COUNTS) != (last in _USUAL_CHANNEL_COUNTS):
+        return last in _USUAL_CHANNEL_COUNTS
+    return last < first
+
+
+def channels_first(X: Tensor) -> Tensor:
+    """View any batch of images as (batch, channel, height, width); leave a table alone."""
+    if X.ndim == 3:
+        return X[:, None]
+    return X.permute(0, 3, 1, 2) if X.ndim == 4 and channels_are_last(X.shape[1:]) else X
+
+
+class Scaler(nn.Module):
+    """Compute ``(X - centre) * gain`` per column, in float64, or per channel, in float32."""
+
+    centre: Tensor
+    gain: Tensor
+
+    def __init__(self, row_shape: Sequence[int]) -> None:
+        super().__init__()
+        self.output_shape = tuple(channels_first(torch.empty(0, *row_shape)).shape[1:])
+        is_table = len(row_shape) == 1
+        shape = row_shape if is_table else (self.output_shape[0], 1, 1)
+        dtype = torch.float64 if is_table else torch.float32
+        self.register_buffer("centre", torch.zeros(shape, dtype=dtype))
+        self.register_buffer("gain", torch.ones(shape, dtype=dtype))
+
+    def forward(self, X: Tensor) -> Tensor:
+        if X.ndim == 2:
+            return (X - self.centre).mul_(self.gain)
+        images = channels_first(X).to(
+            self.gain.dtype, memory_format=torch.contiguous_format, copy=True
+        )
+        return images.sub_(self.centre).mul_(self.gain)
+
+    def fit(self, X: Tensor, standardize: bool) -> None:
+        if not standardize:
+            self.gain.fill_(1 / 255 if X.ndim > 2 and X.dtype == torch.uint8 else 1)
+            return
+        centre, gain = _column_scaling(X.double()) if X.ndim == 2 else _channel_scaling(X)
+        self.centre.copy_(centre.view_as(self.centre))
+        self.gain.copy_(gain.view_as(self.gain))
+
+
+def _column_scaling(X: Tensor) -> tuple[Tensor, Tensor]:
+    """Standardise each column, unless the columns are pixels or counts on one scale.
+
+    A pixel that is rarely lit has a tiny deviation in a few rows, and dividing by it turns
+    noise into the largest feature. Such columns share their minimum and, mostly, their range.
+    """
+    std, mean = torch.std_mean(X, dim=0, correction=0)
+    low, high = X.aminmax(dim=0)
+    extent = high - low
+    varies = extent > 1e-12 * mean.abs()
+    # A constant column teaches nothing, and its unit is unknown: it is ignored.
+    gain = torch.where(varies, 1 / std, 0)
+    on_floor = low == low.median()
+    lit = on_floor & varies
+    many = int(lit.sum()) >= max(_FEWEST_COLUMNS_OF_ONE_KIND, int(varies.sum()) / 2)
+    if many and extent[lit].median() >= extent[lit].max() / 3:
+        gain[on_floor] = std[lit].square().mean().rsqrt()
+    return mean, gain
+
+
+def _channel_scaling(X: Tensor) -> tuple[Tensor, Tensor]:
+    chunks = channels_first(X).split(max(1, _VALUES_PER_CHUNK // X[0].numel()))
+    count, axes = X.numel() // chunks[0].shape[1], (0, 2, 3)
+    mean = torch.stack([chunk.double().sum(axes) for chunk in chunks]).sum(0) / count
+    squares = [(chunk - mean[:, None, None]).square_().sum(axes) for chunk in chunks]
+    std = (torch.stack(squares).sum(0) / count).sqrt()
+    return mean, 1 / torch.where(std > 1e-7 * mean.abs(), std, mean.abs().clamp(min=1))

@@ -1,0 +1,1 @@
+"""The regressors, one method to a file."""

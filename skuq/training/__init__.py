@@ -1,0 +1,1 @@
+"""Training through skorch: the net, its batches, devices and seeding."""

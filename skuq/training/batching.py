@@ -1,0 +1,61 @@
+"""Batches cut from whole tensors that stay on the device."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils.data import Dataset
+
+
+def to_tensor(array: np.ndarray, device: torch.device) -> Tensor:
+    """Move an array to the device in its own dtype, copying on the CPU only if torch must."""
+    return torch.from_numpy(np.require(array, requirements="CW")).to(device)
+
+
+@dataclass
+class TrainingRows(Dataset):
+    """The training set, and which of its rows each member learns from."""
+
+    X: Tensor
+    y: Tensor
+    member_rows: Tensor  # (members, rows per member)
+    augment: Callable[[Tensor], Tensor] | None = None
+
+    def __len__(self) -> int:
+        return len(self.X)
+
+    def __getitem__(self, index: int) -> tuple[Tensor, Tensor]:
+        return self.X[index], self.y[index]
+
+
+class Batches:
+    """One epoch's batches: the members' own shuffled rows, one member after the other."""
+
+    def __init__(self, dataset: TrainingRows, batch_size: int) -> None:
+        self.rows = dataset
+        n_rows = dataset.member_rows.shape[1]
+        starts = list(range(0, n_rows, batch_size))
+        # Batch normalisation cannot train on one row, so a last lone row joins its neighbours.
+        if n_rows - starts[-1] == 1 and batch_size > 1 and len(starts) > 1:
+            starts.pop()
+        self.boundaries = starts[1:]
+
+    def __len__(self) -> int:
+        return len(self.boundaries) + 1
+
+    def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
+        rows = self.rows
+        order = torch.rand(rows.member_rows.shape, device=rows.X.device).argsort(dim=1)
+        for part in rows.member_rows.gather(1, order).tensor_split(self.boundaries, dim=1):
+            index = part.flatten()
+            X = rows.X.index_select(0, index)
+            yield (rows.augment(X) if rows.augment else X), rows.y.index_select(0, index)
+
+
+def even_batches(rows: Tensor, largest: int) -> tuple[Tensor, ...]:
+    """Shuffle row numbers into the fewest batches of nearly equal size."""
+    shuffled = rows[torch.randperm(len(rows), device=rows.device)]
+    return shuffled.tensor_split(math.ceil(len(rows) / largest))

@@ -1,0 +1,185 @@
+"""The skorch net that trains every estimator."""
+
+import math
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+import torch
+from skorch import NeuralNet
+from skorch.callbacks import EarlyStopping, EpochTimer, PrintLog
+from torch import Tensor
+
+from skuq.nn.losses import Loss
+from skuq.nn.network import Model
+from skuq.nn.scratch import reuse_memory
+from skuq.training.batching import Batches, TrainingRows
+
+# Reading a loss stalls a GPU, so unless a callback needs them they are read this many at a time.
+_STEPS_BETWEEN_READS = 64
+# A finite last loss this many times the first one is a divergence too.
+_DIVERGENCE_FACTOR = 100
+
+
+class Net(NeuralNet):
+    """Train a :class:`Model` on :class:`TrainingRows`, with no validation split.
+
+    A batch holds the members' rows one after the other, so callbacks see ordinary batches.
+    ``predict`` ignores sampling and serves callbacks; users predict with the estimator.
+    """
+
+    module_: Model
+    criterion_: Loss
+
+    def __init__(self, module: Model, criterion: Loss, **settings: Any) -> None:
+        fixed = {
+            "optimizer": torch.optim.Adam,
+            "optimizer__fused": True,
+            "iterator_train": Batches,
+            "train_split": None,
+        }
+        super().__init__(module, criterion, **fixed | settings)
+
+    def get_default_callbacks(self) -> list[tuple[str, Any]]:
+        return [("epoch_timer", EpochTimer()), ("print_log", PrintLog())] if self.verbose else []
+
+    def fit(self, X: TrainingRows, y: None = None, **fit_params: Any) -> "Net":
+        """Train. Unlike skorch, let Ctrl-C through and refuse a loss that diverges."""
+        self.initialize()
+        self._check_monitors()
+        self._n_members = len(X.member_rows)
+        self._unread: list[dict[str, Any]] = []
+        self._best_loss = math.inf
+        self.notify("on_train_begin", X=X, y=y)
+        try:
+            with reuse_memory():
+                self.fit_loop(X, y)
+        except KeyboardInterrupt:
+            # This is also how skorch's EarlyStopping ends a fit.
+            stoppers = [each for _, each in self.callbacks_ if isinstance(each, EarlyStopping)]
+            if not any(each.misses_ >= each.patience for each in stoppers):
+                raise
+        self._read_losses()
+        self.notify("on_train_end", X=X, y=y)
+        self._check_convergence()
+        # Adam's moments and the last gradients would quadruple a stored model.
+        self.optimizer_.zero_grad()
+        self.optimizer_.state.clear()
+        return self
+
+    def run_single_epoch(
+        self,
+        iterator: Iterable[tuple[Tensor, Tensor]] | None,
+        training: bool,
+        prefix: str,
+        step_fn: Callable[..., dict[str, Tensor]],
+        **fit_params: Any,
+    ) -> None:
+        if iterator is None:
+            return
+        epoch = self.history[-1]
+        for batch in iterator:
+            self.notify("on_batch_begin", batch=batch, training=True)
+            step = step_fn(batch)
+            epoch["batches"][-1].update(
+                train_loss=step["loss"].item() if self.callbacks else step["loss"],
+                train_batch_size=len(batch[0]),
+            )
+            self.notify("on_batch_end", batch=batch, training=True, **step)
+        epoch["train_batch_count"] = len(epoch["batches"])
+        self._unread.append(epoch)
+        if self.callbacks_ or len(self._unread) * len(epoch["batches"]) >= _STEPS_BETWEEN_READS:
+            self._read_losses()
+
+    def train_step(self, batch: tuple[Tensor, Tensor], **fit_params: Any) -> dict[str, Tensor]:
+        if self.callbacks:
+            return super().train_step(batch)
+        for group in self.optimizer_.param_groups:
+            for parameter in group["params"]:
+                parameter.grad = None
+        step = self.train_step_single(batch)
+        self.optimizer_.step()
+        return step
+
+    def train_step_single(
+        self, batch: tuple[Tensor, Tensor], **fit_params: Any
+    ) -> dict[str, Tensor]:
+        model = self.module_
+        if not model.training:
+            model.train()
+        inputs, target = model.scaler(batch[0]).float(), batch[1]
+        members = model.networks
+        if len(members) == 1:
+            output, loss = self.criterion_.evaluate(members[0], inputs, target)
+            # A stack's mean loss would give each member a fraction of its own gradient.
+            loss.backward(loss.new_full((), self._n_members))
+            return {"loss": loss.detach(), "y_pred": output.detach()}
+        outputs, losses = [], []
+        parts = inputs.chunk(len(members)), target.chunk(len(members))
+        for member, *own_batch in zip(members, *parts, strict=True):
+            output, loss = self.criterion_.evaluate(member, *own_batch)
+            loss.backward()
+            outputs.append(output.detach())
+            losses.append(loss.detach())
+        return {"loss": torch.stack(losses).mean(), "y_pred": torch.cat(outputs)}
+
+    def _read_losses(self) -> None:
+        """Turn the history's losses into numbers, with one transfer from the device."""
+        batches = [batch for epoch in self._unread for batch in epoch["batches"]]
+        if batches and not self.callbacks:
+            losses = torch.stack([batch["train_loss"] for batch in batches]).tolist()
+            for batch, loss in zip(batches, losses, strict=True):
+                batch["train_loss"] = loss
+        for epoch in self._unread:
+            pairs = [(each["train_loss"], each["train_batch_size"]) for each in epoch["batches"]]
+            loss = sum(value * size for value, size in pairs) / sum(size for _, size in pairs)
+            if not math.isfinite(loss):
+                raise self._divergence(f"the loss was {loss} in epoch {epoch['epoch']}")
+            epoch.update(train_loss=loss, train_loss_best=loss < self._best_loss)
+            self._best_loss = min(loss, self._best_loss)
+        self._unread.clear()
+
+    def _check_convergence(self) -> None:
+        first, last = self.history[0]["batches"][0]["train_loss"], self.history[-1]["train_loss"]
+        if last > _DIVERGENCE_FACTOR * max(abs(first), 1):
+            raise self._divergence(f"the loss rose from {first:.3g} to {last:.3g}")
+        if not all(weight.isfinite().all() for weight in self.module_.parameters()):
+            raise self._divergence("the last step left weights that are not finite")
+
+    def _divergence(self, symptom: str) -> ValueError:
+        return ValueError(
+            f"Training diverged: {symptom}. Lower lr (now {self.lr}), or check the scale of the "
+            "input and what the backbone returns."
+        )
+
+    def _check_monitors(self) -> None:
+        for name, callback in self.callbacks_:
+            if str(getattr(callback, "monitor", "")).startswith("valid_loss"):
+                raise ValueError(
+                    f"The callback {name} monitors {callback.monitor!r}, but skuq trains on "
+                    f"every row. Pass monitor={callback.monitor.replace('valid', 'train')!r}."
+                )
+
+
+class ClassifierNet(Net):
+    """Let scoring callbacks see class numbers and probabilities."""
+
+    classes_: np.ndarray
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.estimator_type = "classifier"
+        return tags
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        return torch.from_numpy(super().predict_proba(X)).softmax(1).numpy()
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self.predict_proba(X).argmax(1)
+
+
+class RegressorNet(Net):
+    """Let scoring callbacks see the predicted mean, of the standardised target."""
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self.predict_proba(X)[:, 0]
