@@ -24,6 +24,7 @@ from skuq._parameters import (
     one_of,
     parameter,
 )
+from skuq._seeds import draw_seed
 from skuq._validation import ARRAY_CHECKS, check_pixel_range, check_row_shape, pixel_range
 from skuq.nn.losses import Loss
 from skuq.nn.network import Model, Network
@@ -32,7 +33,7 @@ from skuq.nn.scratch import reuse_memory
 from skuq.nn.stacking import stacked
 from skuq.training.batch_norm import refresh_batch_norm
 from skuq.training.batching import TrainingRows, even_batches, to_tensor
-from skuq.training.devices import draw_seed, exact_kernels, resolve_device, seeded
+from skuq.training.devices import exact_kernels, resolve_device, seeded
 from skuq.training.net import Net
 
 Predictor = Callable[[Tensor], dict[str, Tensor]]

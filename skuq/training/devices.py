@@ -1,21 +1,28 @@
 """Choose a device, and keep a fit's random numbers and threads apart from the program's."""
 
+import multiprocessing
+import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import numpy as np
 import torch
 
 # torch has one generator per device, so fits in several threads must take turns with it.
 _generator_lock = threading.RLock()
 
 
+def _own_gpu() -> str:
+    """Spread joblib's numbered worker processes over the GPUs."""
+    worker = re.fullmatch(r"LokyProcess-(\d+)", multiprocessing.current_process().name)
+    return f"cuda:{int(worker[1]) % torch.cuda.device_count()}" if worker else "cuda"
+
+
 def resolve_device(device: str | torch.device) -> torch.device:
     """Turn ``"auto"``, ``"cpu"``, ``"cuda"`` or ``"cuda:N"`` into a device that exists."""
     name = str(device)
     if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
+        name = _own_gpu() if torch.cuda.is_available() else "cpu"
     kind, _, index = name.partition(":")
     if kind not in ("cpu", "cuda") or (index and not index.isdecimal()):
         raise ValueError(f"device must be 'auto', 'cpu', 'cuda' or 'cuda:N', got {name!r}.")
@@ -27,13 +34,6 @@ def resolve_device(device: str | torch.device) -> torch.device:
             "devices. Use device='auto' or 'cpu'."
         )
     return torch.device("cuda", int(index) if index else torch.cuda.current_device())
-
-
-def draw_seed(random_state: int | np.random.RandomState | None) -> int:
-    """Get a seed from scikit-learn's ``random_state``; None leaves NumPy's global state alone."""
-    if not isinstance(random_state, np.random.RandomState):
-        random_state = np.random.RandomState(random_state)
-    return int(random_state.randint(2**31))
 
 
 @contextmanager

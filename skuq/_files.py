@@ -1,0 +1,42 @@
+"""Write files whole or not at all."""
+
+import os
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from uuid import uuid4
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+PARTIAL_SUFFIX = ".partial"
+_FORMULA = re.compile(r"(?![+-]?\d+(\.\d+)?$)\s*[=+\-@]|[\t\r]")
+
+
+def write_atomically(path: Path, content: str | bytes) -> None:
+    """Replace ``path``; a crash or a full disk leaves the old file as it was."""
+    if path.exists() and not path.is_file():
+        raise OSError(f"Cannot write {path}: it is not an ordinary file.")
+    partial = path.with_name(f".{uuid4().hex}{PARTIAL_SUFFIX}")
+    try:
+        with partial.open("xb") as file:
+            file.write(content.encode() if isinstance(content, str) else content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from error
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_csv(path: Path, table: "pd.DataFrame", **options: Any) -> None:
+    """Write a table in which a spreadsheet finds no formula: such text gets a leading quote."""
+
+    def as_text(value: Any) -> Any:
+        return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
+
+    safe = table.rename(columns=as_text)
+    for name in safe.select_dtypes(exclude=["number", "bool"]):
+        safe[name] = safe[name].map(as_text)
+    write_atomically(path, safe.to_csv(index=False, lineterminator="\n", **options))

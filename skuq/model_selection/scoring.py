@@ -1,0 +1,120 @@
+"""A trial's columns, from one prediction of each data set."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from sklearn.metrics import r2_score, root_mean_squared_error
+from sklearn.preprocessing import minmax_scale
+
+from skuq.metrics import (
+    gaussian_nll,
+    ood_auc_score,
+    pcc_interval,
+    pcc_score,
+    regression_calibration_error,
+)
+from skuq.metrics.calibration import calibration_bins, true_class_mask
+from skuq.metrics.scorers import gaussian_coverage
+from skuq.metrics.uncertainty import offered_measures, predict_with_uncertainty
+
+# One data set's predictions by name: "prediction", "y" if it is labelled, and the measures.
+Found = dict[str, np.ndarray]
+
+_PAIRS = (("test", "ood"), ("train", "ood"), ("train", "test"))
+CLASSIFICATION_COLUMNS = (
+    *("accuracy", "entropy", "max_prob", "train_ece", "test_ece", "nll", "brier"),
+    *(f"auc_{a}_{b}_{measure}" for a, b in _PAIRS for measure in ("entropy", "max_prob")),
+    "auc_test_ood",
+)
+REGRESSION_COLUMNS = ("rmse", "r2", "nll", "coverage", "calibration_error", "std", "auc_test_ood")
+_COVERAGE_LEVEL = 0.9
+
+
+def predict_once(estimator: Any, X: Any, extra_measures: Sequence[str]) -> Found:
+    """Predict all that the columns need. Without probabilities, that is the labels."""
+    offered = offered_measures(estimator)
+    if not offered:
+        return {"prediction": np.asarray(estimator.predict(X))}
+    wanted = [name for name in offered if name in (offered[0], "entropy", "max_prob")]
+    prediction, found = predict_with_uncertainty(estimator, X, [*wanted, *extra_measures])
+    return {"prediction": prediction, **found}
+
+
+def score_classifier(
+    estimator: Any, sets: dict[str, Found], extra_measures: Sequence[str]
+) -> dict[str, float]:
+    """Return the study's columns; an extra measure's are named ``measure:column``."""
+    offered, test = offered_measures(estimator), sets["test"]
+    classes = np.asarray(estimator.classes_)
+    for found in sets.values():
+        predicted = classes[found["prediction"].argmax(axis=1)] if offered else found["prediction"]
+        found["label"] = predicted.astype(object)
+        if "y" in found:
+            found["correct"] = found["label"] == found["y"].astype(object)
+    scores = {"accuracy": test["correct"].mean(), **_pcc_columns(test, classes)}
+    if not offered:
+        return scores
+
+    own, proba = offered[0], test["prediction"]
+    truth = true_class_mask(test["y"], classes)
+    scores["nll"] = -np.log(np.maximum((proba * truth).sum(axis=1), np.finfo(float).eps)).mean()
+    # A label that was never trained on is a further class, of probability 0.
+    scores["brier"] = (np.square(proba - truth).sum(axis=1) + ~truth.any(axis=1)).mean()
+    scores |= _confidence_columns(sets, own if own in ("kernel", "gradient") else "max_prob")
+    if own != "gradient":
+        scores |= {"entropy": test["entropy"].mean(), **_auc_columns(sets, "entropy", "entropy")}
+    if "ood" in sets:
+        scores["auc_test_ood"] = ood_auc_score(test[own], sets["ood"][own])
+    for measure in extra_measures:
+        columns = _confidence_columns(sets, measure)
+        scores |= {f"{measure}:{name}": value for name, value in columns.items()}
+    return scores
+
+
+def _confidence_columns(sets: dict[str, Found], measure: str) -> dict[str, float]:
+    def confidence(found: Found) -> np.ndarray:
+        # A gradient has no scale of its own, so the study takes the scored set's range.
+        unbounded = measure.startswith("gradient")
+        return 1 - (minmax_scale(found[measure]) if unbounded else found[measure])
+
+    errors = {
+        f"{name}_ece": calibration_bins(sets[name]["correct"], confidence(sets[name])).error
+        for name in ("train", "test")
+    }
+    mean = confidence(sets["test"]).mean()
+    return {"max_prob": mean, **errors, **_auc_columns(sets, measure, "max_prob")}
+
+
+def _auc_columns(sets: dict[str, Found], measure: str, suffix: str) -> dict[str, float]:
+    return {
+        f"auc_{first}_{second}_{suffix}": ood_auc_score(sets[first][measure], sets[second][measure])
+        for first, second in _PAIRS
+        if second in sets
+    }
+
+
+def _pcc_columns(test: Found, classes: np.ndarray) -> dict[str, float]:
+    if len(classes) != 2 or set(test["y"].tolist()) != set(classes.tolist()):
+        return {}
+    low, high = pcc_interval(test["y"], test["label"], random_state=0)
+    return {"pcc": pcc_score(test["y"], test["label"]), "pcc_low": low, "pcc_high": high}
+
+
+def score_regressor(sets: dict[str, Found]) -> dict[str, float]:
+    """Return a regressor's columns."""
+    test = sets["test"]
+    y, mean = test["y"], test["prediction"]
+    scores = {"rmse": root_mean_squared_error(y, mean), "r2": r2_score(y, mean)}
+    if "total" not in test:
+        return scores
+    std = np.maximum(test["total"], np.finfo(np.float32).tiny)
+    scores |= {
+        "nll": gaussian_nll(y, mean, std),
+        "coverage": gaussian_coverage(y, mean, std, _COVERAGE_LEVEL),
+        "calibration_error": regression_calibration_error(y, mean, std),
+        "std": std.mean(),
+    }
+    if "ood" in sets:
+        scores["auc_test_ood"] = ood_auc_score(std, sets["ood"]["total"])
+    return scores

@@ -1,0 +1,99 @@
+"""One trial: draw, fit and score."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone, is_regressor
+from sklearn.model_selection import cross_validate
+from sklearn.utils import check_consistent_length, column_or_1d
+
+from skuq.model_selection.scoring import Found, predict_once, score_classifier, score_regressor
+from skuq.model_selection.subsampler import check_drawable, draw_rows
+
+
+class TrialData:
+    """The data that all trials share. Without a test set, they test on the rows not drawn."""
+
+    def __init__(
+        self, X: Any, y: Any, X_test: Any = None, y_test: Any = None, X_ood: Any = None
+    ) -> None:
+        if (X_test is None) != (y_test is None):
+            raise ValueError("Pass both X_test and y_test, or neither.")
+        check_consistent_length(X, y)
+        check_consistent_length(X_test, y_test)
+        for name, other in (("X_test", X_test), ("X_ood", X_ood)):
+            if hasattr(X, "shape") and hasattr(other, "shape") and X.shape[1:] != other.shape[1:]:
+                raise ValueError(f"{name} has rows of shape {other.shape[1:]}, X of {X.shape[1:]}.")
+        self.X, self.X_test, self.X_ood = X, X_test, X_ood
+        self.y = column_or_1d(y)
+        self.y_test = None if y_test is None else column_or_1d(y_test)
+
+    def check_size(self, size: int, regression: bool = False) -> None:
+        """Refuse a size that cannot be drawn."""
+        needs_rest = self.X_test is None
+        if not regression:
+            check_drawable(self.y, size, needs_rest=needs_rest)
+        elif size > len(self.y) - needs_rest:
+            rest = " and leave some to test on" if needs_rest else ""
+            raise ValueError(f"Cannot draw {size} of the {len(self.y)} rows{rest}.")
+
+
+def run_trial(
+    estimator: Any,
+    data: TrialData,
+    size: int,
+    trial: int,
+    seed: int,
+    extra_measures: Sequence[str] = (),
+) -> dict[str, float]:
+    """Return one row of scores. It depends on the estimator, the data and these numbers alone."""
+    strata = np.zeros(len(data.y)) if is_regressor(estimator) else data.y
+    train = draw_rows(strata, size, trial, seed)
+    estimator = clone(estimator)
+    own_seed = int(np.random.RandomState([seed, size, trial, 1]).randint(2**31))
+    unseeded = [
+        name
+        for name, value in estimator.get_params().items()
+        if name.rpartition("__")[2] == "random_state" and value is None
+    ]
+    estimator.set_params(**dict.fromkeys(unseeded, own_seed))
+    # cross_validate would copy the test rows for every trial, so it is handed the training
+    # rows twice, and the scorer predicts the test rows where they lie.
+    result = cross_validate(
+        estimator,
+        data.X,
+        data.y,
+        cv=[(train, train)],
+        scoring=partial(_score, data=data, train=train, extra_measures=extra_measures),
+        error_score="raise",
+        n_jobs=1,
+    )
+    del result["score_time"]
+    return {name.removeprefix("test_"): float(values[0]) for name, values in result.items()}
+
+
+def _score(
+    estimator: Any,
+    X_train: Any,
+    y_train: np.ndarray,
+    *,
+    data: TrialData,
+    train: np.ndarray,
+    extra_measures: Sequence[str],
+) -> dict[str, float]:
+    predict = partial(predict_once, estimator, extra_measures=extra_measures)
+    sets: dict[str, Found] = {}
+    if data.y_test is None:
+        found = predict(data.X) | {"y": data.y}
+        sets["train"] = {name: values[train] for name, values in found.items()}
+        sets["test"] = {name: np.delete(values, train, axis=0) for name, values in found.items()}
+    else:
+        sets["train"] = predict(X_train) | {"y": y_train}
+        sets["test"] = predict(data.X_test) | {"y": data.y_test}
+    if data.X_ood is not None:
+        sets["ood"] = predict(data.X_ood)
+    if is_regressor(estimator):
+        return score_regressor(sets)
+    return score_classifier(estimator, sets, extra_measures)

@@ -1,0 +1,1 @@
+"""The resumable study: its run, its folder and its report."""

@@ -1,0 +1,137 @@
+"""A study's folder: its settings, one file per trial, and the tables made from them."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pandas as pd
+from filelock import FileLock, Timeout
+
+from skuq._files import PARTIAL_SUFFIX, write_atomically, write_csv
+from skuq._names import CLASSIFIERS
+from skuq.model_selection.scoring import CLASSIFICATION_COLUMNS
+
+FORMAT_VERSION = 1
+_MANIFEST, _LOCK = "study.json", ".lock"
+
+
+class Trial(NamedTuple):
+    """What names a row of the results."""
+
+    method: str
+    samples_per_class: int
+    trial: int
+
+
+class StudyFolder:
+    """The records in a folder. Only :func:`open_folder` may hand one out for writing."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.manifest: dict[str, Any] = {}
+        self.records: dict[Trial, dict[str, Any]] = {}
+        if not (path / _MANIFEST).exists():
+            return
+        self.manifest = _read_json(path / _MANIFEST, "format_version")
+        if self.manifest["format_version"] != FORMAT_VERSION:
+            raise ValueError(
+                f"{path} has format version {self.manifest['format_version']}, and this skuq "
+                f"reads up to {FORMAT_VERSION}. Upgrade skuq."
+            )
+        for file in path.glob("trials/[!.]*.json"):
+            record = _read_json(file, *Trial._fields)
+            self.records[Trial(*(record[name] for name in Trial._fields))] = record
+
+    def claim(
+        self, settings: dict[str, Any], methods: dict[str, dict[str, Any]], about: dict[str, Any]
+    ) -> None:
+        """Start a study here, or check that the one here has the same data and settings."""
+        settings, methods = json.loads(json.dumps([settings, methods]))
+        stored = self.manifest or {"settings": settings, "methods": {}, "about": about}
+        pairs = [("", stored["settings"], settings)] + [
+            (f"{name} ", stored["methods"].get(name, {}), methods[name]) for name in methods
+        ]
+        for owner, old, new in pairs:
+            for key in (key for key in old if key in new and old[key] != new[key]):
+                values = "" if key.endswith("data") else f" ({old[key]}, not {new[key]})"
+                raise ValueError(
+                    f"{self.path} holds a study with other {owner}{key}{values}. "
+                    "Repeat its settings, or choose another folder with --out."
+                )
+        self.manifest = stored | {
+            "format_version": FORMAT_VERSION,
+            "methods": methods | stored["methods"],
+        }
+        write_atomically(self.path / _MANIFEST, json.dumps(self.manifest, indent=1))
+        (self.path / "trials").mkdir(exist_ok=True)
+
+    def is_done(self, trial: Trial) -> bool:
+        return "scores" in self.records.get(trial, {})
+
+    def add(self, trial: Trial, outcome: dict[str, Any]) -> None:
+        """Store a trial's scores, or its error."""
+        record = trial._asdict() | outcome
+        name = "-".join(map(str, trial))
+        write_atomically(self.path / "trials" / f"{name}.json", json.dumps(record))
+        self.records[trial] = record
+
+    def failures(self) -> dict[Trial, str]:
+        return {key: each["error"] for key, each in sorted(self.records.items()) if "error" in each}
+
+    def results(self) -> pd.DataFrame:
+        """Return one row per finished trial."""
+        scores = self._scores()
+        has_ood = self.manifest["settings"]["OOD data"] is not None
+        usual = [name for name in CLASSIFICATION_COLUMNS if has_ood or "ood" not in name]
+        pcc = [name for name in scores if name.startswith("pcc")]
+        return scores.reindex(columns=[*Trial._fields, *usual, "fit_time", *pcc])
+
+    def aggregations(self) -> pd.DataFrame:
+        """Return the gradient method's scores by each aggregation, where they were measured."""
+        scores = self._scores().set_index(list(Trial._fields)).filter(like=":").dropna(how="all")
+        if scores.empty:
+            return pd.DataFrame()
+        names = [name.removeprefix("gradient_").split(":") for name in scores]
+        scores.columns = pd.MultiIndex.from_tuples(names, names=["aggregation", None])
+        return scores.stack("aggregation", future_stack=True).droplevel("method").reset_index()
+
+    def write_tables(self) -> None:
+        write_csv(self.path / "results.csv", self.results())
+        if not (aggregations := self.aggregations()).empty:
+            write_csv(self.path / "aggregations.csv", aggregations)
+
+    def _scores(self) -> pd.DataFrame:
+        order = list(CLASSIFIERS)
+        done = sorted(filter(self.is_done, self.records), key=lambda t: (order.index(t[0]), t[1:]))
+        rows = [trial._asdict() | self.records[trial]["scores"] for trial in done]
+        return pd.DataFrame(rows, columns=None if rows else list(Trial._fields))
+
+
+def _read_json(path: Path, *required: str) -> dict[str, Any]:
+    try:
+        content = json.loads(path.read_bytes())
+        return content | {name: content[name] for name in required}
+    except (ValueError, KeyError, TypeError) as error:
+        raise ValueError(f"{path} is damaged, or was not written by skuq ({error!r}).") from error
+
+
+@contextmanager
+def open_folder(path: Path, create: bool) -> Iterator[StudyFolder]:
+    """Hold the folder against other processes. The system frees the lock if this one dies."""
+    if not (path / _MANIFEST).exists():
+        if not create:
+            raise ValueError(f"{path} holds no study: it has no {_MANIFEST}.")
+        if path.is_file() or any(path.glob("[!.]*")):
+            raise ValueError(f"{path} is in use and holds no study. Choose another with --out.")
+    path.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(path / _LOCK).acquire(blocking=False)
+    except Timeout as error:
+        raise OSError(f"Another skuq process is already running in {path}.") from error
+    with lock:
+        folder = StudyFolder(path)
+        for leftover in [*path.glob(f".*{PARTIAL_SUFFIX}"), *path.glob(f"trials/.*{PARTIAL_SUFFIX}")]:
+            leftover.unlink()
+        yield folder
