@@ -14,12 +14,15 @@ _HOMES = {
     "DUQClassifier": "classification.duq",
     "FlipoutClassifier": "classification.flipout",
     "GradientUncertaintyClassifier": "classification.gradient",
+    "LowShotClassifier": "classification.lowshot",
     "BaselineRegressor": "regression.baseline",
     "MCDropoutRegressor": "regression.dropout",
     "MCDropConnectRegressor": "regression.dropconnect",
     "DeepEnsembleRegressor": "regression.ensemble",
     "FlipoutRegressor": "regression.flipout",
     "predict_uncertainty": "metrics.uncertainty",
+    "save": "persistence",
+    "load": "persistence",
 }
 __all__ = list(_HOMES)
 
@@ -33,7 +36,10 @@ if TYPE_CHECKING:
     from skuq.classification.gradient import (
         GradientUncertaintyClassifier as GradientUncertaintyClassifier,
     )
+    from skuq.classification.lowshot import LowShotClassifier as LowShotClassifier
     from skuq.metrics.uncertainty import predict_uncertainty as predict_uncertainty
+    from skuq.persistence import load as load
+    from skuq.persistence import save as save
     from skuq.regression.baseline import BaselineRegressor as BaselineRegressor
     from skuq.regression.dropconnect import MCDropConnectRegressor as MCDropConnectRegressor
     from skuq.regression.dropout import MCDropoutRegressor as MCDropoutRegressor

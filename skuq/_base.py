@@ -247,7 +247,9 @@ class NetworkEstimator(BaseEstimator):
     def _finish_training(self, model: Model, rows: TrainingRows) -> None:
         largest = max(self.batch_size, _FEWEST_ROWS_FOR_STATISTICS)
         for network, own_rows in zip(model.networks, rows.member_rows, strict=True):
-            batches = (model.scaler(rows.X[part]).float() for part in even_batches(own_rows, largest))
+            batches = (
+                model.scaler(rows.X[part]).float() for part in even_batches(own_rows, largest)
+            )
             refresh_batch_norm(network, batches)
             network.finish_training()
 

@@ -1,5 +1,6 @@
-"""The methods' names on the command line and in tables, in their fixed order."""
+"""Names: the methods' own, in their fixed order, and how users' names are matched."""
 
+import re
 import unicodedata
 
 CLASSIFIERS = {
@@ -15,6 +16,12 @@ CLASSIFIERS = {
 PAPER_METHODS = tuple(name for name in CLASSIFIERS if name != "lowshot")
 
 
+def tidy(name: object) -> str:
+    """Remove what nobody means: stray or invisible spaces, and a whole number's ``.0``."""
+    text = re.sub("[\u200b\ufeff]", "", unicodedata.normalize("NFC", str(name)))
+    return re.sub(r"^(-?\d+)[.,]0{1,2}$", r"\1", " ".join(text.split()))
+
+
 def fold(name: object) -> str:
-    """Reduce a user's name or label to what matters when matching: no case, no stray spaces."""
-    return " ".join(unicodedata.normalize("NFC", str(name)).replace("\u200b", "").split()).casefold()
+    """Reduce a name, label or category to what matters when matching it."""
+    return tidy(name).casefold()

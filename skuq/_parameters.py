@@ -24,7 +24,9 @@ def one_of(*options: str) -> Any:
 
 def parameter(*, default: Any, kind: str, allowed: list[Any], doc: str) -> Any:
     """Declare a parameter; ``allowed`` is in the form of scikit-learn's constraints."""
-    return dataclasses.field(default=default, metadata={"kind": kind, "allowed": allowed, "doc": doc})
+    return dataclasses.field(
+        default=default, metadata={"kind": kind, "allowed": allowed, "doc": doc}
+    )
 
 
 def with_default(owner: Any, name: str, *, default: Any) -> Any:

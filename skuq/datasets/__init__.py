@@ -3,4 +3,4 @@
 from skuq.datasets.paper import fetch_images
 from skuq.datasets.toy import make_sine
 
-__all__ = ['fetch_images', 'make_sine']
+__all__ = ["fetch_images", "make_sine"]

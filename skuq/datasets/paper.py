@@ -135,7 +135,9 @@ def fetch_images(
     source = SOURCES[name]
     home = data_home or os.environ.get("SKUQ_DATA") or pooch.os_cache("skuq")
     folder = Path(home).expanduser() / name
-    missing = {file: md5 for file, md5 in source.files[split].items() if not (folder / file).exists()}
+    missing = {
+        file: md5 for file, md5 in source.files[split].items() if not (folder / file).exists()
+    }
     advice = f"Put {' and '.join(missing)} from {source.url} in {folder}."
     if missing and not download_if_missing:
         raise FileNotFoundError(f"The {split} split of {name} is missing. {advice}")
@@ -146,7 +148,15 @@ def fetch_images(
         X, y = source.read(paths, split)
         if len(X) != len(y):
             raise ValueError(f"{len(X)} images but {len(y)} labels")
-    except (OSError, EOFError, KeyError, ValueError, zlib.error, tarfile.TarError, MatReadError) as error:
+    except (
+        OSError,
+        EOFError,
+        KeyError,
+        ValueError,
+        zlib.error,
+        tarfile.TarError,
+        MatReadError,
+    ) as error:
         raise ValueError(
             f"Cannot read {' or '.join(path.name for path in paths)} in {folder} ({error}). "
             "Delete the damaged file to download it again."

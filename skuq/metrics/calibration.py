@@ -29,7 +29,9 @@ def calibration_bins(
 ) -> CalibrationBins:
     """Group rows by confidence. A bin holds its upper edge, and ties share a bin."""
     check_argument("expected_calibration_error", "n_bins", n_bins, COUNT)
-    check_argument("expected_calibration_error", "strategy", strategy, one_of("uniform", "quantile"))
+    check_argument(
+        "expected_calibration_error", "strategy", strategy, one_of("uniform", "quantile")
+    )
     edges = np.arange(n_bins + 1) / n_bins
     if strategy == "quantile":
         edges = np.quantile(confidence, edges)

@@ -22,7 +22,9 @@ def _hits_by_class(
     classes = np.unique(truth).tolist()
     if len(classes) != 2:
         cause = "the other class is absent" if len(classes) == 1 else "it is for two classes"
-        raise ValueError(f"PCC needs rows of both classes, but y_true holds {classes[:10]}: {cause}.")
+        raise ValueError(
+            f"PCC needs rows of both classes, but y_true holds {classes[:10]}: {cause}."
+        )
     if unknown := set(predicted.tolist()) - set(classes):
         raise ValueError(f"y_pred holds {unknown.pop()!r}, which is absent from y_true {classes}.")
     if pos_label is not None and pos_label not in classes:

@@ -3,4 +3,4 @@
 from skuq.model_selection.curve import low_shot_curve
 from skuq.model_selection.subsampler import PerClassSubsampler
 
-__all__ = ['PerClassSubsampler', 'low_shot_curve']
+__all__ = ["PerClassSubsampler", "low_shot_curve"]

@@ -1,5 +1,6 @@
 """Backbones: modules that map an input to a row of features."""
 
+import copy
 import math
 from collections import OrderedDict
 from collections.abc import Sequence
@@ -10,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from skuq.nn.fused import FrozenBlocks, train_blocks
+from skuq.nn.fused import FrozenBlocks, train_blocks, used_size
 
 _STUDY_SIDE = 32
 _SMALLEST_UNPADDED_SIDE = 24
@@ -49,13 +50,14 @@ class Mirror(nn.Module):
 
     def __init__(self, size: Sequence[int], side: int) -> None:
         super().__init__()
+        self.adds_pixels = min(size) < side
         for name, length in zip(("rows", "columns"), size, strict=True):
             extra = max(side - length, 0)
             source = np.pad(np.arange(length), (extra // 2, extra - extra // 2), "symmetric")
             self.register_buffer(name, torch.from_numpy(source), persistent=False)
 
     def forward(self, images: Tensor) -> Tensor:
-        if images.shape[2:] == (len(self.rows), len(self.columns)):
+        if images.shape[2:] == (len(self.rows), len(self.columns)) and not self.adds_pixels:
             return images
         return images.index_select(2, self.rows).index_select(3, self.columns)
 
@@ -118,6 +120,28 @@ class ConvNet(nn.Module):
         if not self._can_fuse():
             return self
         return nn.Sequential(self.mirror, FrozenBlocks(list(self.blocks), self.size), self.dense)
+
+    def split(self) -> tuple["ConvNet", nn.Sequential]:
+        """Return copies of the convolutional part and of the dense layers after it."""
+        trunk = copy.deepcopy(self)
+        layers = list(trunk.dense)
+        trunk.dense = nn.Sequential(*layers[:2])
+        return trunk, nn.Sequential(*layers[2:])
+
+    def pool_first(self) -> None:
+        """Rewire for evaluation mode: the same outputs and gradients, from fewer values."""
+        blocks: list[Any] = list(self.blocks)
+        for depth, block in enumerate(blocks):
+            if block.norm.weight.min() > 0:
+                order = "conv", "pool", "relu", "norm"
+                layers = OrderedDict((name, getattr(block, name)) for name in order)
+                self.blocks[depth] = nn.Sequential(layers)
+        if not self.padded:
+            height, width = used_size(self.size)
+            self.mirror.rows, self.mirror.columns = (
+                self.mirror.rows[:height],
+                self.mirror.columns[:width],
+            )
 
     def _can_fuse(self) -> bool:
         blocks: list[Any] = list(self.blocks)

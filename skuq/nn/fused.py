@@ -87,14 +87,18 @@ def train_blocks(blocks: Sequence[Any], images: Tensor) -> Tensor:
     return images.permute(2, 3, 0, 1)
 
 
+def used_size(size: tuple[int, int]) -> tuple[int, int]:
+    """Return the part of an image that reaches the output: pooling drops odd last rows."""
+    height, width = ((side - 14) // 8 * 8 + 14 for side in size)
+    return height, width
+
+
 class FrozenBlocks(nn.Module):
     """The blocks in evaluation mode, with their weights transformed once."""
 
     def __init__(self, blocks: Sequence[Any], size: tuple[int, int]) -> None:
         super().__init__()
-        # Pooling drops an odd last row or column, so it is never computed.
-        height, width = ((side - 14) // 8 * 8 + 14 for side in size)
-        self.size = height, width
+        self.size = height, width = used_size(size)
         self.stages = []
         for depth, block in enumerate(blocks):
             norm = block.norm

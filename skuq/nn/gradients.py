@@ -5,7 +5,7 @@ each parameter's part is folded into running sums and extremes.
 """
 
 import copy
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 import torch
@@ -25,12 +25,13 @@ _STATISTICS_NEEDED = {
     "std": ("sum", "square"),
 }
 AGGREGATIONS = tuple(_STATISTICS_NEEDED)
+_PIXELS_AT_ONCE = 2**14
 _GRADIENT_VALUES_AT_ONCE = 2**21
 _STATISTICS: dict[str, Callable[[Tensor], Tensor]] = {
     "sum": lambda values: values.sum(1),
     "min": lambda values: values.amin(1),
     "max": lambda values: values.amax(1),
-    "square": lambda values: torch.linalg.vecdot(values, values),
+    "square": lambda values: torch.linalg.vector_norm(values, dim=1).square(),
     # Last, since it overwrites its input.
     "absolute": lambda values: values.abs_().sum(1),
 }
@@ -44,10 +45,10 @@ class _Totals:
         self.parts: dict[str, list[Tensor]] = {name: [] for name in _STATISTICS if name in needed}
         self.aggregations, self.size = aggregations, 0
 
-    def add(self, *groups_of_rows: Tensor) -> None:
-        self.add_in_groups(groups_of_rows)
+    def add(self, gradients: Tensor) -> None:
+        self.add_in_groups([gradients])
 
-    def add_in_groups(self, groups_of_rows: Any) -> None:
+    def add_in_groups(self, groups_of_rows: Iterable[Tensor]) -> None:
         """Add one parameter's gradients, which arrive a few rows at a time and are consumed."""
         found: dict[str, list[Tensor]] = {name: [] for name in self.parts}
         for group in groups_of_rows:
@@ -102,18 +103,18 @@ def _add_convolution(totals: _Totals, layer: nn.Conv2d, inputs: Tensor, outputs:
         inputs = nn.functional.pad(inputs, [int(layer.padding[0])] * 4)
     # Patches in (kernel row, kernel column, channel) order copy fastest, and order is immaterial.
     windows = inputs.permute(0, 2, 3, 1).unfold(1, 3, 1).unfold(2, 3, 1).permute(0, 1, 2, 4, 5, 3)
-    by_position = outputs.flatten(2)
+    by_position = outputs.permute(0, 2, 3, 1).flatten(1, 2)
     group = max(1, _GRADIENT_VALUES_AT_ONCE // 8 // layer.weight.numel())
 
     def product(gradients: Tensor, patches: Tensor) -> Tensor:
-        patches = patches.reshape(len(patches), gradients.shape[-1], -1)
+        patches = patches.reshape(*gradients.shape[:2], -1).mT
         if not patches.is_cpu:
-            return gradients @ patches
-        out = scratch("row gradients", (*gradients.shape[:2], patches.shape[-1]), patches.dtype)
-        return torch.bmm(gradients, patches, out=out)
+            return patches @ gradients
+        out = scratch("row gradients", (*patches.shape[:2], gradients.shape[-1]), patches.dtype)
+        return torch.bmm(patches, gradients, out=out)
 
     totals.add_in_groups(map(product, by_position.split(group), windows.split(group)))
-    totals.add(by_position.sum(2))
+    totals.add(outputs.sum((2, 3)))
 
 
 class GradientScorer:
@@ -135,6 +136,8 @@ class GradientScorer:
         self.output_gradients: dict[nn.Module, Tensor] = {}
         if self.layer_by_layer:
             self.backbone.requires_grad_(False)
+            if isinstance(self.backbone, ConvNet):
+                self.backbone.pool_first()
             for layer in self.backbone.modules():
                 if isinstance(layer, nn.Linear | nn.Conv2d | nn.BatchNorm2d):
                     layer.register_forward_hook(self._record)
@@ -142,19 +145,13 @@ class GradientScorer:
     def __call__(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         inputs = inputs.to(self.dtype)
         if self.layer_by_layer:
-            batches = [
-                part for batch in cache_sized_batches(inputs) for part in self._halves(batch)
-            ]
+            batches = cache_sized_batches(inputs, _PIXELS_AT_ONCE)
         else:
             n_values = sum(value.numel() for value in self.trainable.values())
             rows = _GRADIENT_VALUES_AT_ONCE * 4 // max(n_values, 1)
-            batches = list(inputs.split(min(max(rows, 1), 64)))
+            batches = inputs.split(min(max(rows, 1), 64))
         logits, scores = zip(*map(self._score, batches), strict=True)
         return torch.cat(logits), torch.cat(scores)
-
-    @staticmethod
-    def _halves(batch: Tensor) -> tuple[Tensor, ...]:
-        return batch.chunk(4) if batch.ndim > 2 else (batch,)
 
     def _record(self, layer: nn.Module, inputs: tuple[Tensor], output: Tensor) -> None:
         self.calls.append((layer, inputs[0].detach()))

@@ -74,7 +74,9 @@ class KernelLoss(Loss):
         loss = self(log_kernels, target)
         if self.gradient_penalty > 0:
             (slopes,) = torch.autograd.grad(log_kernels.exp().sum(), inputs, create_graph=True)
-            loss = loss + self.gradient_penalty * (slopes.flatten(1).norm(dim=1) - 1).square().mean()
+            loss = (
+                loss + self.gradient_penalty * (slopes.flatten(1).norm(dim=1) - 1).square().mean()
+            )
         head.update_centroids(features, _one_hot(target, log_kernels))
         return log_kernels, loss
 

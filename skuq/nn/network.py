@@ -19,11 +19,11 @@ TensorFunction = Callable[[Tensor], Tensor]
 _PIXELS_IN_CACHE = 2**16
 
 
-def cache_sized_batches(inputs: Tensor) -> Iterable[Tensor]:
+def cache_sized_batches(inputs: Tensor, pixels: int) -> Iterable[Tensor]:
     """Split images on a CPU into batches whose activations stay in the cache."""
     if inputs.ndim == 2 or not inputs.is_cpu:
         return [inputs]
-    return inputs.split(max(1, _PIXELS_IN_CACHE // math.prod(inputs.shape[2:])))
+    return inputs.split(max(1, pixels // math.prod(inputs.shape[2:])))
 
 
 def in_double(module: nn.Module) -> nn.Module:
@@ -37,8 +37,11 @@ def feature_function(backbone: nn.Module) -> TensorFunction:
         return in_double(backbone)
     run = backbone.frozen() if isinstance(backbone, ConvNet) else backbone
 
+    # Plain layers allocate every activation anew, which is cheap only for smaller batches.
+    pixels = _PIXELS_IN_CACHE // (4 if run is backbone else 1)
+
     def features(inputs: Tensor) -> Tensor:
-        batches = cache_sized_batches(inputs.float())
+        batches = cache_sized_batches(inputs.float(), pixels)
         return torch.cat([run(batch).flatten(1) for batch in batches]).double()
 
     return features

@@ -5,17 +5,10 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-_USUAL_CHANNEL_COUNTS = (1, 3, 4)
+from skuq._shapes import channels_are_last
+
 _FEWEST_COLUMNS_OF_ONE_KIND = 16
 _VALUES_PER_CHUNK = 2**20
-
-
-def channels_are_last(row_shape: Sequence[int]) -> bool:
-    """Tell (height, width, channels) from (channels, height, width); a tie is the latter."""
-    first, _, last = row_shape
-    if (first in _USUAL_CHANNEL_COUNTS) != (last in _USUAL_CHANNEL_COUNTS):
-        return last in _USUAL_CHANNEL_COUNTS
-    return last < first
 
 
 def channels_first(X: Tensor) -> Tensor:
@@ -52,12 +45,12 @@ class Scaler(nn.Module):
         if not standardize:
             self.gain.fill_(1 / 255 if X.ndim > 2 and X.dtype == torch.uint8 else 1)
             return
-        centre, gain = _column_scaling(X.double()) if X.ndim == 2 else _channel_scaling(X)
+        centre, gain = column_scaling(X.double()) if X.ndim == 2 else _channel_scaling(X)
         self.centre.copy_(centre.view_as(self.centre))
         self.gain.copy_(gain.view_as(self.gain))
 
 
-def _column_scaling(X: Tensor) -> tuple[Tensor, Tensor]:
+def column_scaling(X: Tensor) -> tuple[Tensor, Tensor]:
     """Standardise each column, unless the columns are pixels or counts on one scale.
 
     A pixel that is rarely lit has a tiny deviation in a few rows, and dividing by it turns

@@ -49,7 +49,7 @@ class StudyFolder:
     ) -> None:
         """Start a study here, or check that the one here has the same data and settings."""
         settings, methods = json.loads(json.dumps([settings, methods]))
-        stored = self.manifest or {"settings": settings, "methods": {}, "about": about}
+        stored = self.manifest or {"settings": settings, "methods": {}, "commands": []}
         pairs = [("", stored["settings"], settings)] + [
             (f"{name} ", stored["methods"].get(name, {}), methods[name]) for name in methods
         ]
@@ -63,6 +63,8 @@ class StudyFolder:
         self.manifest = stored | {
             "format_version": FORMAT_VERSION,
             "methods": methods | stored["methods"],
+            "about": {name: value for name, value in about.items() if name != "command"},
+            "commands": list(dict.fromkeys([*stored["commands"], about["command"]])),
         }
         write_atomically(self.path / _MANIFEST, json.dumps(self.manifest, indent=1))
         (self.path / "trials").mkdir(exist_ok=True)
@@ -132,6 +134,9 @@ def open_folder(path: Path, create: bool) -> Iterator[StudyFolder]:
         raise OSError(f"Another skuq process is already running in {path}.") from error
     with lock:
         folder = StudyFolder(path)
-        for leftover in [*path.glob(f".*{PARTIAL_SUFFIX}"), *path.glob(f"trials/.*{PARTIAL_SUFFIX}")]:
+        for leftover in [
+            *path.glob(f".*{PARTIAL_SUFFIX}"),
+            *path.glob(f"trials/.*{PARTIAL_SUFFIX}"),
+        ]:
             leftover.unlink()
         yield folder

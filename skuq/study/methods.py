@@ -7,6 +7,8 @@ from sklearn.pipeline import Pipeline
 
 import skuq
 from skuq._names import CLASSIFIERS, PAPER_METHODS
+from skuq.datasets.tables import column_kinds
+from skuq.preprocessing import TableEncoder
 
 # Spelled out, so that a change of the estimators' defaults cannot move the paper's figures.
 _PAPER_TRAINING = {
@@ -42,7 +44,5 @@ def with_encoder(estimator: Any, X: Any) -> Any:
     """Put a table's encoding in front of the estimator, so that it learns from the same rows."""
     if not isinstance(X, pd.DataFrame):
         return estimator
-    from skuq.preprocessing import TableEncoder
-
-    text = [name for name, dtype in X.dtypes.items() if isinstance(dtype, pd.StringDtype)]
+    text = [name for name, kind in column_kinds(X).items() if kind == "text"]
     return Pipeline([("encoder", TableEncoder(text_columns=text)), ("model", estimator)])

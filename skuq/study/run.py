@@ -1,25 +1,29 @@
 """Run the trials that a study's folder still lacks."""
 
-import hashlib
 import platform
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from tqdm import tqdm
 
 from skuq import __version__
 from skuq._names import CLASSIFIERS
 from skuq._seeds import draw_seed
 from skuq.model_selection.parallel import map_trials
+from skuq.model_selection.subsampler import draw_rows
 from skuq.model_selection.trial import TrialData, run_trial
 from skuq.nn.gradients import AGGREGATIONS
-from skuq.study.folder import StudyFolder, Trial
+from skuq.preprocessing import PretrainedFeatures
+from skuq.study.embedding import embed
+from skuq.study.fingerprint import fingerprint
+from skuq.study.folder import StudyFolder, Trial, open_folder
 from skuq.study.methods import make_method, with_encoder
+from skuq.study.report import write_report
 from skuq.training.devices import resolve_device, thread_limit
 
 DEFAULT_SIZES = (1, 5, 10, 50)
@@ -36,6 +40,7 @@ class Plan:
     paper: bool = False
     epochs: int | None = None
     seed: int = 0
+    features: str | None = None
     device: str = "auto"
     # Sums are rounded differently on more threads, so this is a setting and not a resource.
     threads: int = 1
@@ -69,30 +74,62 @@ def default_sizes(data: TrialData) -> list[int]:
     return sizes if len(sizes) > 1 else sorted({1, int(largest)})
 
 
-def run_trials(
-    folder: StudyFolder, data: TrialData, plan: Plan, about: dict[str, Any], n_jobs: int | None
-) -> None:
-    """Run the plan's unfinished trials; each is on disk as soon as it ends."""
-    settings = {
-        "data": _fingerprint(data.X, data.y),
-        "test data": _fingerprint(data.X_test, data.y_test),
-        "OOD data": _fingerprint(data.X_ood),
+def run_study(
+    path: Path, data: TrialData, plan: Plan, about: dict[str, Any]
+) -> tuple[str, dict[Trial, str]]:
+    """Run what the folder lacks and write its report; return the summary and the failures."""
+    trials = plan.trials()
+    for size in plan.sizes:
+        data.check_size(size)
+    transformer = plan.features and PretrainedFeatures(plan.features, device=plan.device).fit()
+    with open_folder(path, create=True) as folder:
+        folder.claim(_settings(data, plan), _parameters(plan), about)
+        if todo := [trial for trial in trials if not folder.is_done(trial)]:
+            if transformer:
+                draws = {trial[1:] for trial in todo}
+                drawn = [draw_rows(data.y, *draw, draw_seed(plan.seed)) for draw in draws]
+                data = embed(data, drawn, transformer, path / "features")
+            _run_trials(folder, data, plan, todo)
+        failures = {trial: error for trial, error in folder.failures().items() if trial in todo}
+        return write_report(folder), failures
+
+
+def failure_message(failures: dict[Trial, str]) -> str:
+    (method, size, trial), error = next(iter(failures.items()))
+    return (
+        f"{len(failures)} trial(s) failed, and the report lists them. The first: {method}, "
+        f"{size} per class, trial {trial}: {error}"
+    )
+
+
+def _settings(data: TrialData, plan: Plan) -> dict[str, Any]:
+    """Return all that two runs must share for their trials to belong in one table."""
+    return {
+        "data": fingerprint(data.X, data.y),
+        "test data": fingerprint(data.X_test, data.y_test),
+        "OOD data": fingerprint(data.X_ood),
+        "features": plan.features,
         "protocol": "paper" if plan.paper else "defaults",
         "epochs": plan.epochs,
         "seed": plan.seed,
         "threads": plan.threads,
     }
-    methods = {name: plan.estimator(name).get_params() for name in plan.methods}
-    for parameters in methods.values():
-        for name in ("device", "verbose", "callbacks", "random_state"):
-            del parameters[name]
-    folder.claim(settings, methods, about)
-    todo = [trial for trial in plan.trials() if not folder.is_done(trial)]
+
+
+def _parameters(plan: Plan) -> dict[str, dict[str, Any]]:
+    incidental = "device", "verbose", "callbacks", "random_state"
+    return {
+        name: {k: v for k, v in plan.estimator(name).get_params().items() if k not in incidental}
+        for name in plan.methods
+    }
+
+
+def _run_trials(folder: StudyFolder, data: TrialData, plan: Plan, todo: list[Trial]) -> None:
     costs = [_cost(trial, plan, data) for trial in todo]
     layout = "{desc} {percentage:3.0f}%|{bar}| {elapsed} spent, {remaining} left"
-    outcomes = map_trials(_attempt, data, [(trial, plan) for trial in todo], n_jobs)
+    outcomes = map_trials(_attempt, data, [(trial, plan) for trial in todo], n_jobs=None)
     with (
-        tqdm(total=sum(costs), bar_format=layout, smoothing=0, disable=not todo) as progress,
+        tqdm(total=sum(costs), bar_format=layout, smoothing=0) as progress,
         closing(outcomes),
     ):
         progress.set_description_str(f"0/{len(todo)} trials")
@@ -131,20 +168,3 @@ def _cost(trial: Trial, plan: Plan, data: TrialData) -> float:
     n_scored += 0 if data.X_ood is None else len(data.X_ood)
     per_scored_row = 1.5 if trial.method == "gradient" else 0.2
     return n_networks * ((n_train + 10) * estimator.max_epochs + n_scored * per_scored_row)
-
-
-def _fingerprint(*parts: Any) -> str | None:
-    """Hash the values alone, in a way that no library's version changes."""
-    if parts[0] is None:
-        return None
-    digest = hashlib.sha256()
-    for part in parts:
-        for array in [part[name] for name in part] if isinstance(part, pd.DataFrame) else [part]:
-            values = np.asarray(array)
-            digest.update(repr(values.shape).encode())
-            if values.dtype.kind in "OUT":
-                texts = ["" if pd.isna(value) else str(value) for value in values.ravel()]
-                digest.update("\0".join(texts).encode())
-            else:
-                digest.update(np.ascontiguousarray(values))
-    return digest.hexdigest()

@@ -1,0 +1,64 @@
+"""What a few held-out rows say about a temperature, label sets and a novelty threshold."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy import stats
+from scipy.special import log_softmax, softmax
+
+
+class TemperaturePrior(NamedTuple):
+    """The usual temperature with many rows, and the spread of its logarithm."""
+
+    usual: float
+    width: float
+
+
+# These constants were chosen on design data; docs/lowshot.rst says how.
+CONVNET_PRIOR, OTHER_PRIOR = TemperaturePrior(1.9, 0.15), TemperaturePrior(1.25, 0.3)
+_ROWS_THAT_DOUBLE_THE_TEMPERATURE = 3.3
+_PRIOR_DEGREES_OF_FREEDOM = 4
+_LOG_TEMPERATURES = np.linspace(-2.5, 2.5, 201)
+_SKILL_WITHOUT_EVIDENCE, _WEIGHT_OF_THAT_GUESS = 0.2, 2
+
+
+def estimate_skill(logits: np.ndarray, y: np.ndarray) -> float:
+    """Return the held-out accuracy on a scale from 0, chance, to 1."""
+    chance = 1 / logits.shape[1]
+    above_chance = ((logits.argmax(axis=1) == y) - chance).sum() / (1 - chance)
+    guess = _SKILL_WITHOUT_EVIDENCE * _WEIGHT_OF_THAT_GUESS
+    return float(np.clip((above_chance + guess) / (len(y) + _WEIGHT_OF_THAT_GUESS), 0, 1))
+
+
+def fit_temperature(
+    logits: np.ndarray, y: np.ndarray, n_training_rows: int, prior: TemperaturePrior
+) -> float:
+    """Return the posterior mean, in logarithms, of the temperature for the members' mean.
+
+    The prior stops a collapse when all held-out rows are right, and has heavy tails so that
+    enough rows overrule it.
+    """
+    usual = prior.usual * (1 + _ROWS_THAT_DOUBLE_THE_TEMPERATURE / n_training_rows)
+    # A held-out row is scored by one member. The mean of all is less noisy and can be sharper,
+    # the more so the weaker the members are.
+    sharpening = 0.67 + 0.3 * estimate_skill(logits, y)
+    likelihood = [
+        log_softmax(logits * sharpening / temperature, axis=1)[np.arange(len(y)), y].sum()
+        for temperature in usual * np.exp(_LOG_TEMPERATURES)
+    ]
+    belief = stats.t.logpdf(_LOG_TEMPERATURES, _PRIOR_DEGREES_OF_FREEDOM, scale=prior.width)
+    return usual * math.exp(softmax(likelihood + belief) @ _LOG_TEMPERATURES)
+
+
+def novelty_threshold(scores: np.ndarray, false_alarm_rate: float) -> float:
+    """Return the score that a new familiar row exceeds at most this often.
+
+    With too few scores for that rank to exist, extrapolate by Student's prediction interval.
+    """
+    count = len(scores)
+    rank = math.ceil((count + 1) * (1 - false_alarm_rate) - 1e-9)
+    if rank <= count:
+        return float(np.sort(scores)[max(rank, 1) - 1])
+    margin = stats.t.isf(false_alarm_rate, count - 1) * math.sqrt(1 + 1 / count)
+    return float(max(scores.max(), scores.mean() + margin * scores.std(ddof=1)))

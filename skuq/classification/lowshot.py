@@ -1,0 +1,214 @@
+"""A fold ensemble that calibrates itself and notices unfamiliar input."""
+
+from collections.abc import Collection
+from functools import partial
+from numbers import Integral
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from sklearn.utils.validation import check_is_fitted
+from torch import Tensor
+
+from skuq._base import Predictor
+from skuq._parameters import FRACTION, RATE, check_argument, estimator, parameter
+from skuq._sklearn import Interval
+from skuq.classification import held_out
+from skuq.classification.base import NetworkClassifier
+from skuq.nn import ConvNet
+from skuq.nn.fold_ensemble import Evidence, FoldEnsemble
+from skuq.nn.network import Model
+from skuq.nn.reductions import summarise_pooled
+from skuq.training.augmentation import random_shift
+from skuq.training.batching import TrainingRows
+from skuq.training.folds import assign_folds, has_classmate, rows_to_learn
+
+_LARGEST_FEATURE_SHARE = 0.75
+# Added to each distance's spread, so that a few near-identical rows cannot inflate it.
+_SMALLEST_SPREADS = 0.05, 0.02
+
+
+@estimator
+class LowShotClassifier(NetworkClassifier):
+    """Calibrated probabilities, label sets and a novelty flag, from a few rows per class.
+
+    Each network leaves out one fold of the rows. Those rows set the temperature, the scale
+    of the ``"novelty"`` measure and the label sets, so there is no validation set and nothing
+    to tune. :doc:`/lowshot` explains the method and its limits.
+
+    Parameters
+    ----------
+    {parameters}
+
+    Attributes
+    ----------
+    {attributes}
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from skuq import LowShotClassifier
+    >>> X, y = load_wine(return_X_y=True)
+    >>> model = LowShotClassifier(random_state=0).fit(X[::6], y[::6])
+    >>> model.predict_set(X[:1], confidence_level=0.9)
+    array([[ True, False, False]])
+    >>> model.predict_novel([X[0], X[0] * 10])
+    array([False,  True])
+    """
+
+    n_members: int = parameter(
+        default=5,
+        kind="int",
+        allowed=[Interval(Integral, 2, None, closed="left")],
+        doc="Networks, and so folds.",
+    )
+    max_shift: float = parameter(
+        default=0.08,
+        kind="float",
+        allowed=[RATE],
+        doc="Training images are moved at random by up to this share of their side. Use 0 "
+        "where a shift of that size changes the label.",
+    )
+
+    _attribute_docs = """
+        temperature_ : float
+            What the members' mean logits are divided by.
+        folds_ : ndarray of shape (n_samples,)
+            Each training row's fold.
+        held_out_scores_ : ndarray of shape (n_samples,)
+            The log probability of each training row's label under its fold's member; NaN
+            for a class's only row.
+        held_out_novelty_ : ndarray of shape (n_samples,)
+            Each training row's novelty under its fold's member.
+        single_row_classes_ : ndarray of shape (n_classes,)
+            Marks the classes that have no held-out row.
+        distance_centre_, distance_weights_ : ndarray of shape (2,)
+            How the distances in the input and in the features add up to the novelty.
+        memory_ : dict of ndarray
+            What rows are compared with. For a table, it holds training rows.
+        """
+    _has_draws = True
+
+    def predict_set(self, X: ArrayLike, confidence_level: float = 0.9) -> np.ndarray:
+        """Return each row's cross-conformal set of plausible labels.
+
+        A set always holds the predicted label, and every class that had one training row.
+        With fewer than ``confidence_level / (1 - confidence_level)`` held-out rows, it holds
+        all labels. :ref:`label-sets` states the guarantee.
+
+        Parameters
+        ----------
+        X : array-like
+            Rows like those given to ``fit``.
+        confidence_level : float, default=0.9
+            How often a set should hold the true label.
+
+        Returns
+        -------
+        ndarray of bool, of shape (n_samples, n_classes)
+            The sets, with columns in the order of ``classes_``.
+        """
+        check_argument("predict_set", "confidence_level", confidence_level, FRACTION)
+        found = self._predict(X, ["proba", "p_values"])
+        sets = (found["p_values"] > 1 - confidence_level + 1e-12) | self.single_row_classes_
+        sets[np.arange(len(sets)), found["proba"].argmax(axis=1)] = True
+        return sets
+
+    def predict_novel(self, X: ArrayLike, false_alarm_rate: float = 0.05) -> np.ndarray:
+        """Flag the rows that are unlike the training data, to hand to a person.
+
+        Parameters
+        ----------
+        X : array-like
+            Rows like those given to ``fit``.
+        false_alarm_rate : float, default=0.05
+            The share of familiar rows that may be flagged, on average over training sets.
+
+        Returns
+        -------
+        ndarray of bool, of shape (n_samples,)
+            Whether the ``"novelty"`` measure exceeds :meth:`novelty_threshold`.
+        """
+        threshold = self.novelty_threshold(false_alarm_rate)
+        return self.predict_uncertainty(X, "novelty") > threshold
+
+    def novelty_threshold(self, false_alarm_rate: float = 0.05) -> float:
+        """Return the novelty above which :meth:`predict_novel` flags a row.
+
+        Parameters
+        ----------
+        false_alarm_rate : float, default=0.05
+            The share of familiar rows that may be flagged.
+
+        Returns
+        -------
+        float
+            The threshold.
+        """
+        check_is_fitted(self)
+        check_argument("predict_novel", "false_alarm_rate", false_alarm_rate, FRACTION)
+        return held_out.novelty_threshold(self.held_out_novelty_, false_alarm_rate)
+
+    def _measures(self) -> tuple[str, ...]:
+        return "novelty", *super()._measures()
+
+    def _n_networks(self) -> int:
+        return int(self.n_members)
+
+    def _training_rows(self, X: Tensor, y: Tensor) -> TrainingRows:
+        folds = assign_folds(y, self._n_networks())
+        self.folds_ = folds.cpu().numpy()
+        shift = partial(random_shift, share=self.max_shift) if X.ndim > 2 else None
+        return TrainingRows(X, y, rows_to_learn(y, folds, self._n_networks()), shift)
+
+    def _finish_training(self, model: Model, rows: TrainingRows) -> None:
+        super()._finish_training(model, rows)
+        ensemble, folds = FoldEnsemble(model, {}), rows.y.new_tensor(self.folds_)
+        evidence = ensemble.memorise(
+            rows.X, rows.y, rows.member_rows, folds, self._rows_per_chunk()
+        )
+        self.memory_ = {name: values.cpu().numpy() for name, values in ensemble.memory.items()}
+        logits, distances = (values.cpu().numpy() for values in evidence)
+        y, unseen = rows.y.cpu().numpy(), has_classmate(rows.y).cpu().numpy()
+        self.single_row_classes_ = np.bincount(y) == 1
+
+        is_convnet = isinstance(model.networks[0].backbone, ConvNet)
+        prior = held_out.CONVNET_PRIOR if is_convnet else held_out.OTHER_PRIOR
+        self.temperature_ = held_out.fit_temperature(logits[unseen], y[unseen], len(y), prior)
+        own_label = self._member_scores(evidence).gather(1, rows.y[:, None])[:, 0]
+        self.held_out_scores_ = np.where(unseen, own_label.cpu().numpy(), np.nan)
+
+        # Features that barely tell the classes apart say little about what is unfamiliar.
+        skill = held_out.estimate_skill(logits[unseen], y[unseen])
+        share = min(skill, _LARGEST_FEATURE_SHARE) if rows.X.ndim > 2 else 0.5
+        spreads = np.hypot(distances.std(axis=0), _SMALLEST_SPREADS)
+        self.distance_centre_ = distances.mean(axis=0)
+        self.distance_weights_ = np.array([1 - share, share]) / spreads
+        self.held_out_novelty_ = (distances - self.distance_centre_) @ self.distance_weights_
+
+    def _member_scores(self, evidence: Evidence) -> Tensor:
+        return (evidence.logits / self.temperature_).log_softmax(-1)
+
+    def _make_predictor(self, model: Model, names: Collection[str]) -> Predictor:
+        def on_device(values: np.ndarray) -> Tensor:
+            return torch.tensor(values, device=model.scaler.gain.device)
+
+        ensemble = FoldEnsemble(model, {key: on_device(each) for key, each in self.memory_.items()})
+        centre, weights = on_device(self.distance_centre_), on_device(self.distance_weights_)
+        known = ~np.isnan(self.held_out_scores_)
+        fold_scores = [
+            on_device(np.sort(self.held_out_scores_[known & (self.folds_ == fold)]))
+            for fold in range(len(model.members))
+        ]
+
+        def predict(X: Tensor) -> dict[str, Tensor]:
+            evidence = ensemble(X)
+            found = summarise_pooled(evidence.logits / self.temperature_, names)
+            found["novelty"] = (evidence.distances.mean(0) - centre) @ weights
+            if "p_values" in names:
+                pairs = zip(fold_scores, self._member_scores(evidence), strict=True)
+                ranks = torch.stack([torch.searchsorted(*pair, right=True) for pair in pairs])
+                found["p_values"] = (1 + ranks.sum(0).double()) / (1 + int(known.sum()))
+            return found
+
+        return predict

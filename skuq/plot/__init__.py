@@ -1,0 +1,21 @@
+"""Displays in scikit-learn's convention."""
+
+from skuq.plot.band import RegressionBandDisplay
+from skuq.plot.cpse import CPSEDisplay
+from skuq.plot.curve import LowShotCurveDisplay
+from skuq.plot.map import UncertaintyMapDisplay
+from skuq.plot.ood import OODDisplay
+from skuq.plot.reliability import ReliabilityDisplay
+from skuq.plot.risk import RiskCoverageDisplay
+from skuq.plot.style import method_style
+
+__all__ = [
+    "CPSEDisplay",
+    "LowShotCurveDisplay",
+    "OODDisplay",
+    "RegressionBandDisplay",
+    "ReliabilityDisplay",
+    "RiskCoverageDisplay",
+    "UncertaintyMapDisplay",
+    "method_style",
+]

@@ -1,0 +1,42 @@
+"""Panels of low-shot curves, for the report and the paper."""
+
+import io
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from skuq.plot import LowShotCurveDisplay
+
+
+def curve_panels(results: pd.DataFrame, metrics: Sequence[str], n_columns: int = 3) -> Figure:
+    """Draw each of the metrics that was measured, under one legend."""
+    measured = [name for name in metrics if name in results and results[name].notna().any()]
+    n_columns = min(n_columns, len(measured))
+    n_rows = math.ceil(len(measured) / n_columns)
+    figure = Figure(figsize=(max(3.7 * n_columns, 6), 2.9 * n_rows + 0.5), layout="constrained")
+    for index, metric in enumerate(measured, start=1):
+        ax = figure.add_subplot(n_rows, n_columns, index)
+        LowShotCurveDisplay.from_results(results, metric=metric, ax=ax)
+    share_legend(figure)
+    return figure
+
+
+def share_legend(figure: Figure) -> None:
+    """Replace the panels' legends by one below them."""
+    lines: dict[str, Any] = {}
+    for ax in figure.axes:
+        handles, labels = ax.get_legend_handles_labels()
+        lines |= dict(zip(labels, handles, strict=True))
+        if legend := ax.get_legend():
+            legend.remove()
+    n_columns = 8 if figure.get_figwidth() > 10 else 4
+    figure.legend(lines.values(), lines, loc="outside lower center", ncols=n_columns, frameon=False)
+
+
+def png_bytes(figure: Figure) -> bytes:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png", dpi=110)
+    return buffer.getvalue()

@@ -1,0 +1,90 @@
+"""Assemble a study's training, test and OOD rows from what the user named."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.utils import _safe_indexing
+
+from skuq._names import fold
+from skuq._validation import check_pixel_range, pixel_range
+from skuq.datasets.reading import ReadOptions, Rows
+from skuq.datasets.sources import (
+    layout_of,
+    match_labels,
+    read_further,
+    read_own_test,
+    read_training,
+)
+from skuq.model_selection.trial import TrialData
+
+
+@dataclass(frozen=True)
+class Sources:
+    """The data sets of a study, as the command line names them."""
+
+    data: str
+    test: str | None = None
+    ood: str | None = None
+    ood_classes: Sequence[str] = ()
+
+
+def load_study_data(sources: Sources, options: ReadOptions) -> tuple[TrialData, list[str]]:
+    """Return the data, and notes on how it was read."""
+    train = read_training(sources.data, options)
+    layout = layout_of(train.X)
+    if sources.test is None:
+        test = read_own_test(sources.data, options, layout)
+    else:
+        test = read_further(sources.test, options, layout, labelled=True)
+    ood = None if sources.ood is None else read_further(sources.ood, options, layout, False)
+    notes = [note for rows in (train, test, ood) if rows for note in rows.notes]
+    if test:
+        test.y = match_labels(test.labels, np.unique(train.labels))
+    if sources.ood_classes:
+        train, test, ood = _hold_out(train, test, sources.ood_classes)
+    if test and (unknown := set(test.labels.tolist()) - set(train.labels.tolist())):
+        if unknown == set(test.labels.tolist()):
+            raise ValueError(f"No test label, such as {unknown.pop()!r}, is a training class.")
+        notes.append(f"Test classes {sorted(map(str, unknown))} have no training rows.")
+    if options.features is None and isinstance(train.X, np.ndarray):
+        for rows in filter(None, (test, ood)):
+            check_pixel_range(rows.X, pixel_range(train.X))
+    labelled = (test.X, test.y) if test else (None, None)
+    return TrialData(train.X, train.y, *labelled, ood.X if ood else None), notes
+
+
+def _hold_out(
+    train: Rows, test: Rows | None, names: Sequence[str]
+) -> tuple[Rows, Rows | None, Rows]:
+    """Take classes out of training and testing; their test rows, if any, become the OOD set."""
+    labels = {*train.labels.tolist(), *(test.labels.tolist() if test else ())}
+    if unknown := [name for name in names if fold(name) not in set(map(fold, labels))]:
+        shown = ", ".join(sorted(map(str, labels))[:20])
+        raise ValueError(
+            f"--ood-classes: there is no class {unknown[0]!r}. The classes are {shown}."
+        )
+    held = {label for label in labels if fold(label) in set(map(fold, names))}
+
+    def part(rows: Rows, is_held: bool) -> Rows:
+        index = np.flatnonzero([(label in held) == is_held for label in rows.labels.tolist()])
+        return Rows(_safe_indexing(rows.X, index), rows.labels[index])
+
+    if len(set(train.labels.tolist()) - held) < 2:
+        raise ValueError("--ood-classes must leave at least 2 classes to train on.")
+    has_test_rows = test is not None and held & set(test.labels.tolist())
+    ood = part(test if test and has_test_rows else train, is_held=True)
+    return part(train, False), test and part(test, False), ood
+
+
+def describe(data: TrialData) -> dict[str, Any]:
+    """Say what the data is, for the report."""
+    n_test = "all rows not drawn" if data.X_test is None else f"{len(data.X_test):,}"
+    return {
+        "classes": [str(label) for label in np.unique(data.y)],
+        "rows to draw from": f"{len(data.X):,} of shape {data.X.shape[1:]}",
+        "columns": list(getattr(data.X, "columns", ())),
+        "test rows": n_test,
+        "OOD rows": None if data.X_ood is None else f"{len(data.X_ood):,}",
+    }

@@ -1,0 +1,1 @@
+"""Regenerate the figures of Valdenegro-Toro's study, arXiv:2111.09808."""

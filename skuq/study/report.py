@@ -1,0 +1,44 @@
+"""Write a study's curves and its self-contained report."""
+
+from base64 import b64encode
+from collections import defaultdict
+
+from jinja2 import Environment, PackageLoader
+
+from skuq._files import write_atomically
+from skuq.study.figures import curve_panels, png_bytes
+from skuq.study.folder import StudyFolder
+from skuq.study.summary import leaders, pcc_sentences, summary_table
+
+_CURVES = (
+    *("accuracy", "test_ece", "auc_test_ood", "nll", "entropy", "max_prob", "train_ece"),
+    *("auc_test_ood_entropy", "auc_test_ood_max_prob"),
+    *("auc_train_test_entropy", "auc_train_ood_entropy", "brier"),
+)
+
+
+def write_report(folder: StudyFolder) -> str:
+    """Write the tables, ``curves.png`` and ``report.html``; return the summary as text."""
+    folder.write_tables()
+    results = folder.results()
+    picture = b""
+    if not results.empty:
+        picture = png_bytes(curve_panels(results, _CURVES))
+        write_atomically(folder.path / "curves.png", picture)
+    versions = defaultdict(set)
+    for record in folder.records.values():
+        for name, value in record.get("environment", {}).items():
+            versions[name].add(value)
+    table, sentences = summary_table(results), pcc_sentences(results)
+    templates = Environment(loader=PackageLoader("skuq.study", ""), autoescape=True)
+    page = templates.get_template("report.html").render(
+        manifest=folder.manifest,
+        leaders=leaders(results),
+        sentences=sentences,
+        failures=folder.failures(),
+        picture=b64encode(picture).decode(),
+        table=table,
+        versions={name: ", ".join(sorted(values)) for name, values in versions.items()},
+    )
+    write_atomically(folder.path / "report.html", page)
+    return "" if results.empty else "\n".join([table.to_string(index=False), *sentences])
