@@ -101,7 +101,7 @@ class FlipoutMethod(SamplingMethod):
         default=0.0486,
         kind="float",
         allowed=[POSITIVE],
-        doc="The deviation that each weight starts with. The default is softplus(-3).",
+        doc="The deviation that each weight starts with.",
     )
 
     def _make_stochastic(self, layer: nn.Module) -> stochastic.StochasticLayer:

@@ -7,20 +7,32 @@ import numpy as np
 from scipy import stats
 from scipy.special import log_softmax, softmax
 
+from skuq.nn import MLP, ConvNet
+
 
 class TemperaturePrior(NamedTuple):
-    """The usual temperature with many rows, and the spread of its logarithm."""
+    """The usual temperature, and the spread of its logarithm."""
 
     usual: float
     width: float
 
 
-# These constants were chosen on design data; docs/lowshot.rst says how.
-CONVNET_PRIOR, OTHER_PRIOR = TemperaturePrior(1.9, 0.15), TemperaturePrior(1.25, 0.3)
+# These constants, and those in temperature_prior, come from design data: see docs/lowshot.rst.
 _ROWS_THAT_DOUBLE_THE_TEMPERATURE = 3.3
 _PRIOR_DEGREES_OF_FREEDOM = 4
 _LOG_TEMPERATURES = np.linspace(-2.5, 2.5, 201)
 _SKILL_WITHOUT_EVIDENCE, _WEIGHT_OF_THAT_GUESS = 0.2, 2
+
+
+def temperature_prior(backbone: object, n_classes: int, n_rows: int) -> TemperaturePrior:
+    """Return what to expect before seeing any held-out row."""
+    if isinstance(backbone, ConvNet):
+        usual, width = 1.9, 0.15
+    elif isinstance(backbone, MLP):
+        usual, width = 0.6 + 1.8 / n_classes, 0.3
+    else:
+        usual, width = 1.5, 0.4
+    return TemperaturePrior(usual * (1 + _ROWS_THAT_DOUBLE_THE_TEMPERATURE / n_rows), width)
 
 
 def estimate_skill(logits: np.ndarray, y: np.ndarray) -> float:
@@ -31,24 +43,21 @@ def estimate_skill(logits: np.ndarray, y: np.ndarray) -> float:
     return float(np.clip((above_chance + guess) / (len(y) + _WEIGHT_OF_THAT_GUESS), 0, 1))
 
 
-def fit_temperature(
-    logits: np.ndarray, y: np.ndarray, n_training_rows: int, prior: TemperaturePrior
-) -> float:
+def fit_temperature(logits: np.ndarray, y: np.ndarray, prior: TemperaturePrior) -> float:
     """Return the posterior mean, in logarithms, of the temperature for the members' mean.
 
     The prior stops a collapse when all held-out rows are right, and has heavy tails so that
     enough rows overrule it.
     """
-    usual = prior.usual * (1 + _ROWS_THAT_DOUBLE_THE_TEMPERATURE / n_training_rows)
     # A held-out row is scored by one member. The mean of all is less noisy and can be sharper,
     # the more so the weaker the members are.
     sharpening = 0.67 + 0.3 * estimate_skill(logits, y)
     likelihood = [
         log_softmax(logits * sharpening / temperature, axis=1)[np.arange(len(y)), y].sum()
-        for temperature in usual * np.exp(_LOG_TEMPERATURES)
+        for temperature in prior.usual * np.exp(_LOG_TEMPERATURES)
     ]
     belief = stats.t.logpdf(_LOG_TEMPERATURES, _PRIOR_DEGREES_OF_FREEDOM, scale=prior.width)
-    return usual * math.exp(softmax(likelihood + belief) @ _LOG_TEMPERATURES)
+    return prior.usual * math.exp(softmax(likelihood + belief) @ _LOG_TEMPERATURES)
 
 
 def novelty_threshold(scores: np.ndarray, false_alarm_rate: float) -> float:

@@ -15,7 +15,6 @@ from skuq._parameters import FRACTION, RATE, check_argument, estimator, paramete
 from skuq._sklearn import Interval
 from skuq.classification import held_out
 from skuq.classification.base import NetworkClassifier
-from skuq.nn import ConvNet
 from skuq.nn.fold_ensemble import Evidence, FoldEnsemble
 from skuq.nn.network import Model
 from skuq.nn.reductions import summarise_pooled
@@ -172,9 +171,8 @@ class LowShotClassifier(NetworkClassifier):
         y, unseen = rows.y.cpu().numpy(), has_classmate(rows.y).cpu().numpy()
         self.single_row_classes_ = np.bincount(y) == 1
 
-        is_convnet = isinstance(model.networks[0].backbone, ConvNet)
-        prior = held_out.CONVNET_PRIOR if is_convnet else held_out.OTHER_PRIOR
-        self.temperature_ = held_out.fit_temperature(logits[unseen], y[unseen], len(y), prior)
+        prior = held_out.temperature_prior(model.networks[0].backbone, len(self.classes_), len(y))
+        self.temperature_ = held_out.fit_temperature(logits[unseen], y[unseen], prior)
         own_label = self._member_scores(evidence).gather(1, rows.y[:, None])[:, 0]
         self.held_out_scores_ = np.where(unseen, own_label.cpu().numpy(), np.nan)
 

@@ -39,13 +39,12 @@ def summarise_pooled(logits: Tensor, names: Collection[str]) -> dict[str, Tensor
     return found
 
 
-def summarise_regression(outputs: Tensor, residual_variance: float) -> dict[str, Tensor]:
-    """Return the mean and the deviations. Without a variance head, use the residual one."""
+def summarise_regression(outputs: Tensor, noise_variance: float) -> dict[str, Tensor]:
+    """Return the mean and the deviations; all rows share ``noise_variance``."""
     epistemic, mean = torch.var_mean(outputs[..., 0], dim=0, correction=0)
+    aleatoric = torch.full_like(mean, noise_variance)
     if outputs.shape[-1] == 2:
-        aleatoric = predicted_variance(outputs).mean(0)
-    else:
-        aleatoric = torch.full_like(mean, residual_variance)
+        aleatoric += predicted_variance(outputs).mean(0)
     return {
         "mean": mean,
         "epistemic": epistemic.sqrt(),

@@ -1,5 +1,6 @@
 """The base of the regressors."""
 
+import math
 from collections.abc import Collection
 from typing import Any
 
@@ -12,12 +13,23 @@ from sklearn.utils import check_array
 from torch import Tensor
 
 from skuq._base import NetworkEstimator, Predictor
-from skuq._parameters import FRACTION, check_argument, estimator, one_of, parameter, with_default
+from skuq._parameters import (
+    FRACTION,
+    POSITIVE,
+    RATE,
+    check_argument,
+    estimator,
+    one_of,
+    parameter,
+    with_default,
+)
 from skuq.nn.losses import GaussianNLL, Loss, SquaredError
 from skuq.nn.network import Model
 from skuq.nn.reductions import summarise_regression
 from skuq.training.batching import TrainingRows
 from skuq.training.net import RegressorNet
+
+_EXTRA_VARIANCES = np.append(0, np.geomspace(1e-5, 10, 121))
 
 
 @estimator
@@ -25,19 +37,36 @@ class NetworkRegressor(RegressorMixin, NetworkEstimator):
     """Base of the regressors: a Gaussian with the mean and variance of a method's draws."""
 
     max_epochs: int = with_default(NetworkEstimator, "max_epochs", default=200)
+    lr: float = parameter(
+        default=2e-3,
+        kind="float",
+        allowed=[POSITIVE],
+        doc="Adam's step size. It falls to zero over the last quarter of the epochs, unless a "
+        "callback schedules it.",
+    )
     loss: str = parameter(
         default="nll",
         kind='{"nll", "mse"}',
         allowed=[one_of("nll", "mse")],
-        doc='"nll" learns a noise level for each input. "mse" learns the mean alone, and takes '
-        "one noise level for all inputs from the training residuals.",
+        doc='"nll" learns a noise level for each input. "mse" learns the mean alone, with '
+        "one noise level for all inputs.",
+    )
+
+    validation_fraction: float = parameter(
+        default=0.25,
+        kind="float",
+        allowed=[RATE],
+        doc="A network fits a few rows too well, and so underrates the noise. A second model is "
+        "trained without this share of the rows, and the noise that it misses on them is added "
+        "to every prediction. The model itself learns from all rows. 0 skips this.",
     )
 
     _attribute_docs = """
         target_mean_, target_scale_ : float
             The network learns ``(y - target_mean_) / target_scale_``.
-        residual_variance_ : float
-            The mean squared training residual, on that scale.
+        noise_variance_ : float
+            The noise that all inputs share, on that scale: what held-out rows showed to be
+            missing and, with ``loss="mse"``, the mean squared training residual.
         """
     _net_class = RegressorNet
     _prediction_name = "mean"
@@ -98,15 +127,29 @@ class NetworkRegressor(RegressorMixin, NetworkEstimator):
 
     def _finish_training(self, model: Model, rows: TrainingRows) -> None:
         super()._finish_training(model, rows)
-        draw = model.predictor()
-        means = [draw(X)[..., 0].mean(0) for X in rows.X.split(self._rows_per_chunk())]
-        self.residual_variance_ = float((torch.cat(means) - rows.y).square().mean())
+        self.noise_variance_ = self._missed_variance(rows.X.cpu().numpy(), rows.y.cpu().numpy())
+        if self.loss == "mse":
+            draw = model.predictor()
+            means = [draw(X)[..., 0].mean(0) for X in rows.X.split(self._rows_per_chunk())]
+            self.noise_variance_ += float((torch.cat(means) - rows.y).square().mean())
+
+    def _missed_variance(self, X: np.ndarray, y: np.ndarray) -> float:
+        """Return the extra variance under which a twin's held-out rows are likeliest."""
+        n_held = min(math.ceil(self.validation_fraction * len(y)), len(y) - 2)
+        if n_held == 0:
+            return 0.0
+        held, kept = np.split(torch.randperm(len(y)).numpy(), [n_held])
+        quiet = {"validation_fraction": 0, "callbacks": None, "verbose": 0}
+        twin = type(self)(**self.get_params(deep=False) | quiet).fit(X[kept], y[kept])
+        mean, std = twin.predict(X[held], return_std=True)
+        totals = np.sqrt(std**2 + _EXTRA_VARIANCES[:, None])
+        return float(_EXTRA_VARIANCES[norm.logpdf(y[held], mean, totals).sum(axis=1).argmax()])
 
     def _make_predictor(self, model: Model, names: Collection[str]) -> Predictor:
         draw = model.predictor()
 
         def predict(X: Tensor) -> dict[str, Tensor]:
-            standardised = summarise_regression(draw(X), self.residual_variance_)
+            standardised = summarise_regression(draw(X), self.noise_variance_)
             found = {name: values * self.target_scale_ for name, values in standardised.items()}
             found["mean"] += self.target_mean_
             return found

@@ -1,7 +1,7 @@
 """Monte Carlo DropConnect, for regression."""
 
 from skuq._methods import DropConnectMethod
-from skuq._parameters import estimator
+from skuq._parameters import estimator, with_default
 from skuq.regression.base import NetworkRegressor
 
 
@@ -33,3 +33,6 @@ class MCDropConnectRegressor(NetworkRegressor, DropConnectMethod):
     >>> model.predict_interval(X).shape
     (100, 2)
     """
+
+    # Lower than the classifier's: the variance head mistakes the draws' own spread for noise.
+    drop_rate: float = with_default(DropConnectMethod, "drop_rate", default=0.05)

@@ -1,7 +1,7 @@
 """Monte Carlo dropout, for regression."""
 
 from skuq._methods import DropoutMethod
-from skuq._parameters import estimator
+from skuq._parameters import estimator, with_default
 from skuq.regression.base import NetworkRegressor
 
 
@@ -32,3 +32,6 @@ class MCDropoutRegressor(NetworkRegressor, DropoutMethod):
     >>> model.predict_interval(X).shape
     (100, 2)
     """
+
+    # Lower than the classifier's: the variance head mistakes the draws' own spread for noise.
+    drop_rate: float = with_default(DropoutMethod, "drop_rate", default=0.05)

@@ -1,7 +1,7 @@
 """Gaussian weights trained with Flipout, for regression."""
 
 from skuq._methods import FlipoutMethod
-from skuq._parameters import estimator
+from skuq._parameters import estimator, with_default
 from skuq.regression.base import NetworkRegressor
 
 
@@ -33,3 +33,6 @@ class FlipoutRegressor(NetworkRegressor, FlipoutMethod):
     >>> model.predict_interval(X).shape
     (100, 2)
     """
+
+    # Lower than the classifier's: the variance head mistakes the draws' own spread for noise.
+    initial_std: float = with_default(FlipoutMethod, "initial_std", default=0.01)

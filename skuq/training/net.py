@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 from skorch import NeuralNet
-from skorch.callbacks import EarlyStopping, EpochTimer, PrintLog
+from skorch.callbacks import EarlyStopping, EpochTimer, LRScheduler, PrintLog
 from torch import Tensor
 
 from skuq.nn.losses import Loss
@@ -19,6 +19,7 @@ from skuq.training.batching import Batches, TrainingRows
 _STEPS_BETWEEN_READS = 64
 # A finite last loss this many times the first one is a divergence too.
 _DIVERGENCE_FACTOR = 100
+_SHARE_OF_EPOCHS_TO_SETTLE = 0.25
 
 
 class Net(NeuralNet):
@@ -179,7 +180,15 @@ class ClassifierNet(Net):
 
 
 class RegressorNet(Net):
-    """Let scoring callbacks see the predicted mean, of the standardised target."""
+    """Lower the step size over the last epochs, or the last steps' noise stays in the mean."""
+
+    def on_epoch_begin(self, net: NeuralNet, **kwargs: Any) -> None:
+        if not any(isinstance(each, LRScheduler) for _, each in self.callbacks_):
+            share_left = 1 - len(self.history) / self.max_epochs
+            for group in self.optimizer_.param_groups:
+                group["lr"] = self.lr * min(1, share_left / _SHARE_OF_EPOCHS_TO_SETTLE)
+        super().on_epoch_begin(net, **kwargs)
 
     def predict(self, X: Any) -> np.ndarray:
+        """Let scoring callbacks see the predicted mean of the standardised target."""
         return self.predict_proba(X)[:, 0]

@@ -30,11 +30,11 @@ _TRAINING: dict[str, Any] = {
 _EVERY_LAYER = {"stochastic_layers": "all"}
 _REGRESSORS = {
     ("baseline", "nll"): skuq.BaselineRegressor,
-    ("dropout", "mse"): partial(skuq.MCDropoutRegressor, **_EVERY_LAYER),
-    ("dropconnect", "mse"): partial(skuq.MCDropConnectRegressor, **_EVERY_LAYER),
+    ("dropout", "mse"): partial(skuq.MCDropoutRegressor, drop_rate=0.25, **_EVERY_LAYER),
+    ("dropconnect", "mse"): partial(skuq.MCDropConnectRegressor, drop_rate=0.25, **_EVERY_LAYER),
     ("ensemble", "nll"): skuq.DeepEnsembleRegressor,
-    ("flipout", "mse"): partial(skuq.FlipoutRegressor, **_EVERY_LAYER),
-    ("flipout", "nll"): partial(skuq.FlipoutRegressor, **_EVERY_LAYER),
+    ("flipout", "mse"): partial(skuq.FlipoutRegressor, initial_std=0.0486, **_EVERY_LAYER),
+    ("flipout", "nll"): partial(skuq.FlipoutRegressor, initial_std=0.0486, **_EVERY_LAYER),
 }
 _PLANE = np.meshgrid(np.linspace(-2.5, 3.5, 48), np.linspace(-2, 2.5, 36))
 _LINE = np.linspace(-7, 7, 71)
@@ -84,7 +84,7 @@ def moons_figure(table: pd.DataFrame) -> Figure:
 
 @thread_limit(1)
 def _sine_rows(method: str, loss: str, size: int) -> pd.DataFrame:
-    estimator = _REGRESSORS[method, loss](loss=loss, **_TRAINING)
+    estimator = _REGRESSORS[method, loss](loss=loss, validation_fraction=0, **_TRAINING)
     estimator.fit(*make_sine(size, random_state=0))
     mean, found = estimator.predict_with_uncertainty(_LINE[:, None], ["epistemic", "aleatoric"])
     keys = {"method": method, "loss": loss, "train_size": size}

@@ -1,0 +1,50 @@
+"""The estimators that skuq exports, and small data for them."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from sklearn.base import is_classifier
+from sklearn.datasets import make_blobs
+
+import skuq
+
+ESTIMATORS = [getattr(skuq, name) for name in skuq.__all__ if name[0].isupper()]
+CLASSIFIERS = [cls for cls in ESTIMATORS if is_classifier(cls())]
+REGRESSORS = [cls for cls in ESTIMATORS if cls not in CLASSIFIERS]
+SAMPLERS = [cls for cls in ESTIMATORS if "n_passes" in cls().get_params()]
+
+
+def each(classes):
+    return pytest.mark.parametrize("cls", classes, ids=lambda cls: cls.__name__)
+
+
+def quick(cls, **parameters):
+    small = {"max_epochs": 5, "hidden_layer_sizes": (12, 12), "random_state": 0, "device": "cpu"}
+    return cls(**small | parameters)
+
+
+def blobs(n_samples=30, n_features=4, seed=0):
+    return make_blobs(n_samples, n_features=n_features, centers=3, random_state=seed)
+
+
+def stripes(per_class=4, shape=(8, 8), seed=0):
+    """Noisy uint8 images: class 0 has horizontal stripes, class 1 vertical ones."""
+    rows, columns = np.indices(shape[:2]) // 2 % 2
+    y = np.repeat([0, 1], per_class)
+    patterns = np.stack([rows, columns])[y].reshape(len(y), *shape[:2], *[1] * (len(shape) - 2))
+    noise = np.random.RandomState(seed).randint(0, 100, (len(y), *shape))
+    return (patterns * 150 + noise).astype(np.uint8), y
+
+
+def outputs(model, X):
+    """Everything that an estimator predicts, side by side."""
+    prediction, found = model.predict_with_uncertainty(X, model.measures_)
+    return np.column_stack([prediction, *found.values()])
+
+
+def real_data(*parts):
+    if "SKUQ_TEST_DATA" not in os.environ:
+        pytest.skip("SKUQ_TEST_DATA is not set")
+    return Path(os.environ["SKUQ_TEST_DATA"], *parts)

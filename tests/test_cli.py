@@ -1,0 +1,223 @@
+"""The commands, run in this process."""
+
+import errno
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+
+import skuq
+from skuq.study import folder
+from skuq.study import run as runner
+from skuq.study.summary import find_leader
+from tests.helpers import stripes
+
+STORED = Path(__file__).parent / "stored"
+SMALL = "--epochs 3 --n-jobs 1 --out out"
+WINE = f"study wine --methods baseline duq --spc 2 --trials 2 {SMALL}"
+
+
+def results(path="out"):
+    return pd.read_csv(Path(path, "results.csv")).drop(columns="fit_time")
+
+
+@pytest.fixture
+def fits(monkeypatch):
+    """Record the trials that run."""
+    seen, original = [], runner.run_trial
+    monkeypatch.setattr(runner, "run_trial", lambda *args: seen.append(args) or original(*args))
+    return seen
+
+
+def test_the_default_study(run):
+    printed = run(f"study --spc 2 --trials 1 {SMALL}")
+    table = pd.read_csv("out/results.csv")
+    aucs = [
+        f"auc_{p}_{m}"
+        for p in ("test_ood", "train_ood", "train_test")
+        for m in ("entropy", "max_prob")
+    ]
+    assert list(table) == [
+        *("method", "samples_per_class", "trial", "accuracy", "entropy", "max_prob"),
+        *("train_ece", "test_ece", "nll", "brier", *aucs, "auc_test_ood", "fit_time"),
+    ]
+    assert (
+        " ".join(table["method"])
+        == "baseline dropout dropconnect ensemble duq flipout gradient lowshot"
+    )
+    assert f"{table['accuracy'][7]:.3f}" in printed
+    page = Path("out/report.html").read_text()
+    assert (
+        page.index("The best method")
+        < page.index("data:image/png")
+        < page.index("skuq study --spc")
+    )
+    assert "http" not in page.replace(page.partition("base64,")[2].partition('"')[0], "")
+
+
+def test_leaders():
+    trials = pd.DataFrame({"method": list("aabbcc"), "trial": [0, 1] * 3, "x": [5, 7, 1, 2, 4, 6]})
+    high, low = find_leader(trials, "x", True), find_leader(trials, "x", False)
+    assert (high.method, high.runner_up, high.lead, high.is_clear) == ("a", "c", 1, False)
+    assert (low.method, low.lead, low.is_clear) == ("b", 3.5, True)
+    assert "one trial" in find_leader(trials[::2], "x", True).verdict
+
+
+def test_a_folder_grows_without_repeating_work(run, fits):
+    run(WINE)
+    more = "--methods ensemble duq baseline --spc 3 2 --trials 3"
+    run(f"{WINE} {more}")
+    assert len(fits) == 18
+    run(f"{WINE} {more} --out fresh")
+    pd.testing.assert_frame_equal(results(), results("fresh"))
+    assert not results().filter(like="ood").size
+
+
+def test_other_data_or_settings_are_refused(run):
+    run(WINE)
+    before = {path: path.read_bytes() for path in Path("out").rglob("*.*")}
+    changes = {
+        "seed": "--seed 1",
+        "epochs": "--epochs 4",
+        "data": "--ood-classes 2",
+        "threads": "--threads 2",
+    }
+    for name, change in changes.items():
+        assert f"other {name}" in run(f"{WINE} {change}", status=1)
+    assert "holds no study" in run(f"{WINE} --out .", status=1)
+    assert {path: path.read_bytes() for path in Path("out").rglob("*.*")} == before
+
+
+def test_a_failing_trial_is_recorded_and_tried_again(run, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(skuq.DUQClassifier, "fit", lambda *args: 1 / 0)
+        assert "2 trial(s) failed" in run(WINE, status=1)
+    assert results()["method"].tolist() == ["baseline"] * 2
+    assert "ZeroDivisionError" in Path("out/report.html").read_text()
+    run(WINE)
+    assert len(results()) == 4 and "ZeroDivisionError" not in Path("out/report.html").read_text()
+
+
+@pytest.mark.parametrize("n_writes", [0, 1, 4])
+def test_a_full_disk_loses_nothing(run, monkeypatch, n_writes):
+    allowed = iter(range(n_writes))
+
+    def fsync(descriptor):
+        if next(allowed, None) is None:
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "fsync", fsync)
+        assert "No space left" in run(WINE, status=1)
+    run(WINE)
+    run(f"{WINE} --out fresh")
+    pd.testing.assert_frame_equal(results(), results("fresh"))
+
+
+@pytest.mark.parametrize("version", range(1, folder.FORMAT_VERSION + 1))
+def test_stored_folders_of_every_format_version(run, fits, version):
+    shutil.copytree(STORED / f"study-v{version}", "out")
+    expected = results()
+    Path("out/results.csv").unlink()
+    run("report out")
+    pd.testing.assert_frame_equal(results(), expected)
+    shutil.copy(STORED / "pets.csv", ".")
+    run(f"study pets.csv --target kind --methods baseline lowshot --spc 2 --trials 2 {SMALL}")
+    assert len(fits) == 2
+    manifest = json.loads(Path("out/study.json").read_text())
+    Path("out/study.json").write_text(json.dumps(manifest | {"format_version": 99}))
+    assert "Upgrade skuq" in run("report out", status=1)
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("study nothing.csv", "is no file or folder"),
+        ("study pets.csv", "--target"),
+        ("study wine --spc 49", "class 2 has only 48"),
+        ("study wine --ood-classes 7", "no class '7'"),
+        ("study wine --ood-classes 0 1", "at least 2 classes"),
+        ("study wine --ood digits", "shape (64,)"),
+        ("study wine --protocol paper", "need images"),
+        ("study wine --trials 1000000", "limit"),
+        ("study wine --device cuda:99", "CUDA"),
+        ("report .", "holds no study"),
+        ("predict pets.csv pets.csv", "not a skuq model"),
+        ("fit pets.csv --target kind --out pets.csv", "overwrite"),
+    ],
+)
+def test_a_mistake_is_one_line_and_leaves_nothing(run, command, message):
+    shutil.copy(STORED / "pets.csv", ".")
+    assert message in run(command, status=1)
+    assert os.listdir() == ["pets.csv"]
+
+
+def test_two_classes_with_hostile_names(run):
+    names = {"cat": "=1+1", "dog": "<b>dog</b>"}
+    table = pd.read_csv(STORED / "pets.csv").replace(names).rename(columns={"town": "<i>town"})
+    table.to_csv("pets.csv", index=False)
+    printed = run(f"study pets.csv --target kind --methods baseline --trials 2 {SMALL}")
+    assert "'id' looks like an identifier" in printed
+    assert set(results()["samples_per_class"]) == {1, 5}
+    pcc = results().query("samples_per_class == 5")["pcc"].mean()
+    assert f"about {100 * pcc:.0f} of 100 new cases" in printed
+    page = Path("out/report.html").read_text()
+    assert "&lt;b&gt;dog" in page and "<b>" not in page and "<i>" not in page
+
+    run("fit pets.csv --target kind --out model")
+    table.iloc[:, ::-1].drop(columns="kind").to_csv("new.csv", sep=";", decimal=",", index=False)
+    run("predict model new.csv")
+    found, model = pd.read_csv("predictions.csv"), skuq.load("model")
+    assert list(found)[:6] == ["id", "label", "probability", "uncertainty", "label_set", "novel"]
+    assert found["label"].tolist() == [name.replace("=", "'=") for name in model.predict(table)]
+    assert not found["label_set"].str.startswith("=").any()
+    np.testing.assert_allclose(
+        found["uncertainty"], skuq.predict_uncertainty(model, table), rtol=1e-4
+    )
+
+
+def test_folders_of_images(run):
+    for name, seed in ("train", 0), ("test", 1):
+        for index, (image, label) in enumerate(zip(*stripes(3, seed=seed), strict=True)):
+            path = Path(f"{name}-pics", ["Across", "Down"][label], f"{index}.png")
+            path.parent.mkdir(parents=True, exist_ok=True)
+            Image.fromarray(image).save(path)
+    run(
+        f"study train-pics --test test-pics --ood test-pics/Down --methods baseline --trials 1 {SMALL}"
+    )
+    assert results()["samples_per_class"].tolist() == [1, 3]
+    assert results()["accuracy"][1] == 1
+    run("fit train-pics --method baseline --epochs 5 --out model")
+    run("predict model test-pics")
+    found = pd.read_csv("predictions.csv")
+    assert found["file"].str.partition("/")[0].tolist() == found["label"].tolist()
+
+
+def test_help_does_not_import_torch():
+    printed = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "skuq", "study", "--help"],
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    assert "--ood-classes" in printed.stdout
+    assert "skuq.cli" in printed.stderr and "torch" not in printed.stderr
+
+
+def test_a_missing_extra_is_named(run, monkeypatch):
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    assert 'pip install ".[dask]"' in run(f"{WINE} --scheduler tcp://127.0.0.1:1", status=1)
+
+
+def test_paper_figures_are_drawn_from_the_published_tables(run):
+    tables = Path(__file__).parents[1] / "docs" / "results"
+    run(f"paper 1 2 3 4 5 6 7 --tables {os.path.relpath(tables)} --out figures")
+    for number in range(1, 8):
+        assert np.asarray(Image.open(f"figures/figure{number}.png")).std() > 10

@@ -1,0 +1,120 @@
+"""CUDA tests, which skip without a GPU, and what can be checked of devices on a CPU."""
+
+import multiprocessing
+import os
+import subprocess
+import sys
+
+import joblib
+import numpy as np
+import pytest
+import torch
+from numpy.testing import assert_allclose, assert_array_equal
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+import skuq
+from skuq.training.batching import Batches, TrainingRows
+from skuq.training.devices import resolve_device
+from tests.helpers import ESTIMATORS, SAMPLERS, blobs, each, outputs, quick, stripes
+
+DATA = pytest.mark.parametrize("data", [blobs(), stripes(4, (28, 28))], ids=["table", "images"])
+
+
+def gpu(test):
+    return pytest.mark.gpu(pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")(test))
+
+
+@gpu
+@each(ESTIMATORS)
+@DATA
+def test_cuda_repeats_and_agrees_with_the_cpu(cls, data):
+    state = torch.cuda.get_rng_state()
+    model = quick(cls, device="auto").fit(*data)
+    expected = outputs(model, data[0])
+    assert next(model.net_.module_.parameters()).is_cuda
+    assert torch.equal(torch.cuda.get_rng_state(), state)
+    assert_array_equal(outputs(quick(cls, device="cuda").fit(*data), data[0]), expected)
+    skuq.save(model, "model")
+    assert_allclose(outputs(skuq.load("model", device="cpu"), data[0]), expected, 1e-2, 1e-3)
+
+
+@gpu
+@each([skuq.FlipoutClassifier, skuq.LowShotClassifier])
+def test_fitted_on_a_gpu_and_loaded_without_one(cls):
+    X, y = blobs()
+    model = quick(cls, device="cuda").fit(X, y)
+    joblib.dump((model, X), "pickle")
+    skuq.save(model, "model")
+    script = (
+        "import joblib, numpy, skuq; model, X = joblib.load('pickle');"
+        "numpy.save('found', [each.predict_proba(X) for each in (model, skuq.load('model'))])"
+    )
+    subprocess.run(
+        [sys.executable, "-c", script], env=os.environ | {"CUDA_VISIBLE_DEVICES": ""}, check=True
+    )
+    assert_allclose(np.load("found.npy"), [model.predict_proba(X)] * 2, atol=1e-6)
+
+
+class OneDevice(TorchDispatchMode):
+    """Fail as CUDA does when an operation mixes devices; meta tensors alone are lenient."""
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        tensors = [each for each in tree_leaves((args, kwargs)) if torch.is_tensor(each)]
+        assert len({each.device for each in tensors if each.ndim}) <= 1, function
+        return function(*args, **kwargs or {})
+
+
+def test_the_device_check_can_fail():
+    with OneDevice(), pytest.raises(AssertionError):
+        torch.ones(2, device="meta") + torch.ones(2)
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        *map(quick, ESTIMATORS),
+        *(quick(cls, stochastic_layers="all") for cls in SAMPLERS),
+        quick(skuq.DUQClassifier, gradient_penalty=1, centroid_momentum=0.9),
+        quick(skuq.FlipoutClassifier, prior_std=1),
+    ],
+    ids=lambda estimator: type(estimator).__name__,
+)
+@pytest.mark.parametrize("data", [blobs(9), stripes(2, (4, 4))], ids=["table", "images"])
+def test_a_step_and_a_prediction_stay_on_their_device(estimator, data):
+    """A meta tensor has no values, so this also shows that neither reads one back."""
+    estimator.set_params(max_epochs=1).fit(*data)
+    X, y = torch.tensor(data[0]), torch.tensor(estimator._encode_target(data[1]))
+    rows = estimator._training_rows(X, y)
+    rows = TrainingRows(X.to("meta"), y.to("meta"), rows.member_rows.to("meta"), rows.augment)
+    net = estimator.net_
+    net.module_.to("meta")
+    with OneDevice():
+        step = net.train_step_single(next(iter(Batches(rows, 8))))
+        if getattr(estimator, "stochastic_layers", "last") == "last":
+            with torch.no_grad():
+                names = {estimator._prediction_name, *estimator.measures_}
+                found = estimator._make_predictor(net.module_.eval(), names)(rows.X)
+            assert all(found[name].is_meta for name in names)
+    assert step["loss"].is_meta
+
+
+def test_losses_are_not_read_on_every_step(monkeypatch):
+    reads, item, tolist = [], torch.Tensor.item, torch.Tensor.tolist
+    monkeypatch.setattr(torch.Tensor, "item", lambda self: reads.append(1) or item(self))
+    monkeypatch.setattr(torch.Tensor, "tolist", lambda self: reads.append(1) or tolist(self))
+    model = quick(skuq.DeepEnsembleClassifier, max_epochs=200).fit(*blobs())
+    assert 0 < len(reads) < 10
+    assert model.net_.optimizer_.defaults["fused"]
+
+
+def test_workers_are_spread_over_the_gpus(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    chosen = []
+    for number in 1, 2, 3:
+        monkeypatch.setattr(multiprocessing.current_process(), "name", f"LokyProcess-{number}")
+        chosen.append(resolve_device("auto").index)
+    assert chosen == [1, 0, 1]
+    with pytest.raises(ValueError, match="finds 2 CUDA devices"):
+        resolve_device("cuda:2")

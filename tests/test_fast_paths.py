@@ -1,0 +1,148 @@
+"""Each fast path against a naive version of the same mathematics."""
+
+import copy
+import tracemalloc
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from numpy.testing import assert_allclose
+from torch import nn
+from torch.testing import assert_close
+from torch.utils._python_dispatch import TorchDispatchMode
+
+import skuq
+from skuq.nn import ConvNet, stacking
+from skuq.nn.scratch import reuse_memory
+from tests.helpers import blobs, outputs, quick, stripes
+
+pytestmark = pytest.mark.usefixtures("torch_seed")
+
+
+def naive_features(net, images):
+    return net.dense(net.blocks(net.mirror(images)))
+
+
+def scrambled_convnet(shape, lowest_gain):
+    net = ConvNet(shape).double()
+    for block in net.blocks:
+        nn.init.uniform_(block.norm.weight, lowest_gain, 2)
+        nn.init.normal_(block.norm.bias)
+    return net
+
+
+@pytest.mark.parametrize("lowest_gain", [0.2, -1])
+@pytest.mark.parametrize("shape", [(1, 28, 28), (3, 32, 32), (2, 27, 47)])
+def test_fused_convnet(shape, lowest_gain):
+    fast = scrambled_convnet(shape, lowest_gain)
+    naive = copy.deepcopy(fast)
+    with reuse_memory():
+        for n_rows in 3, 2:
+            images, weights = torch.randn(n_rows, *shape).double(), torch.randn(n_rows, 256)
+            (fast(images) * weights).sum().backward()
+            (naive_features(naive, images) * weights).sum().backward()
+    assert_close([p.grad for p in fast.parameters()], [p.grad for p in naive.parameters()])
+    assert_close(fast.state_dict(), naive.state_dict())
+    assert (fast.eval().frozen() is not fast) == (lowest_gain > 0)
+    with torch.no_grad():
+        expected = naive_features(naive.eval(), images)
+        assert_close(fast.frozen()(images), expected)
+        assert_close(fast.float().frozen()(images.float()), expected.float(), atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("cls", [skuq.DeepEnsembleClassifier, skuq.DeepEnsembleRegressor])
+def test_stacked_members_train_as_separate_ones_do(cls, monkeypatch):
+    X, y = blobs(50)
+    model = quick(cls, batch_size=16, weight_decay=0.1, max_epochs=10)
+    stacked = outputs(model.fit(X, y), X)
+    monkeypatch.setattr(stacking, "_is_plain_mlp", lambda network: False)
+    assert_allclose(stacked, outputs(model.fit(X, y), X), atol=1e-5)
+
+
+def test_all_draws_at_once():
+    images, labels = stripes(2, (28, 28))
+    model = quick(skuq.FlipoutClassifier, max_epochs=1).fit(images, labels)
+    module = model.net_.module_
+    network = module.members[0]
+    features = naive_features(network.backbone, module.scaler(torch.tensor(images)))
+    draws = [
+        F.linear(features, weight, network.head.bias).softmax(1) for weight in network.head_draws
+    ]
+    assert_allclose(model.predict_proba(images), torch.stack(draws).mean(0).detach(), atol=1e-5)
+
+
+class Shared(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layer, self.tied, self.unused = nn.Linear(4, 4), nn.Linear(4, 4), nn.Linear(2, 2)
+        self.tied.weight = self.layer.weight
+        self.norm, self.scale = nn.LayerNorm(4), nn.Parameter(torch.tensor(1.5))
+        self.frozen = nn.Linear(4, 4).requires_grad_(False)
+
+    def forward(self, x):
+        return self.frozen(self.tied(self.norm(self.layer(self.layer(x).relu_()))) * self.scale)
+
+
+class Recurrent(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.cell = nn.LSTM(1, 5, batch_first=True)
+
+    def forward(self, x):
+        state = self.cell(x[..., None])[0][:, -1]
+        return state if state.abs().max() < 2 else -state
+
+
+@pytest.mark.parametrize(
+    ("backbone", "data"),
+    [
+        ("auto", blobs(6)),
+        ("auto", stripes(2, (28, 28))),
+        ("auto", stripes(2, (33, 40, 3))),
+        ("auto", stripes(2, (7, 9))),
+        (Shared, blobs(6)),
+        (Recurrent, blobs(6)),
+        (nn.Identity, blobs(6)),
+    ],
+)
+def test_gradient_scores_match_a_loop_over_rows(backbone, data):
+    model = quick(skuq.GradientUncertaintyClassifier, backbone=backbone, max_epochs=2).fit(*data)
+    network = copy.deepcopy(model.net_.module_.members[0]).double()
+    trainable = [p for p in network.parameters() if p.requires_grad]
+    expected = []
+    for row in model.net_.module_.scaler(torch.tensor(data[0])).double():
+        logits = network(row[None])
+        loss = F.cross_entropy(logits, logits.argmax(1))
+        parts = torch.autograd.grad(loss, trainable, materialize_grads=True)
+        g = torch.cat([part.flatten() for part in parts]).numpy()
+        expected.append([np.abs(g).sum(), np.linalg.norm(g), -g.min(), g.max(), g.mean(), g.std()])
+    for name, values in zip(
+        ["l1", "l2", "min", "max", "mean", "std"], np.array(expected).T, strict=True
+    ):
+        found = model.set_params(aggregation=name).predict_uncertainty(data[0])
+        assert_allclose(found, values, rtol=1e-3, atol=1e-8, err_msg=name)
+        assert_allclose(model.predict_uncertainty(data[0], f"gradient_{name}"), found)
+
+
+class LargestTensor(TorchDispatchMode):
+    size = 0
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        result = function(*args, **kwargs or {})
+        if torch.is_tensor(result):
+            self.size = max(self.size, result.nbytes)
+        return result
+
+
+def test_memory_is_bounded_for_many_rows_and_draws():
+    images, labels = stripes(3, (16, 16))
+    model = quick(skuq.MCDropoutClassifier, backbone="mlp", n_passes=100).fit(images, labels)
+    many = np.resize(images, (50_000, 16, 16))
+    with LargestTensor() as largest:
+        model.predict_proba(many)
+    tracemalloc.start()
+    model.predict_proba(many)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert max(largest.size, peak) < many.nbytes / 2

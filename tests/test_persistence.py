@@ -1,0 +1,117 @@
+"""Model files: whole, safe, and readable in every later release."""
+
+import os
+import pickle
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
+from torch import nn
+
+import skuq
+from skuq import persistence
+from tests.helpers import ESTIMATORS, blobs, each, outputs, quick, stripes
+
+STORED = Path(__file__).parent / "stored"
+X, y = blobs()
+
+
+@each(ESTIMATORS)
+@pytest.mark.parametrize(
+    "data", [(pd.DataFrame(X, columns=list("abcd")), y), stripes(2)], ids=["table", "images"]
+)
+def test_round_trip(cls, data):
+    model = quick(cls, max_epochs=1).fit(*data)
+    skuq.save(model, "model")
+    state = torch.get_rng_state()
+    loaded = skuq.load("model")
+    assert torch.equal(torch.get_rng_state(), state)
+    assert loaded.get_params() == model.get_params()
+    assert_array_equal(outputs(loaded, data[0]), outputs(model, data[0]))
+    assert b"skuq." not in zipfile.ZipFile("model").read("schema.json")
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda model: make_pipeline(StandardScaler(), model),
+        lambda model: GridSearchCV(model, {"lr": [0.01, 0.1]}, cv=2),
+        lambda model: CalibratedClassifierCV(model, cv=2),
+    ],
+)
+def test_wrappers_are_saved_and_left_as_they_were(wrap):
+    model = wrap(quick(skuq.FlipoutClassifier, stochastic_layers="all")).fit(X, y.astype(str))
+    skuq.save(model, "model")
+    assert_array_equal(skuq.load("model").predict_proba(X), model.predict_proba(X))
+
+
+def test_own_backbone_is_passed_again():
+    model = quick(skuq.LowShotClassifier, backbone=lambda: nn.Linear(4, 5)).fit(X, y)
+    skuq.save(model, "model")
+    assert_array_equal(outputs(skuq.load("model", backbone=nn.Linear(4, 5)), X), outputs(model, X))
+    with pytest.raises(ValueError, match="backbone="):
+        skuq.load("model")
+    with pytest.raises(ValueError, match="do not fit this backbone"):
+        skuq.load("model", backbone=nn.Linear(4, 6))
+
+
+def double(X):
+    return X * 2
+
+
+def test_code_is_refused_unless_trusted():
+    model = make_pipeline(FunctionTransformer(double), quick(skuq.BaselineClassifier)).fit(X, y)
+    skuq.save(model, "model")
+    with pytest.raises(ValueError, match=r"would run code.*double"):
+        skuq.load("model")
+    assert_array_equal(
+        skuq.load("model", trusted=[f"{__name__}.double"]).predict(X), model.predict(X)
+    )
+
+
+def test_cut_off_foreign_and_newer_files(monkeypatch):
+    model = quick(skuq.BaselineClassifier).fit(X, y)
+    with monkeypatch.context() as patch:
+        patch.setattr(persistence, "FORMAT_VERSION", 99)
+        skuq.save(model, "model")
+    with pytest.raises(ValueError, match=r"version 99.*Upgrade"):
+        skuq.load("model")
+    for content in Path("model").read_bytes()[:-50], b"", pickle.dumps(model):
+        Path("model").write_bytes(content)
+        with pytest.raises(ValueError, match="cut off, damaged, or not a skuq model"):
+            skuq.load("model")
+
+
+def test_a_failed_save_keeps_the_old_file(monkeypatch):
+    def full_disk(descriptor):
+        raise OSError(28, "No space left on device")
+
+    Path("model").write_text("old")
+    with pytest.raises(NotFittedError):
+        skuq.save(skuq.BaselineClassifier(), "model")
+    monkeypatch.setattr(os, "fsync", full_disk)
+    with pytest.raises(OSError, match="No space"):
+        skuq.save(quick(skuq.BaselineClassifier).fit(X, y), "model")
+    assert [path.read_text() for path in Path().iterdir()] == ["old"]
+
+
+@pytest.mark.parametrize("version", range(1, persistence.FORMAT_VERSION + 1))
+def test_stored_files_of_every_format_version(version):
+    expected = np.load(STORED / f"models-v{version}" / "expected.npz")
+    paths = sorted((STORED / f"models-v{version}").glob("*.skops"))
+    assert len(paths) == len(expected) - 1 > 0
+    for path in paths:
+        rows = expected["images"] if "images" in path.stem else pd.read_csv(STORED / "pets.csv")
+        model = skuq.load(path, device="cpu")
+        predict = getattr(model, "predict_proba", model.predict)
+        found = np.column_stack([predict(rows), skuq.predict_uncertainty(model, rows)])
+        assert_allclose(found, expected[path.stem], rtol=1e-3, atol=1e-4, err_msg=path.name)

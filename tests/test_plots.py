@@ -1,0 +1,105 @@
+"""Each Display draws the numbers that the metrics give."""
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+
+import skuq
+from skuq import metrics, plot
+from skuq._names import CLASSIFIERS
+from skuq.datasets import make_sine
+from skuq.diagnostics import cpse
+from tests.helpers import blobs, quick
+
+X, y = blobs(60, 2)
+
+
+@pytest.fixture(scope="module")
+def model():
+    return make_pipeline(quick(skuq.DeepEnsembleClassifier, max_epochs=30, lr=0.01)).fit(X, y)
+
+
+def test_a_method_keeps_its_own_colour_and_marker(model):
+    styles = pd.DataFrame(map(plot.method_style, CLASSIFIERS))
+    assert styles.nunique().tolist() == [8, 8]
+    lines = [
+        plot.ReliabilityDisplay.from_estimator(model, X, y).line_,
+        plot.RiskCoverageDisplay.from_estimator(model, X, y).line_,
+        plot.OODDisplay.from_estimator(model, X, X + 3).line_,
+    ]
+    for line in lines:
+        assert {"color": line.get_color(), "marker": line.get_marker()} == plot.method_style(
+            "ensemble"
+        )
+
+
+def test_curve():
+    table = pd.DataFrame(
+        {
+            "method": "duq",
+            "samples_per_class": [5, 5, 1, 1],
+            "trial": [0, 1] * 2,
+            "accuracy": [6, 8, 1, 3],
+        }
+    )
+    display = plot.LowShotCurveDisplay.from_results(table)
+    assert display.lines_["duq"].get_xydata().tolist() == [[1, 2], [5, 7]]
+    assert display.bands_["duq"].get_paths()[0].vertices[:, 1].max() == pytest.approx(7 + 2**0.5)
+    ax = plt.subplot()
+    assert display.plot(ax=ax) is display and display.ax_ is ax
+    measured = plot.LowShotCurveDisplay.from_estimator(
+        {"$_": LogisticRegression()}, X, y, samples_per_class=[1, 2]
+    )
+    measured.figure_.canvas.draw()
+    assert len(measured.results) == 10
+
+
+def test_reliability():
+    proba = [[0.95, 0.05, 0], [1, 0, 0], [0.2, 0.55, 0.25]]
+    display = plot.ReliabilityDisplay.from_predictions([0, 2, 1], proba)
+    assert_allclose(display.line_.get_xydata(), [[0.55, 1], [0.975, 0.5]])
+    assert [text.get_text() for text in display.counts_] == ["1", "2"]
+
+
+@pytest.mark.parametrize("own_axes", [False, True])
+def test_ood(own_axes):
+    inside, outside = [0.1, 0.4, 0.2], [0.3, 0.9]
+    display = plot.OODDisplay.from_predictions(
+        inside, outside, ax=plt.subplot() if own_axes else None
+    )
+    assert display.roc_auc_ == pytest.approx(metrics.ood_auc_score(inside, outside))
+    assert display.histogram_out_.get_data().values[-1] == 0.5
+
+
+def test_risk_coverage(model):
+    risk = plot.RiskCoverageDisplay.from_estimator(model, X, y).line_.get_ydata()
+    assert risk[-1] == pytest.approx(1 - model.score(X, y))
+
+
+def test_map(model):
+    display = plot.UncertaintyMapDisplay.from_estimator(model, X, y, grid_resolution=9)
+    point = [[display.xx0[2, 6], display.xx1[2, 6]]]
+    assert_allclose(display.surface_.get_array()[2, 6], skuq.predict_uncertainty(model, point))
+    assert len(display.points_) == 3
+    with pytest.raises(ValueError, match="2 features"):
+        plot.UncertaintyMapDisplay.from_estimator(model, blobs()[0])
+
+
+def test_band():
+    rows, target = make_sine(20, random_state=0)
+    regressor = quick(skuq.BaselineRegressor).fit(rows, target)
+    display = plot.RegressionBandDisplay.from_estimator(regressor, rows[::-1], n_std=2)
+    mean, std = regressor.predict(rows, return_std=True)
+    assert_allclose(display.line_.get_ydata(), mean)
+    assert display.band_.get_paths()[0].vertices[:, 1].max() == pytest.approx(
+        (mean + 2 * std).max()
+    )
+
+
+def test_cpse():
+    result = cpse(np.random.RandomState(0).normal(size=(5, 20, 20)))
+    assert_allclose(result.plot().line_.get_ydata(), result.distances)

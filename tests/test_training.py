@@ -1,0 +1,95 @@
+"""Batches, batch normalisation's statistics, and skorch's callbacks."""
+
+import numpy as np
+import pytest
+import skorch
+import torch
+from skorch import callbacks
+from torch import nn
+
+import skuq
+from skuq.training.augmentation import random_shift
+from skuq.training.batching import Batches, TrainingRows
+from tests.helpers import blobs, each, quick
+
+X, y = blobs()
+KINDS = [skuq.BaselineClassifier, skuq.DeepEnsembleClassifier, skuq.LowShotClassifier]
+pytestmark = pytest.mark.usefixtures("torch_seed")
+
+
+def test_each_member_sees_every_row_in_an_order_of_its_own():
+    rows = torch.arange(17)
+    batches = [y.view(3, -1) for _, y in Batches(TrainingRows(rows, rows, rows.expand(3, -1)), 8)]
+    orders = torch.cat(batches, dim=1)
+    assert [batch.shape[1] for batch in batches] == [8, 9]
+    assert torch.equal(orders.sort().values, rows.expand(3, -1))
+    assert len(orders.unique(dim=0)) == 3
+
+
+def test_batch_norm_statistics_fit_the_final_weights():
+    backbone = nn.Sequential(nn.Linear(4, 6), nn.Dropout(0.5), nn.BatchNorm1d(6, momentum=0.01))
+    module = quick(skuq.DeepEnsembleClassifier, backbone=backbone, lr=0.1).fit(X, y).net_.module_
+    for member in module.members:
+        hidden = member.backbone[0](module.scaler(torch.tensor(X)).float())
+        torch.testing.assert_close(member.backbone[2].running_mean, hidden.mean(0))
+        torch.testing.assert_close(member.backbone[2].running_var, hidden.var(0))
+
+
+def test_training_is_plain_adam():
+    model = quick(skuq.BaselineClassifier, max_epochs=1, lr=1e-30, standardize=False).fit(X, y)
+    network = model.net_.module_.members[0]
+    optimizer = torch.optim.Adam(network.parameters(), lr=0.01, weight_decay=0.1)
+    losses = []
+    for _ in range(8):
+        optimizer.zero_grad()
+        loss = nn.functional.cross_entropy(network(torch.tensor(X).float()), torch.tensor(y))
+        loss.backward()
+        optimizer.step()
+        losses.append(loss.item())
+    model.set_params(max_epochs=8, lr=0.01, weight_decay=0.1).fit(X, y)
+    assert isinstance(model.net_, skorch.NeuralNet)
+    assert model.net_.history[:, "train_loss"] == pytest.approx(losses, rel=1e-4)
+
+
+@each(KINDS)
+def test_early_stopping_is_not_ctrl_c(cls):
+    stop = callbacks.EarlyStopping("train_loss", patience=2, threshold=0.9, load_best=True)
+    model = quick(cls, max_epochs=50, callbacks=[stop]).fit(X, y)
+    assert len(model.net_.history) == 3
+    assert model.predict(X).shape == y.shape
+
+
+@each(KINDS)
+@pytest.mark.parametrize("caching", [True, False])
+def test_scoring_scheduling_clipping_and_checkpoints(cls, caching, tmp_path):
+    chosen = [
+        callbacks.EpochScoring("accuracy", on_train=True, use_caching=caching),
+        ("schedule", callbacks.LRScheduler("StepLR", step_size=10, gamma=0.5)),
+        callbacks.GradientNormClipping(10),
+        callbacks.Checkpoint(monitor="train_loss_best", f_optimizer=None),
+    ]
+    history = quick(cls, max_epochs=20, lr=0.02, callbacks=chosen).fit(X, y).net_.history
+    assert history[-1, "accuracy"] > 0.9
+    assert history[-1, "event_lr"] == pytest.approx(0.01)
+    assert (tmp_path / "params.pt").exists()
+
+
+def test_a_validation_monitor_gets_advice():
+    with pytest.raises(ValueError, match="monitor='train_loss'"):
+        quick(skuq.BaselineClassifier, callbacks=[callbacks.EarlyStopping()]).fit(X, y)
+
+
+def test_only_verbose_prints(capsys):
+    quick(skuq.BaselineClassifier).fit(X, y)
+    assert capsys.readouterr().out == ""
+    quick(skuq.BaselineClassifier, verbose=1).fit(X, y)
+    assert "train_loss" in capsys.readouterr().out
+
+
+def test_random_shift_moves_whole_images_within_reach():
+    images = torch.zeros(300, 11, 21, 3, dtype=torch.uint8)
+    images[:, 5, 10] = 1
+    found = random_shift(images, 0.1).nonzero().numpy()
+    assert len(found) == 900
+    assert np.unique(found[:, 1]).tolist() == [4, 5, 6]
+    assert np.unique(found[:, 2]).tolist() == [8, 9, 10, 11, 12]
