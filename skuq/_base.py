@@ -1,7 +1,9 @@
 """What every estimator shares: validation, seeding, training and batched prediction."""
 
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
+from contextlib import nullcontext
+from functools import partial
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -10,7 +12,7 @@ import torch
 from numpy.typing import ArrayLike
 from sklearn import get_config
 from sklearn.base import BaseEstimator
-from sklearn.utils import Tags, gen_batches
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 from torch import Tensor, nn
 
@@ -26,17 +28,16 @@ from skuq._parameters import (
 )
 from skuq._seeds import draw_seed
 from skuq._validation import ARRAY_CHECKS, check_pixel_range, check_row_shape, pixel_range
+from skuq.nn import ConvNet
 from skuq.nn.losses import Loss
 from skuq.nn.network import Model, Network
 from skuq.nn.scaling import Scaler
-from skuq.nn.scratch import reuse_memory
 from skuq.nn.stacking import stacked
 from skuq.training.batch_norm import refresh_batch_norm
 from skuq.training.batching import TrainingRows, even_batches, to_tensor
-from skuq.training.devices import exact_kernels, resolve_device, seeded
+from skuq.training.devices import resolve_device, seeded
 from skuq.training.net import Net
-
-Predictor = Callable[[Tensor], dict[str, Tensor]]
+from skuq.training.prediction import Predictor, predict_in_chunks
 
 _VALUES_PER_CHUNK = 2**20
 _MOST_ROWS_PER_CHUNK = 2048
@@ -135,7 +136,8 @@ class NetworkEstimator(BaseEstimator):
             The fitted estimator.
         """
         # A fit that fails must not leave the last one's network under the new labels.
-        vars(self).pop("net_", None)
+        if self.__sklearn_is_fitted__():
+            del self.net_
         check_parameters(self)
         device = resolve_device(self.device)
         inputs, targets = validate_data(self, X, y, ensure_min_samples=2, **ARRAY_CHECKS)
@@ -147,11 +149,12 @@ class NetworkEstimator(BaseEstimator):
             model = self._make_model().to(device)
             model.scaler.fit(rows.X, self.standardize)
             net = self._make_net(model, self._make_loss(len(rows)), device)
-            with stacked(model):
+            # Callbacks may address layers by name or store them, so they get the real networks.
+            with nullcontext() if self.callbacks else stacked(model, net.criterion):
                 net.fit(rows)
             with torch.no_grad():
                 self._finish_training(model.eval(), rows)
-        self.net_ = net
+        self.net_: Net = net
         return self
 
     def predict_uncertainty(self, X: ArrayLike, measure: str = "auto") -> np.ndarray:
@@ -291,30 +294,18 @@ class NetworkEstimator(BaseEstimator):
         inputs = validate_data(self, X, reset=False, **ARRAY_CHECKS)
         check_pixel_range(inputs, self.pixel_range_)
         model = self.net_.module_.eval()
-        device = model.scaler.gain.device
-        found: dict[str, np.ndarray] = {}
-        with torch.no_grad(), reuse_memory(), exact_kernels(device):
-            predict = self._make_predictor(model, names)
-            for rows in gen_batches(len(inputs), self._rows_per_chunk()):
-                chunk = predict(to_tensor(inputs[rows], device))
-                for name in names:
-                    values = chunk[name].cpu().numpy()
-                    _check_finite(values, rows)
-                    if name not in found:
-                        found[name] = np.empty((len(inputs), *values.shape[1:]))
-                    found[name][rows] = values
-        return found
+        # Our ConvNet's products are too thin to share between threads, so each takes its own rows.
+        is_ours = isinstance(model.networks[0].backbone, ConvNet)
+        return predict_in_chunks(
+            partial(self._make_predictor, model, names),
+            inputs,
+            names,
+            self._rows_per_chunk(),
+            model.scaler.gain.device,
+            side_by_side=is_ours,
+        )
 
     def _rows_per_chunk(self) -> int:
         per_row = max(math.prod(self.row_shape_), self._n_draws() * self._n_outputs())
         allowed = min(_VALUES_PER_CHUNK, get_config()["working_memory"] * 2**20 // 8)
         return int(np.clip(allowed // per_row, 1, _MOST_ROWS_PER_CHUNK))
-
-
-def _check_finite(values: np.ndarray, rows: slice) -> None:
-    if not np.isfinite(values).all():
-        row = rows.start + np.argwhere(~np.isfinite(values))[0, 0]
-        raise ValueError(
-            f"The network's output for row {row} of X is not finite. Its values are probably "
-            "far too large: check their units."
-        )

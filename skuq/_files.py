@@ -36,7 +36,6 @@ def write_csv(path: Path, table: "pd.DataFrame", **options: Any) -> None:
     def as_text(value: Any) -> Any:
         return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
 
-    safe = table.rename(columns=as_text)
-    for name in safe.select_dtypes(exclude=["number", "bool"]):
-        safe[name] = safe[name].map(as_text)
+    safe = table.apply(lambda cells: cells if cells.dtype.kind in "biuf" else cells.map(as_text))
+    safe = safe.rename(columns=as_text)
     write_atomically(path, safe.to_csv(index=False, lineterminator="\n", **options))

@@ -32,7 +32,6 @@ _MOST_BYTES_UNPACKED = 2**33
 _KIND = "skuq estimator"
 # Holders of plain values, which skops does not list as estimators.
 _TRUSTED = (
-    "numpy.dtype",
     "sklearn.calibration._CalibratedClassifier",
     "sklearn.calibration._SigmoidCalibration",
     "sklearn.calibration._TemperatureScaling",
@@ -57,8 +56,10 @@ def _rebuild(value: Any, replace: Callable[[Any], Any]) -> Any:
         rebuilt = copy.copy(value)
         rebuilt.update({key: _rebuild(each, replace) for key, each in value.items()})
         return rebuilt
-    is_holder = isinstance(value, BaseEstimator) or type(value).__module__ == "sklearn.calibration"
-    if is_holder:
+    if (
+        isinstance(value, BaseEstimator)
+        or f"{type(value).__module__}.{type(value).__name__}" in _TRUSTED
+    ):
         value = copy.copy(value)
         vars(value).update(_rebuild(vars(value), replace))
     return value
@@ -66,7 +67,7 @@ def _rebuild(value: Any, replace: Callable[[Any], Any]) -> Any:
 
 def _describe(value: Any) -> Any:
     name = type(value).__name__
-    if _public_classes().get(name) is not type(value):
+    if type(value) not in _public_classes().values():
         if isinstance(value, NetworkEstimator):
             raise TypeError(f"{name} is not one of skuq's own estimators; store it with joblib.")
         return value
@@ -183,7 +184,7 @@ def load(
         with ZipFile(path) as archive:
             if sum(member.file_size for member in archive.infolist()) > _MOST_BYTES_UNPACKED:
                 raise ValueError(f"it unpacks to more than {_MOST_BYTES_UNPACKED:,} bytes")
-        content = skops.io.load(path, trusted=[*_TRUSTED, *trusted])
+        content = skops.io.load(path, trusted=["numpy.dtype", *_TRUSTED, *trusted])
         version = int(content["skuq format"])
     except UntrustedTypesFoundException as error:
         raise ValueError(

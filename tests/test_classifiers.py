@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 from scipy.special import softmax
 from scipy.stats import entropy
 from sklearn import datasets
+from sklearn.base import clone
 from sklearn.model_selection import cross_val_score
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
@@ -97,7 +98,9 @@ def test_fixed_draws_match_fresh_noisy_passes(cls, layers):
         draws = np.array([network(inputs).softmax(1).numpy() for _ in range(1500)])
     assert_allclose(model.predict_proba(X[:6]), draws.mean(axis=0), atol=0.03)
     information = entropy(draws.mean(axis=0), axis=1) - entropy(draws, axis=2).mean(axis=0)
-    assert_allclose(model.predict_uncertainty(X[:6], "mutual_information"), information, rtol=0.35)
+    assert_allclose(
+        model.predict_uncertainty(X[:6], "mutual_information"), information, rtol=0.2, atol=0.01
+    )
 
 
 @each([cls for cls in SAMPLERS if cls in CLASSIFIERS])
@@ -159,6 +162,8 @@ def test_mapie_wraps_the_classifiers(cls):
     points, labels = datasets.make_blobs(900, centers=3, cluster_std=3, random_state=1)
     model = quick(cls, max_epochs=30, lr=0.01)
     conformal = SplitConformalClassifier(model, confidence_level=0.9, prefit=False)
+    proba = clone(model).fit(points[:60], labels[:60]).predict_proba(points)
+    threshold = np.sort(proba[np.arange(60, 400), labels[60:400]])[33]
     conformal.fit(points[:60], labels[:60]).conformalize(points[60:400], labels[60:400])
     sets = conformal.predict_set(points[400:])[1][..., 0]
-    assert sets[np.arange(500), labels[400:]].mean() == pytest.approx(0.9, abs=0.05)
+    assert (sets == (proba[400:] >= threshold)).mean() > 0.99

@@ -156,7 +156,7 @@ def test_stored_folders_of_every_format_version(run, fits, version):
 def test_a_mistake_is_one_line_and_leaves_nothing(run, command, message):
     shutil.copy(STORED / "pets.csv", ".")
     assert message in run(command, status=1)
-    assert os.listdir() == ["pets.csv"]
+    assert list(Path().iterdir()) == [Path("pets.csv")]
 
 
 def test_two_classes_with_hostile_names(run):
@@ -190,7 +190,8 @@ def test_folders_of_images(run):
             path.parent.mkdir(parents=True, exist_ok=True)
             Image.fromarray(image).save(path)
     run(
-        f"study train-pics --test test-pics --ood test-pics/Down --methods baseline --trials 1 {SMALL}"
+        "study train-pics --test test-pics --ood test-pics/Down "
+        f"--methods baseline --trials 1 {SMALL}"
     )
     assert results()["samples_per_class"].tolist() == [1, 3]
     assert results()["accuracy"][1] == 1

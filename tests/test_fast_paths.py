@@ -15,6 +15,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 import skuq
 from skuq.nn import ConvNet, stacking
 from skuq.nn.scratch import reuse_memory
+from skuq.training.devices import thread_limit
 from tests.helpers import blobs, outputs, quick, stripes
 
 pytestmark = pytest.mark.usefixtures("torch_seed")
@@ -58,6 +59,15 @@ def test_stacked_members_train_as_separate_ones_do(cls, monkeypatch):
     stacked = outputs(model.fit(X, y), X)
     monkeypatch.setattr(stacking, "_is_plain_mlp", lambda network: False)
     assert_allclose(stacked, outputs(model.fit(X, y), X), atol=1e-5)
+
+
+def test_workers_side_by_side_change_nothing():
+    images, labels = stripes(40, (28, 28))
+    model = quick(skuq.LowShotClassifier, max_epochs=1, n_members=2).fit(images[::20], labels[::20])
+    with thread_limit(2):
+        together = outputs(model, images)
+        assert torch.get_num_threads() == 2
+    assert_allclose(together, outputs(model, images), atol=1e-4)
 
 
 def test_all_draws_at_once():

@@ -38,7 +38,7 @@ def test_dropping_keeps_the_mean_pre_activation(kind, rate, shape):
 def test_flipout_rows_have_the_gaussians_variance_and_are_uncorrelated():
     layer, row = stochastic.Flipout(nn.Linear(6, 1), 0.3), torch.randn(6)
     passes = torch.stack([layer(row.expand(2, -1))[:, 0] for _ in range(3000)])
-    assert passes[:, 0].std() == pytest.approx(0.3 * row.norm(), rel=0.06)
+    assert passes[:, 0].std().item() == pytest.approx(0.3 * row.norm().item(), rel=0.06)
     assert abs(torch.corrcoef(passes.T)[0, 1]) < 0.08
 
 

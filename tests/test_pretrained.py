@@ -73,7 +73,8 @@ def test_a_study_embeds_each_image_once_and_a_model_ships(run, processor, tmp_pa
     monkeypatch.setattr(
         PretrainedFeatures, "transform", lambda self, X: sizes.append(len(X)) or transform(self, X)
     )
-    study = "study pics --test test.npz --features model --methods baseline --n-jobs 1 --trials 1 --out out"
+    study = "study pics --test test.npz --features model --out out"
+    study += " --methods baseline --n-jobs 1 --trials 1"
     run(f"{study} --spc 2")
     assert sizes == [4, 6]
     run(f"{study} --spc 2 6")

@@ -9,12 +9,13 @@ from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 
-from skuq._base import NetworkEstimator, Predictor
+from skuq._base import NetworkEstimator
 from skuq._parameters import estimator
 from skuq.nn.losses import CrossEntropy, Loss
 from skuq.nn.network import Model
 from skuq.nn.reductions import summarise_classes
 from skuq.training.net import ClassifierNet, Net
+from skuq.training.prediction import Predictor
 
 
 @estimator

@@ -4,12 +4,13 @@ from collections.abc import Collection
 
 from torch import Tensor
 
-from skuq._base import Predictor
 from skuq._parameters import estimator, one_of, parameter
 from skuq.classification.base import NetworkClassifier
-from skuq.nn.gradients import AGGREGATIONS, GradientScorer
+from skuq.nn.aggregation import AGGREGATIONS
+from skuq.nn.gradients import GradientScorer
 from skuq.nn.network import Model
 from skuq.nn.reductions import summarise_classes
+from skuq.training.prediction import Predictor
 
 
 @estimator

@@ -10,7 +10,6 @@ from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
-from skuq._base import Predictor
 from skuq._parameters import FRACTION, RATE, check_argument, estimator, parameter
 from skuq._sklearn import Interval
 from skuq.classification import held_out
@@ -21,6 +20,7 @@ from skuq.nn.reductions import summarise_pooled
 from skuq.training.augmentation import random_shift
 from skuq.training.batching import TrainingRows
 from skuq.training.folds import assign_folds, has_classmate, rows_to_learn
+from skuq.training.prediction import Predictor
 
 _LARGEST_FEATURE_SHARE = 0.75
 # Added to each distance's spread, so that a few near-identical rows cannot inflate it.

@@ -94,7 +94,7 @@ def _read_split(
         if like is not None and len(like) == 1 and not options.features:
             raise ValueError(f"{source} is a folder of images, but the training data is a table.")
         folder = _split_folder(path, split)
-        return folder and read_folder(folder, options, labelled, like)
+        return read_folder(folder, options, labelled, like) if folder else None
     elif path.suffix.lower() == ".npz":
         rows = read_npz(path, split, labelled)
     else:

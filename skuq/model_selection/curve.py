@@ -114,7 +114,7 @@ def _by_name(estimators: Any) -> dict[str, Any]:
     if isinstance(estimators, Mapping):
         return dict(estimators)
     listed = [estimators] if hasattr(estimators, "fit") else list(estimators)
-    named = dict(
+    named: dict[str, Any] = dict(
         each if isinstance(each, tuple) else (type(each).__name__, each) for each in listed
     )
     if len(named) < len(listed):

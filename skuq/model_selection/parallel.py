@@ -1,7 +1,7 @@
 """Run trials through joblib, on this machine or on a Dask cluster."""
 
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from typing import Any
 
 from joblib.parallel import get_active_backend
@@ -20,7 +20,7 @@ def _call(function: Callable[..., Any], index: int, data: TrialData, task: Any) 
 
 def map_trials(
     function: Callable[[TrialData, Any], Any], data: TrialData, tasks: Sequence[Any], n_jobs: Any
-) -> Iterator[tuple[int, Any]]:
+) -> Generator[tuple[int, Any], None, None]:
     """Yield each task's position and ``function(data, task)``, as they finish."""
     shared: Any = data
     if client := getattr(get_active_backend()[0], "client", None):

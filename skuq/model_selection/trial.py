@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from joblib import parallel_config
 from sklearn.base import clone, is_regressor
 from sklearn.model_selection import cross_validate
 from sklearn.utils import check_consistent_length, column_or_1d
@@ -23,9 +24,6 @@ class TrialData:
             raise ValueError("Pass both X_test and y_test, or neither.")
         check_consistent_length(X, y)
         check_consistent_length(X_test, y_test)
-        for name, other in (("X_test", X_test), ("X_ood", X_ood)):
-            if hasattr(X, "shape") and hasattr(other, "shape") and X.shape[1:] != other.shape[1:]:
-                raise ValueError(f"{name} has rows of shape {other.shape[1:]}, X of {X.shape[1:]}.")
         self.X, self.X_test, self.X_ood = X, X_test, X_ood
         self.y = column_or_1d(y)
         self.y_test = None if y_test is None else column_or_1d(y_test)
@@ -61,15 +59,16 @@ def run_trial(
     estimator.set_params(**dict.fromkeys(unseeded, own_seed))
     # cross_validate would copy the test rows for every trial, so it is handed the training
     # rows twice, and the scorer predicts the test rows where they lie.
-    result = cross_validate(
-        estimator,
-        data.X,
-        data.y,
-        cv=[(train, train)],
-        scoring=partial(_score, data=data, train=train, extra_measures=extra_measures),
-        error_score="raise",
-        n_jobs=1,
-    )
+    # On a Dask worker, the default backend would send the fit and its data off again.
+    with parallel_config(backend="sequential"):
+        result = cross_validate(
+            estimator,
+            data.X,
+            data.y,
+            cv=[(train, train)],
+            scoring=partial(_score, data=data, train=train, extra_measures=extra_measures),
+            error_score="raise",
+        )
     del result["score_time"]
     return {name.removeprefix("test_"): float(values[0]) for name, values in result.items()}
 

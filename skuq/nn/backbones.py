@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from skuq.nn.fused import FrozenBlocks, train_blocks, used_size
+from skuq.nn.fused import FrozenBlocks, QuickBackwardConv, train_blocks, used_size
 
 _STUDY_SIDE = 32
 _SMALLEST_UNPADDED_SIDE = 24
@@ -128,20 +128,21 @@ class ConvNet(nn.Module):
         trunk.dense = nn.Sequential(*layers[:2])
         return trunk, nn.Sequential(*layers[2:])
 
-    def pool_first(self) -> None:
-        """Rewire for evaluation mode: the same outputs and gradients, from fewer values."""
+    def rewire_for_gradients(self) -> None:
+        """Give a frozen copy the same outputs and gradients, from fewer operations."""
+        if not self._can_fuse():
+            return
+        height, width = used_size(self.size)
+        self.mirror.rows, self.mirror.columns = (
+            self.mirror.rows[:height],
+            self.mirror.columns[:width],
+        )
         blocks: list[Any] = list(self.blocks)
         for depth, block in enumerate(blocks):
-            if block.norm.weight.min() > 0:
-                order = "conv", "pool", "relu", "norm"
-                layers = OrderedDict((name, getattr(block, name)) for name in order)
-                self.blocks[depth] = nn.Sequential(layers)
-        if not self.padded:
-            height, width = used_size(self.size)
-            self.mirror.rows, self.mirror.columns = (
-                self.mirror.rows[:height],
-                self.mirror.columns[:width],
-            )
+            conv = QuickBackwardConv(block.conv, (height, width)) if depth else block.conv
+            layers = OrderedDict(conv=conv, pool=block.pool, relu=block.relu, norm=block.norm)
+            self.blocks[depth] = nn.Sequential(layers)
+            height, width = (height - 2) // 2, (width - 2) // 2
 
     def _can_fuse(self) -> bool:
         blocks: list[Any] = list(self.blocks)

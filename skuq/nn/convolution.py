@@ -56,7 +56,9 @@ def _product(name: object, left: Tensor, right: Tensor) -> Tensor:
 class WinogradConvolution:
     """Winograd's minimal filtering: about a third of a direct convolution's products."""
 
-    def __init__(self, weight: Tensor, bias: Tensor, size: tuple[int, int], slot: int) -> None:
+    def __init__(
+        self, weight: Tensor, bias: Tensor | None, size: tuple[int, int], slot: int
+    ) -> None:
         self.down, self.across = (_axis(side, weight.dtype) for side in size)
         self.bias, self.slot = bias, slot
         self.kernel_transform = torch.einsum(
@@ -66,22 +68,31 @@ class WinogradConvolution:
         taps = weight.permute(2, 3, 0, 1).reshape(9, -1)
         self.kernels = (self.kernel_transform @ taps).view(-1, n_out, n_in)
 
-    def forward(self, images: Tensor, add_bias: bool = True) -> Tensor:
+    def forward(self, images: Tensor) -> Tensor:
         self.tiles = self._spread(
             ("tiles", self.slot), images, self.down.inputs, self.across.inputs
         )
         products = _product("products", self.tiles, self.kernels.mT)
         out = self._gather(("out", self.slot), products, self.down.outputs, self.across.outputs)
-        return out.add_(self.bias) if add_bias else out
+        return out if self.bias is None else out.add_(self.bias)
 
     def backward(self, gradient: Tensor) -> tuple[Tensor | None, Tensor, Tensor]:
         """Return the gradients of the last input, the weight and the bias."""
-        tiles = self._spread("products", gradient, self.down.outputs, self.across.outputs)
+        tiles = self._gradient_tiles(gradient)
         kernels = _product("kernel gradient", tiles.mT, self.tiles)
         weight = (self.kernel_transform.T @ kernels.flatten(1)).view(3, 3, *kernels.shape[1:])
+        return self._to_input(tiles), weight.permute(2, 3, 0, 1), gradient.sum((0, 1, 2))
+
+    def input_gradient(self, gradient: Tensor) -> Tensor:
+        """Return the input's gradient alone, which needs no forward pass."""
+        return self._to_input(self._gradient_tiles(gradient))
+
+    def _gradient_tiles(self, gradient: Tensor) -> Tensor:
+        return self._spread("products", gradient, self.down.outputs, self.across.outputs)
+
+    def _to_input(self, tiles: Tensor) -> Tensor:
         products = _product("tile gradient", tiles, self.kernels)
-        images = self._gather("image gradient", products, self.down.inputs, self.across.inputs)
-        return images, weight.permute(2, 3, 0, 1), gradient.sum((0, 1, 2))
+        return self._gather("image gradient", products, self.down.inputs, self.across.inputs)
 
     def _spread(self, name: object, images: Tensor, down: Tensor, across: Tensor) -> Tensor:
         """Map (height, width, batch, channel) to (points, tiles * batch, channel)."""
@@ -103,17 +114,18 @@ class WinogradConvolution:
 class PatchConvolution:
     """One product with the image's patches: the fastest way for a few input channels."""
 
-    def __init__(self, weight: Tensor, bias: Tensor) -> None:
-        self.bias = bias
-        self.kernels = torch.cat([weight.flatten(1), bias[:, None]], dim=1)
+    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
+        # The bias is one more tap, on a row of ones.
+        self.n_taps = weight[0].numel()
+        self.kernels = torch.column_stack([weight.flatten(1), *([] if bias is None else [bias])])
 
-    def forward(self, images: Tensor, add_bias: bool = True) -> Tensor:
+    def forward(self, images: Tensor) -> Tensor:
         planes = images.permute(3, 0, 1, 2).contiguous()
         windows = planes.unfold(1, 3, 1).unfold(2, 3, 1).permute(0, 4, 5, 1, 2, 3)
         size = windows.shape[3:]
         self.patches = scratch("patches", (self.kernels.shape[1], size.numel()), images.dtype)
-        self.patches[:-1].view(windows.shape).copy_(windows)
-        self.patches[-1] = float(add_bias)
+        self.patches[: self.n_taps].view(windows.shape).copy_(windows)
+        self.patches[self.n_taps :] = 1
         out = scratch(("out", 0), (size.numel(), len(self.kernels)), images.dtype)
         return torch.mm(self.patches.T, self.kernels.T, out=out).view(*size, -1)
 
@@ -124,9 +136,10 @@ class PatchConvolution:
 
 
 def convolution(
-    weight: Tensor, bias: Tensor, size: tuple[int, int], depth: int
+    weight: Tensor, bias: Tensor | None, size: tuple[int, int], depth: int
 ) -> PatchConvolution | WinogradConvolution:
-    """Prepare the convolution of the block at ``depth`` for inputs of ``size``."""
+    """Prepare the convolution of the block at ``depth``; prediction needs no bias."""
     if depth == 0:
         return PatchConvolution(weight, bias)
-    return WinogradConvolution(weight, bias, size, depth)
+    # Only a backward pass needs each block's values kept apart.
+    return WinogradConvolution(weight, bias, size, 0 if bias is None else depth)

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
-from skuq.nn.convolution import convolution
+from skuq.nn.convolution import WinogradConvolution, convolution
 from skuq.nn.scratch import scratch
 
 _POOLING = (2, 2), (2, 2), (0, 0), (1, 1), False
@@ -87,6 +87,34 @@ def train_blocks(blocks: Sequence[Any], images: Tensor) -> Tensor:
     return images.permute(2, 3, 0, 1)
 
 
+class _QuickInputGradient(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, images: Tensor, layer: Any) -> Tensor:
+        ctx.winograd = layer.winograd
+        return nn.functional.conv2d(images, layer.weight, layer.bias)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        images = ctx.winograd.input_gradient(gradient.permute(2, 3, 0, 1).contiguous())
+        return images.permute(2, 3, 0, 1).clone(memory_format=torch.channels_last), None
+
+
+class QuickBackwardConv(nn.Conv2d):
+    """A frozen layer with a Winograd backward pass.
+
+    The forward pass stays direct, since its rounding decides which value wins each pool.
+    """
+
+    def __init__(self, layer: Any, size: tuple[int, int]) -> None:
+        super().__init__(layer.in_channels, layer.out_channels, 3, device="meta")
+        self.weight, self.bias = layer.weight, layer.bias
+        self.weight.data = self.weight.data.contiguous(memory_format=torch.channels_last)
+        self.winograd = WinogradConvolution(layer.weight, None, size, slot=0)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return _QuickInputGradient.apply(input, self)
+
+
 def used_size(size: tuple[int, int]) -> tuple[int, int]:
     """Return the part of an image that reaches the output: pooling drops odd last rows."""
     height, width = ((side - 14) // 8 * 8 + 14 for side in size)
@@ -94,24 +122,31 @@ def used_size(size: tuple[int, int]) -> tuple[int, int]:
 
 
 class FrozenBlocks(nn.Module):
-    """The blocks in evaluation mode, with their weights transformed once."""
+    """The blocks in evaluation mode, with their weights transformed once.
+
+    ``relu(x + bias)`` is ``max(x, -bias) + bias``. That sum and the normalisation are affine,
+    and fold into the next convolution.
+    """
 
     def __init__(self, blocks: Sequence[Any], size: tuple[int, int]) -> None:
         super().__init__()
         self.size = height, width = used_size(size)
         self.stages = []
         for depth, block in enumerate(blocks):
-            norm = block.norm
-            scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
-            prepared = convolution(block.conv.weight, block.conv.bias, (height, width), depth)
-            self.stages.append((prepared, scale, norm.bias - norm.running_mean * scale))
+            weight, bias, norm = block.conv.weight, block.conv.bias, block.norm
+            if depth:
+                bias = bias + weight.sum((2, 3)) @ self.shift
+                weight = weight * self.scale[:, None, None]
+            self.stages.append((convolution(weight, None, (height, width), depth), -bias))
+            self.scale: Tensor = norm.weight * (norm.running_var + norm.eps).rsqrt()
+            self.shift: Tensor = norm.bias + (bias - norm.running_mean) * self.scale
             height, width = (height - 2) // 2, (width - 2) // 2
 
     def forward(self, images: Tensor) -> Tensor:
         images = images[..., : self.size[0], : self.size[1]].permute(2, 3, 0, 1)
-        for prepared, scale, shift in self.stages:
-            out = prepared.forward(images, add_bias=False)
+        for prepared, floor in self.stages:
+            out = prepared.forward(images)
             rows = torch.maximum(out[::2], out[1::2], out=out[::2])
-            images = torch.maximum(rows[:, ::2], rows[:, 1::2]).add_(prepared.bias).relu_()
-            torch.addcmul(shift, images, scale, out=images)
-        return images.permute(2, 3, 0, 1)
+            images = scratch("pooled", rows[:, ::2].shape, rows.dtype)
+            torch.maximum(rows[:, ::2], rows[:, 1::2], out=images).clamp_min_(floor)
+        return torch.addcmul(self.shift, images, self.scale).permute(2, 3, 0, 1)

@@ -1,90 +1,25 @@
 """Each row's gradient over all trainable parameters, reduced to a scalar.
 
-The loss is the cross-entropy against the predicted label. No row's whole gradient is kept:
-each parameter's part is folded into running sums and extremes.
+The loss is the cross-entropy against the predicted label.
 """
 
 import copy
-from collections.abc import Callable, Collection, Iterable
+import warnings
+from collections.abc import Collection
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.func import functional_call, grad, vmap
 
+from skuq.nn.aggregation import Totals
 from skuq.nn.backbones import MLP, ConvNet
 from skuq.nn.network import Network, cache_sized_batches
 from skuq.nn.scratch import scratch
 
-_STATISTICS_NEEDED = {
-    "l1": ("absolute",),
-    "l2": ("square",),
-    "min": ("min",),
-    "max": ("max",),
-    "mean": ("sum",),
-    "std": ("sum", "square"),
-}
-AGGREGATIONS = tuple(_STATISTICS_NEEDED)
-_PIXELS_AT_ONCE = 2**14
-_GRADIENT_VALUES_AT_ONCE = 2**21
-_STATISTICS: dict[str, Callable[[Tensor], Tensor]] = {
-    "sum": lambda values: values.sum(1),
-    "min": lambda values: values.amin(1),
-    "max": lambda values: values.amax(1),
-    "square": lambda values: torch.linalg.vector_norm(values, dim=1).square(),
-    # Last, since it overwrites its input.
-    "absolute": lambda values: values.abs_().sum(1),
-}
-
-
-class _Totals:
-    """Statistics of the gradients of a batch of rows, gathered part by part."""
-
-    def __init__(self, aggregations: Collection[str]) -> None:
-        needed = {name for each in aggregations for name in _STATISTICS_NEEDED[each]}
-        self.parts: dict[str, list[Tensor]] = {name: [] for name in _STATISTICS if name in needed}
-        self.aggregations, self.size = aggregations, 0
-
-    def add(self, gradients: Tensor) -> None:
-        self.add_in_groups([gradients])
-
-    def add_in_groups(self, groups_of_rows: Iterable[Tensor]) -> None:
-        """Add one parameter's gradients, which arrive a few rows at a time and are consumed."""
-        found: dict[str, list[Tensor]] = {name: [] for name in self.parts}
-        for group in groups_of_rows:
-            for name, values in found.items():
-                values.append(_STATISTICS[name](group.flatten(1)))
-        self.size += group[0].numel()
-        for name, values in found.items():
-            self.parts[name].append(torch.cat(values).double())
-
-    def add_outer_product(self, left: Tensor, right: Tensor) -> None:
-        """Add a dense layer's weight gradient without forming it."""
-        self.size += left.shape[1] * right.shape[1]
-        left, right = left.double(), right.double()
-        for name, parts in self.parts.items():
-            if name in ("min", "max"):
-                corners = [a * b for a in left.aminmax(dim=1) for b in right.aminmax(dim=1)]
-                parts.append(_STATISTICS[name](torch.stack(corners, dim=1)))
-            else:
-                parts.append(_STATISTICS[name](left.clone()) * _STATISTICS[name](right.clone()))
-
-    def result(self) -> Tensor:
-        """Return (rows, aggregations)."""
-        parts = {name: torch.stack(values) for name, values in self.parts.items()}
-
-        def mean(name: str) -> Tensor:
-            return parts[name].sum(0) / self.size
-
-        formulas: dict[str, Callable[[], Tensor]] = {
-            "l1": lambda: parts["absolute"].sum(0),
-            "l2": lambda: parts["square"].sum(0).sqrt(),
-            "min": lambda: -parts["min"].amin(0),
-            "max": lambda: parts["max"].amax(0),
-            "mean": lambda: mean("sum"),
-            "std": lambda: (mean("square") - mean("sum") ** 2).clamp(min=0).sqrt(),
-        }
-        return torch.stack([formulas[name]() for name in self.aggregations], dim=1)
+_PIXELS_AT_ONCE = 2**15
+# A convolution's row gradients should stay in the cache; vmap's need only be bounded.
+_VALUES_PER_PRODUCT, _VALUES_PER_VMAP = 2**18, 2**23
 
 
 def _logit_gradient(logits: Tensor) -> tuple[Tensor, Tensor]:
@@ -98,13 +33,13 @@ def _logit_gradient(logits: Tensor) -> tuple[Tensor, Tensor]:
     return others.softmax(1).scatter_(1, predicted, -1), length
 
 
-def _add_convolution(totals: _Totals, layer: nn.Conv2d, inputs: Tensor, outputs: Tensor) -> None:
+def _add_convolution(totals: Totals, layer: nn.Conv2d, inputs: Tensor, outputs: Tensor) -> None:
     if any(layer.padding):
         inputs = nn.functional.pad(inputs, [int(layer.padding[0])] * 4)
     # Patches in (kernel row, kernel column, channel) order copy fastest, and order is immaterial.
     windows = inputs.permute(0, 2, 3, 1).unfold(1, 3, 1).unfold(2, 3, 1).permute(0, 1, 2, 4, 5, 3)
     by_position = outputs.permute(0, 2, 3, 1).flatten(1, 2)
-    group = max(1, _GRADIENT_VALUES_AT_ONCE // 8 // layer.weight.numel())
+    group = max(1, _VALUES_PER_PRODUCT // layer.weight.numel())
 
     def product(gradients: Tensor, patches: Tensor) -> Tensor:
         patches = patches.reshape(*gradients.shape[:2], -1).mT
@@ -125,19 +60,18 @@ class GradientScorer:
         self.head: Any = copy.deepcopy(network.head).double()
         self.dtype = torch.float64 if type(network.backbone) is MLP else torch.float32
         self.backbone = copy.deepcopy(network.backbone).to(self.dtype)
-        self.trainable = {
+        self.trainable: dict[str, Tensor] = {
             name: value for name, value in self.backbone.named_parameters() if value.requires_grad
         }
         # In skuq's own backbones each layer runs once, on weights of its own.
         self.layer_by_layer = type(self.backbone) in (MLP, ConvNet) and len(self.trainable) == len(
             list(self.backbone.parameters())
         )
-        self.calls: list[tuple[Any, Tensor]] = []
-        self.output_gradients: dict[nn.Module, Tensor] = {}
+        self.calls: list[tuple[Any, Tensor, Tensor]] = []
         if self.layer_by_layer:
             self.backbone.requires_grad_(False)
             if isinstance(self.backbone, ConvNet):
-                self.backbone.pool_first()
+                self.backbone.rewire_for_gradients()
             for layer in self.backbone.modules():
                 if isinstance(layer, nn.Linear | nn.Conv2d | nn.BatchNorm2d):
                     layer.register_forward_hook(self._record)
@@ -148,16 +82,13 @@ class GradientScorer:
             batches = cache_sized_batches(inputs, _PIXELS_AT_ONCE)
         else:
             n_values = sum(value.numel() for value in self.trainable.values())
-            rows = _GRADIENT_VALUES_AT_ONCE * 4 // max(n_values, 1)
+            rows = _VALUES_PER_VMAP // max(n_values, 1)
             batches = inputs.split(min(max(rows, 1), 64))
         logits, scores = zip(*map(self._score, batches), strict=True)
         return torch.cat(logits), torch.cat(scores)
 
     def _record(self, layer: nn.Module, inputs: tuple[Tensor], output: Tensor) -> None:
-        self.calls.append((layer, inputs[0].detach()))
-        output.requires_grad_().register_hook(
-            lambda gradient: self.output_gradients.__setitem__(layer, gradient)
-        )
+        self.calls.append((layer, inputs[0].detach(), output.requires_grad_()))
 
     def _score(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         self.calls.clear()
@@ -165,24 +96,24 @@ class GradientScorer:
             features = self.backbone(inputs).flatten(1)
         logits = self.head(features.double())
         direction, length = _logit_gradient(logits)
-        totals = _Totals(self.aggregations)
+        totals = Totals(self.aggregations)
         totals.add_outer_product(direction, features)
         upstream = (direction @ self.head.weight).to(self.dtype)
         totals.add(direction)
         if self.layer_by_layer and self.calls:
-            features.backward(upstream)
-            self._add_layers(totals)
+            self._add_layers(totals, features, upstream)
         elif self.trainable:
             for gradients in self._row_gradients(inputs, upstream):
                 totals.add(gradients.reshape(len(inputs), -1).clone())
         return logits, totals.result() * length[:, None]
 
-    def _add_layers(self, totals: _Totals) -> None:
-        for layer, inputs in self.calls:
-            outputs = self.output_gradients.pop(layer)
+    def _add_layers(self, totals: Totals, features: Tensor, upstream: Tensor) -> None:
+        """One backward pass gives every row's gradient at every layer's output."""
+        gradients = torch.autograd.grad(features, [call[2] for call in self.calls], upstream)
+        for (layer, inputs, _), outputs in zip(self.calls, gradients, strict=True):
             if isinstance(layer, nn.Linear):
                 totals.add_outer_product(outputs, inputs)
-                totals.add(outputs)
+                totals.add(outputs.clone())
             elif isinstance(layer, nn.Conv2d):
                 _add_convolution(totals, layer, inputs, outputs)
             else:
@@ -198,7 +129,9 @@ class GradientScorer:
             return functional_call(self.backbone, parameters, row[None]).flatten() @ weights
 
         try:
-            found = vmap(grad(projection), (None, 0, 0))(self.trainable, inputs, upstream)
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "There is a performance drop")
+                found = vmap(grad(projection), (None, 0, 0))(self.trainable, inputs, upstream)
             return list(found.values())
         except RuntimeError:
             # vmap cannot follow every module: recurrent layers, branches on values.

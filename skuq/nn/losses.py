@@ -18,11 +18,22 @@ class Loss(nn.Module):
         output = network(inputs)
         return output, self.forward(output, target)
 
+    def value_and_slope(self, output: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the loss, and its gradient with respect to the output."""
+        output = output.detach().requires_grad_()
+        loss = self.forward(output, target)
+        return loss.detach(), torch.autograd.grad(loss, output)[0]
+
 
 class CrossEntropy(Loss):
     def forward(self, logits: Tensor, target: Tensor) -> Tensor:
         # With the rows last, the softmax over a few classes runs along whole vectors.
         return F.cross_entropy(logits.T[None], target[None])
+
+    def value_and_slope(self, output: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
+        log_proba = output.log_softmax(1)
+        slope = log_proba.exp().scatter_(1, target[:, None], -1, reduce="add").div_(len(target))
+        return F.nll_loss(log_proba, target), slope
 
 
 class SquaredError(Loss):

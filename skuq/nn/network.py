@@ -16,7 +16,7 @@ from skuq.nn.stochastic import StochasticLayer
 TensorFunction = Callable[[Tensor], Tensor]
 
 # Pixels per pass through a backbone on a CPU: beyond this, activations leave the cache.
-_PIXELS_IN_CACHE = 2**16
+_PIXELS_IN_CACHE = 2**15
 
 
 def cache_sized_batches(inputs: Tensor, pixels: int) -> Iterable[Tensor]:
@@ -31,14 +31,15 @@ def in_double(module: nn.Module) -> nn.Module:
     return copy.deepcopy(module).double()
 
 
-def feature_function(backbone: nn.Module) -> TensorFunction:
+def feature_function(backbone: nn.Module, own_copy: bool = False) -> TensorFunction:
     """Prepare a trained backbone for prediction; the function returns float64 features."""
     if isinstance(backbone, MLP):
-        return in_double(backbone)
+        precise = backbone.double() if own_copy else in_double(backbone)
+        return lambda inputs: precise(inputs.double())
     run = backbone.frozen() if isinstance(backbone, ConvNet) else backbone
 
     # Plain layers allocate every activation anew, which is cheap only for smaller batches.
-    pixels = _PIXELS_IN_CACHE // (4 if run is backbone else 1)
+    pixels = _PIXELS_IN_CACHE // (2 if run is backbone else 1)
 
     def features(inputs: Tensor) -> Tensor:
         batches = cache_sized_batches(inputs.float(), pixels)
@@ -101,7 +102,7 @@ class SamplingNetwork(Network):
 
     def _pass_by_pass(self, weights: Tensor, bias: Tensor) -> TensorFunction:
         backbone = copy.deepcopy(self.backbone)
-        features = backbone.double() if isinstance(backbone, MLP) else feature_function(backbone)
+        features = feature_function(backbone, own_copy=True)
 
         def predict(inputs: Tensor) -> Tensor:
             rng, outputs = RandomState(int(self.backbone_seed)), []

@@ -1,4 +1,8 @@
-"""Train several MLPs as one, in batched products: at their size, calls cost more than sums."""
+"""Train plain MLPs as one stack: at their size, calls cost more than arithmetic.
+
+The members share batched products and one flat parameter, and the backward pass is written
+out. Adam acts on each number alone, so they stay independent.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from skuq.nn.backbones import MLP
+from skuq.nn.losses import Loss
 from skuq.nn.network import Model, Network
 
 
@@ -23,41 +28,56 @@ def _is_plain_mlp(network: Network) -> bool:
 
 
 class StackedMLPs(nn.Module):
-    """In training, member ``m`` gets the ``m``-th of equal parts of the batch."""
+    """Member ``m`` learns from the ``m``-th of equal parts of a batch."""
 
+    @torch.no_grad()
     def __init__(self, networks: list[Network]) -> None:
         super().__init__()
         self.n_members = len(networks)
-        self.layers = []
-        for depth, layers in enumerate(zip(*map(_linear_layers, networks), strict=True)):
-            weight = nn.Parameter(torch.stack([layer.weight.detach() for layer in layers]))
-            bias = nn.Parameter(torch.stack([layer.bias.detach()[:, None] for layer in layers]))
-            self.register_parameter(f"weight{depth}", weight)
-            self.register_parameter(f"bias{depth}", bias)
-            self.layers.append((weight, bias))
+        parts = []
+        for layers in zip(*map(_linear_layers, networks), strict=True):
+            parts.append(torch.stack([layer.weight.T for layer in layers]))
+            parts.append(torch.stack([layer.bias[None] for layer in layers]))
+        self.flat = nn.Parameter(torch.cat([part.flatten() for part in parts]))
+        self.gradient = torch.zeros_like(self.flat)
 
-    def forward(self, inputs: Tensor) -> Tensor:
-        if self.training:
-            values = inputs.reshape(self.n_members, len(inputs) // self.n_members, -1).mT
-        else:
-            values = inputs.flatten(1).T.expand(self.n_members, -1, -1)
+        def by_layer(flat: Tensor) -> list[tuple[Tensor, Tensor]]:
+            pieces = flat.split([part.numel() for part in parts])
+            views = [piece.view(part.shape) for piece, part in zip(pieces, parts, strict=True)]
+            return list(zip(views[::2], views[1::2], strict=True))
+
+        self.layers, self.gradients = by_layer(self.flat.detach()), by_layer(self.gradient)
+
+    def backpropagate(self, inputs: Tensor, target: Tensor, loss: Loss) -> tuple[Tensor, Tensor]:
+        """Set each member's gradient of its own loss; return the outputs and the mean loss."""
+        values = [inputs.reshape(self.n_members, len(inputs) // self.n_members, -1)]
         for depth, (weight, bias) in enumerate(self.layers):
-            values = torch.baddbmm(bias, weight, values.relu_() if depth else values)
-        return values.mT.flatten(0, 1) if self.training else values.mean(0).T
+            values.append(torch.baddbmm(bias, values[-1].relu_() if depth else values[-1], weight))
+        outputs = values.pop()
+        mean_loss, slope = loss.value_and_slope(outputs.flatten(0, 1), target)
+        slope = slope.view_as(outputs) * self.n_members
+        for depth in reversed(range(len(self.layers))):
+            weight_gradient, bias_gradient = self.gradients[depth]
+            torch.bmm(values[depth].mT, slope, out=weight_gradient)
+            torch.sum(slope, 1, keepdim=True, out=bias_gradient)
+            if depth:
+                slope = torch.bmm(slope, self.layers[depth][0].mT).mul_(values[depth].sign_())
+        self.flat.grad = self.gradient
+        return outputs.flatten(0, 1), mean_loss
 
     @torch.no_grad()
     def copy_to(self, networks: list[Network]) -> None:
         for index, network in enumerate(networks):
             for layer, (weight, bias) in zip(_linear_layers(network), self.layers, strict=True):
-                layer.weight.copy_(weight[index])
-                layer.bias.copy_(bias[index, :, 0])
+                layer.weight.copy_(weight[index].T)
+                layer.bias.copy_(bias[index, 0])
 
 
 @contextmanager
-def stacked(model: Model) -> Iterator[None]:
-    """Replace the model's members by one stack of them, if they are several plain MLPs."""
+def stacked(model: Model, loss: Loss) -> Iterator[None]:
+    """Replace the model's members by a stack, if they are plain MLPs and the loss is plain."""
     networks = model.networks
-    if len(networks) == 1 or not all(map(_is_plain_mlp, networks)):
+    if type(loss).evaluate is not Loss.evaluate or not all(map(_is_plain_mlp, networks)):
         yield
         return
     stack = StackedMLPs(networks)

@@ -133,7 +133,9 @@ class RegressionBandDisplay(Display):
         x, mean, std = (np.ravel(each)[order] for each in (self.x, self.mean, self.std))
         ax = self._use_axes(ax)
         label = legend_label(self.name, f"mean ± {n_std:g} σ")
-        look = method_style(self.name) | {"label": label, "markevery": 0.2, "ms": 4} | style
+        look: dict[str, Any] = (
+            method_style(self.name) | {"label": label, "markevery": 0.2, "ms": 4} | style
+        )
         (self.line_,) = ax.plot(x, mean, **look)
         self.band_ = ax.fill_between(
             x, mean - n_std * std, mean + n_std * std, color=look["color"], alpha=0.3, linewidth=0

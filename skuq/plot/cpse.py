@@ -48,7 +48,7 @@ class CPSEDisplay(Display):
         """
         ax, distances = self._use_axes(ax), self.result.distances
         label = legend_label(self.name, f"cPSE {self.result.value:.2f}")
-        look = method_style(self.name) | {"label": label} | style
+        look: dict[str, Any] = method_style(self.name) | {"label": label} | style
         (self.line_,) = ax.plot(np.arange(1, len(distances) + 1), distances, **look)
         ax.set(yscale="log", xlabel="Depth", ylabel="Distance to the next depth")
         ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))

@@ -148,7 +148,7 @@ class UncertaintyMapDisplay(Display):
             The drawn display.
         """
         ax = self._use_axes(ax)
-        look = {"cmap": "YlOrBr", "rasterized": True} | style
+        look: dict[str, Any] = {"cmap": "YlOrBr", "rasterized": True} | style
         self.surface_ = ax.pcolormesh(self.xx0, self.xx1, self.uncertainty, **look)
         self.colorbar_ = (
             ax.figure.colorbar(self.surface_, ax=ax, label="Uncertainty") if colorbar else None

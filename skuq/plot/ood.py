@@ -126,7 +126,7 @@ class OODDisplay(Display):
         if isinstance(ax, Axes):
             ax = [ax, ax.inset_axes((0.62, 0.38, 0.35, 0.4))]
         left, self.roc_ax_ = self._use_axes(ax[0]), ax[1]
-        look = method_style(self.name) | {"markevery": 0.2} | style
+        look: dict[str, Any] = method_style(self.name) | {"markevery": 0.2} | style
         edges = np.histogram_bin_edges(scores, _N_BINS)
         inside, outside = (
             np.histogram(scores[rows], edges)[0] / rows.sum() for rows in (~is_out, is_out)

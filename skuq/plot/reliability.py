@@ -104,7 +104,7 @@ class ReliabilityDisplay(Display):
             The drawn display.
         """
         ax, bins = self._use_axes(ax), self.bins
-        look = method_style(self.name) | style
+        look: dict[str, Any] = method_style(self.name) | style
         filled = bins.counts > 0
         # Each further method on the same axes writes its counts one line higher.
         level = len(ax.containers)

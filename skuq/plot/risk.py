@@ -114,7 +114,7 @@ class RiskCoverageDisplay(Display):
         """
         ax = self._use_axes(ax)
         label = legend_label(self.name, f"area {self.risk.mean():.3f}")
-        look = method_style(self.name) | {"label": label, "markevery": 0.15} | style
+        look: dict[str, Any] = method_style(self.name) | {"label": label, "markevery": 0.15} | style
         (self.line_,) = ax.plot(self.coverage, self.risk, **look)
         ax.set(xlabel="Share of rows answered, surest first", ylabel="Error rate among them")
         ax.legend(loc="upper left")

@@ -12,7 +12,7 @@ from sklearn.base import RegressorMixin
 from sklearn.utils import check_array
 from torch import Tensor
 
-from skuq._base import NetworkEstimator, Predictor
+from skuq._base import NetworkEstimator
 from skuq._parameters import (
     FRACTION,
     POSITIVE,
@@ -28,6 +28,7 @@ from skuq.nn.network import Model
 from skuq.nn.reductions import summarise_regression
 from skuq.training.batching import TrainingRows
 from skuq.training.net import RegressorNet
+from skuq.training.prediction import Predictor
 
 _EXTRA_VARIANCES = np.append(0, np.geomspace(1e-5, 10, 121))
 

@@ -51,8 +51,8 @@ def load_study_data(sources: Sources, options: ReadOptions) -> tuple[TrialData, 
     if options.features is None and isinstance(train.X, np.ndarray):
         for rows in filter(None, (test, ood)):
             check_pixel_range(rows.X, pixel_range(train.X))
-    labelled = (test.X, test.y) if test else (None, None)
-    return TrialData(train.X, train.y, *labelled, ood.X if ood else None), notes
+    X_test, y_test = (test.X, test.y) if test else (None, None)
+    return TrialData(train.X, train.y, X_test, y_test, ood.X if ood else None), notes
 
 
 def _hold_out(

@@ -17,7 +17,7 @@ from skuq._seeds import draw_seed
 from skuq.model_selection.parallel import map_trials
 from skuq.model_selection.subsampler import draw_rows
 from skuq.model_selection.trial import TrialData, run_trial
-from skuq.nn.gradients import AGGREGATIONS
+from skuq.nn.aggregation import AGGREGATIONS
 from skuq.preprocessing import PretrainedFeatures
 from skuq.study.embedding import embed
 from skuq.study.fingerprint import fingerprint

@@ -69,7 +69,7 @@ def predict(args: Namespace) -> None:
         else np.asarray(rows.X)
     )
     table = _predictions(*reach(model, X), args)
-    write_csv(out, names.join(table, lsuffix=" (input)"), float_format="%.6g")
+    write_csv(out, pd.concat([names, table], axis=1), float_format="%.6g")
     print(f"Wrote {len(table):,} predictions: {out}")
 
 

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from skorch.dataset import Dataset
 from torch import Tensor
-from torch.utils.data import Dataset
 
 
 def to_tensor(array: np.ndarray, device: torch.device) -> Tensor:
     """Move an array to the device in its own dtype, copying on the CPU only if torch must."""
-    return torch.from_numpy(np.require(array, requirements="CW")).to(device)
+    return torch.from_numpy(np.require(array, requirements=["C", "W"])).to(device)
 
 
 @dataclass

@@ -13,6 +13,7 @@ from torch import Tensor
 from skuq.nn.losses import Loss
 from skuq.nn.network import Model
 from skuq.nn.scratch import reuse_memory
+from skuq.nn.stacking import StackedMLPs
 from skuq.training.batching import Batches, TrainingRows
 
 # Reading a loss stalls a GPU, so unless a callback needs them they are read this many at a time.
@@ -48,20 +49,19 @@ class Net(NeuralNet):
         """Train. Unlike skorch, let Ctrl-C through and refuse a loss that diverges."""
         self.initialize()
         self._check_monitors()
-        self._n_members = len(X.member_rows)
         self._unread: list[dict[str, Any]] = []
         self._best_loss = math.inf
-        self.notify("on_train_begin", X=X, y=y)
+        self.notify("on_train_begin", X=X, y=X.y)
         try:
             with reuse_memory():
-                self.fit_loop(X, y)
+                self.fit_loop(X)
         except KeyboardInterrupt:
             # This is also how skorch's EarlyStopping ends a fit.
             stoppers = [each for _, each in self.callbacks_ if isinstance(each, EarlyStopping)]
             if not any(each.misses_ >= each.patience for each in stoppers):
                 raise
         self._read_losses()
-        self.notify("on_train_end", X=X, y=y)
+        self.notify("on_train_end", X=X, y=X.y)
         self._check_convergence()
         # Adam's moments and the last gradients would quadruple a stored model.
         self.optimizer_.zero_grad()
@@ -109,12 +109,10 @@ class Net(NeuralNet):
         if not model.training:
             model.train()
         inputs, target = model.scaler(batch[0]).float(), batch[1]
-        members = model.networks
-        if len(members) == 1:
-            output, loss = self.criterion_.evaluate(members[0], inputs, target)
-            # A stack's mean loss would give each member a fraction of its own gradient.
-            loss.backward(loss.new_full((), self._n_members))
-            return {"loss": loss.detach(), "y_pred": output.detach()}
+        members = list(model.members)
+        if isinstance(members[0], StackedMLPs):
+            output, loss = members[0].backpropagate(inputs, target, self.criterion_)
+            return {"loss": loss, "y_pred": output}
         outputs, losses = [], []
         parts = inputs.chunk(len(members)), target.chunk(len(members))
         for member, *own_batch in zip(members, *parts, strict=True):

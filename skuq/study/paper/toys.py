@@ -27,8 +27,8 @@ _TRAINING: dict[str, Any] = {
     "device": "cpu",
     "random_state": 0,
 }
-_EVERY_LAYER = {"stochastic_layers": "all"}
-_REGRESSORS = {
+_EVERY_LAYER: dict[str, Any] = {"stochastic_layers": "all"}
+_REGRESSORS: dict[tuple[str, str], Any] = {
     ("baseline", "nll"): skuq.BaselineRegressor,
     ("dropout", "mse"): partial(skuq.MCDropoutRegressor, drop_rate=0.25, **_EVERY_LAYER),
     ("dropconnect", "mse"): partial(skuq.MCDropConnectRegressor, drop_rate=0.25, **_EVERY_LAYER),
