@@ -146,7 +146,8 @@ def lowshot_fit() -> None:
         fits = {key: partial(cls(max_epochs=epochs).fit, *data) for key, cls in classes.items()}
         times = best_times(fits, 1 if name == "images" else 3)
         print(
-            f"  {name}, {size} per class, {epochs} epochs: {times['lowshot'] / times['ensemble']:.2f}"
+            f"  {name}, {size} per class, {epochs} epochs:",
+            f"{times['lowshot'] / times['ensemble']:.2f}",
         )
 
 
@@ -168,7 +169,8 @@ def study() -> None:
         np.savez(data := Path(folder, "data.npz"), X=IMAGES, y=LABELS)
 
         def timed_study(name: str, options: str) -> float:
-            command = f"study {data} --methods baseline --spc 5 --trials 4 --out {folder}/{name} {options}"
+            command = f"study {data} --methods baseline --spc 5 --trials 4 {options}"
+            command += f" --out {folder}/{name}"
             with (
                 contextlib.redirect_stdout(io.StringIO()),
                 contextlib.redirect_stderr(io.StringIO()),

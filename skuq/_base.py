@@ -295,7 +295,7 @@ class NetworkEstimator(BaseEstimator):
         check_pixel_range(inputs, self.pixel_range_)
         model = self.net_.module_.eval()
         # Our ConvNet's products are too thin to share between threads, so each takes its own rows.
-        is_ours = isinstance(model.networks[0].backbone, ConvNet)
+        is_ours = type(model.networks[0].backbone) is ConvNet
         return predict_in_chunks(
             partial(self._make_predictor, model, names),
             inputs,

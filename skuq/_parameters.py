@@ -42,7 +42,7 @@ def estimator(cls: _Class) -> _Class:
     entries = [
         f"{field.name} : {field.metadata['kind']}, default={field.default!r}\n"
         + textwrap.indent(textwrap.fill(field.metadata["doc"], 88), "    ")
-        for field in dataclasses.fields(cls)  # type: ignore[arg-type]
+        for field in dataclasses.fields(cls)
         if field.metadata
     ]
     attributes = [vars(base).get("_attribute_docs", "") for base in reversed(cls.__mro__)]

@@ -1,6 +1,7 @@
 """The ``skuq`` command. It imports nothing heavy until the arguments are parsed."""
 
 import argparse
+import io
 import shlex
 import sys
 from collections.abc import Callable, Sequence
@@ -155,13 +156,15 @@ def make_parser() -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status. A user's mistake is one line, not a traceback."""
     argv = list(sys.argv[1:] if argv is None else argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
     args = make_parser().parse_args(argv)
     args.command_line = shlex.join(["skuq", *argv])
     resumes = " The same command goes on from the last finished trial." * hasattr(args, "threads")
     try:
         getattr(import_module(f"skuq.study.{_COMMANDS[args.command][2]}"), args.command)(args)
     except (ValueError, OSError, ImportError, MemoryError) as error:
-        return _fail(f"error: {error or 'out of memory'}", 1)
+        return _fail(f"error: {str(error) or 'out of memory'}", 1)
     except BrokenExecutor:
         return _fail(f"error: a worker died, perhaps out of memory; lower --n-jobs.{resumes}", 1)
     except KeyboardInterrupt:

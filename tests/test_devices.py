@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import pickle
 import subprocess
 import sys
 
@@ -14,6 +15,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 import skuq
+from skuq.nn.losses import CrossEntropy
+from skuq.nn.stacking import StackedMLPs
 from skuq.training.batching import Batches, TrainingRows
 from skuq.training.devices import resolve_device
 from tests.helpers import ESTIMATORS, SAMPLERS, blobs, each, outputs, quick, stripes
@@ -97,6 +100,23 @@ def test_a_step_and_a_prediction_stay_on_their_device(estimator, data):
                 found = estimator._make_predictor(net.module_.eval(), names)(rows.X)
             assert all(found[name].is_meta for name in names)
     assert step["loss"].is_meta
+
+
+def test_a_stack_stays_on_its_device():
+    model = quick(skuq.DeepEnsembleClassifier).fit(*blobs()).net_.module_.to("meta")
+    batch = torch.ones(10, 4, device="meta"), torch.ones(10, dtype=torch.int64, device="meta")
+    with OneDevice():
+        stack = StackedMLPs(model.networks)
+        stack.backpropagate(*batch, CrossEntropy())
+    assert stack.flat.grad.is_meta
+
+
+@each(ESTIMATORS)
+def test_a_pickle_holds_tensors_only_where_skorch_can_move_them(cls):
+    model = quick(cls).fit(*blobs())
+    state = vars(model) | {"net_": model.net_.__getstate__()}
+    assert b"torch.storage" in state["net_"].pop("__cuda_dependent_attributes__")
+    assert b"torch.storage" not in pickle.dumps(state)
 
 
 def test_losses_are_not_read_on_every_step(monkeypatch):

@@ -70,6 +70,23 @@ def test_workers_side_by_side_change_nothing():
     assert_allclose(together, outputs(model, images), atol=1e-4)
 
 
+class TwoViews(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.net = ConvNet((1, 28, 28))
+
+    def forward(self, images):
+        return self.net(images) + self.net(images.flip(2))
+
+
+def test_a_convnet_that_runs_twice_in_a_step(monkeypatch):
+    model = quick(skuq.BaselineClassifier, backbone=TwoViews, max_epochs=2, lr=1e-5)
+    fast = model.fit(*stripes(2, (28, 28))).net_.history[:, "train_loss"]
+    monkeypatch.setattr(ConvNet, "_can_fuse", lambda self: False)
+    naive = model.fit(*stripes(2, (28, 28))).net_.history[:, "train_loss"]
+    assert_allclose(np.diff(fast), np.diff(naive), rtol=0.01)
+
+
 def test_all_draws_at_once():
     images, labels = stripes(2, (28, 28))
     model = quick(skuq.FlipoutClassifier, max_epochs=1).fit(images, labels)

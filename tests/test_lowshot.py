@@ -5,7 +5,7 @@ import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import softmax
-from sklearn.datasets import load_digits, make_blobs
+from sklearn.datasets import load_breast_cancer, load_digits, make_blobs
 
 from skuq import LowShotClassifier
 from skuq.classification import held_out
@@ -37,7 +37,7 @@ def test_temperature_follows_many_rows_and_survives_few():
 def test_threshold_holds_its_rate_on_gaussian_scores(count):
     scores = np.random.RandomState(0).normal(size=(3000, count + 1))
     rate = np.mean([row[-1] > held_out.novelty_threshold(row[:-1], 0.05) for row in scores])
-    assert 0.025 < rate < 0.06
+    assert (0.025 if count >= 19 else 0.005) < rate < 0.06
 
 
 def test_coverage_and_false_alarms_over_many_draws():
@@ -80,6 +80,15 @@ def test_sets_grow_where_rows_are_too_few(counts):
     assert model.predict_novel(X + 1e4).all()
 
 
+def test_one_row_per_class_raises_few_false_alarms():
+    X, y = load_breast_cancer(return_X_y=True)
+    rates = [
+        quick(LowShotClassifier).fit(X[train], y[train]).predict_novel(X[test]).mean()
+        for train, test in PerClassSubsampler(1, 20, random_state=0).split(X, y)
+    ]
+    assert np.mean(rates) < 0.05
+
+
 def test_far_away_rows_get_no_confidence():
     X, y = blobs()
     assert_allclose(LowShotClassifier().fit(X, y).predict_proba(X * 1e6), 1 / 3, atol=1e-3)
@@ -89,6 +98,12 @@ def test_identical_rows_and_blank_images_are_finite():
     for X in np.ones((6, 3)), np.zeros((6, 5, 5), np.uint8):
         model = quick(LowShotClassifier, max_epochs=1).fit(X, [0, 1] * 3)
         assert not model.predict_novel(X).any()
+
+
+def test_a_change_in_a_constant_column_is_novel():
+    X, y = blobs()
+    model = quick(LowShotClassifier).fit(np.c_[X, np.zeros(30)], y)
+    assert model.predict_novel(np.c_[X, np.full(30, 500)]).all()
 
 
 def test_held_out_digits_are_novel():

@@ -22,6 +22,12 @@ _ROWS_THAT_DOUBLE_THE_TEMPERATURE = 3.3
 _PRIOR_DEGREES_OF_FREEDOM = 4
 _LOG_TEMPERATURES = np.linspace(-2.5, 2.5, 201)
 _SKILL_WITHOUT_EVIDENCE, _WEIGHT_OF_THAT_GUESS = 0.2, 2
+_LARGEST_FEATURE_SHARE = 0.75
+_COLUMNS_FOR_FULL_WEIGHT = 32
+# Added to each signal's spread, so that a few near-identical rows cannot inflate its weight.
+_SMALLEST_SPREADS = np.array([0.05, 0.02, 0.2])
+# Below this many rows a spread is hardly known, and that addition grows.
+_ROWS_FOR_A_SPREAD = 8
 
 
 def temperature_prior(backbone: object, n_classes: int, n_rows: int) -> TemperaturePrior:
@@ -60,14 +66,33 @@ def fit_temperature(logits: np.ndarray, y: np.ndarray, prior: TemperaturePrior) 
     return prior.usual * math.exp(softmax(likelihood + belief) @ _LOG_TEMPERATURES)
 
 
+def novelty_weights(
+    signals: np.ndarray, skill: float, row_shape: tuple[int, ...], share_held_out: float
+) -> np.ndarray:
+    """Weigh the three signals, each in units of its spread over the held-out rows.
+
+    A network that barely tells the classes apart says little about what is unfamiliar, and
+    neither does a plain distance in very many columns.
+    """
+    if len(row_shape) > 1:
+        share = min(skill, _LARGEST_FEATURE_SHARE)
+        weights = np.array([1 - share, share, 0])
+    else:
+        plain = min(1, math.sqrt(_COLUMNS_FOR_FULL_WEIGHT / row_shape[0]))
+        weights = np.array([plain, skill, skill * share_held_out])
+    floor = _SMALLEST_SPREADS * max(1, _ROWS_FOR_A_SPREAD / len(signals)) ** 2
+    return weights / weights.sum() / np.hypot(signals.std(axis=0), floor)
+
+
 def novelty_threshold(scores: np.ndarray, false_alarm_rate: float) -> float:
     """Return the score that a new familiar row exceeds at most this often.
 
     With too few scores for that rank to exist, extrapolate by Student's prediction interval.
+    Scores are in units of their spread, so a smaller one is taken for chance.
     """
     count = len(scores)
     rank = math.ceil((count + 1) * (1 - false_alarm_rate) - 1e-9)
     if rank <= count:
         return float(np.sort(scores)[max(rank, 1) - 1])
     margin = stats.t.isf(false_alarm_rate, count - 1) * math.sqrt(1 + 1 / count)
-    return float(max(scores.max(), scores.mean() + margin * scores.std(ddof=1)))
+    return float(max(scores.max(), scores.mean() + margin * max(scores.std(ddof=1), 1)))

@@ -22,10 +22,6 @@ from skuq.training.batching import TrainingRows
 from skuq.training.folds import assign_folds, has_classmate, rows_to_learn
 from skuq.training.prediction import Predictor
 
-_LARGEST_FEATURE_SHARE = 0.75
-# Added to each distance's spread, so that a few near-identical rows cannot inflate it.
-_SMALLEST_SPREADS = 0.05, 0.02
-
 
 @estimator
 class LowShotClassifier(NetworkClassifier):
@@ -81,8 +77,8 @@ class LowShotClassifier(NetworkClassifier):
             Each training row's novelty under its fold's member.
         single_row_classes_ : ndarray of shape (n_classes,)
             Marks the classes that have no held-out row.
-        distance_centre_, distance_weights_ : ndarray of shape (2,)
-            How the distances in the input and in the features add up to the novelty.
+        signal_centre_, signal_weights_ : ndarray of shape (3,)
+            How the input's distance, the features' and a weak top logit add up to the novelty.
         memory_ : dict of ndarray
             What rows are compared with. For a table, it holds training rows.
         """
@@ -167,7 +163,7 @@ class LowShotClassifier(NetworkClassifier):
             rows.X, rows.y, rows.member_rows, folds, self._rows_per_chunk()
         )
         self.memory_ = {name: values.cpu().numpy() for name, values in ensemble.memory.items()}
-        logits, distances = (values.cpu().numpy() for values in evidence)
+        logits, signals = (values.cpu().numpy() for values in evidence)
         y, unseen = rows.y.cpu().numpy(), has_classmate(rows.y).cpu().numpy()
         self.single_row_classes_ = np.bincount(y) == 1
 
@@ -176,13 +172,12 @@ class LowShotClassifier(NetworkClassifier):
         own_label = self._member_scores(evidence).gather(1, rows.y[:, None])[:, 0]
         self.held_out_scores_ = np.where(unseen, own_label.cpu().numpy(), np.nan)
 
-        # Features that barely tell the classes apart say little about what is unfamiliar.
         skill = held_out.estimate_skill(logits[unseen], y[unseen])
-        share = min(skill, _LARGEST_FEATURE_SHARE) if rows.X.ndim > 2 else 0.5
-        spreads = np.hypot(distances.std(axis=0), _SMALLEST_SPREADS)
-        self.distance_centre_ = distances.mean(axis=0)
-        self.distance_weights_ = np.array([1 - share, share]) / spreads
-        self.held_out_novelty_ = (distances - self.distance_centre_) @ self.distance_weights_
+        self.signal_centre_ = signals.mean(axis=0)
+        self.signal_weights_ = held_out.novelty_weights(
+            signals, skill, self.row_shape_, unseen.mean()
+        )
+        self.held_out_novelty_ = (signals - self.signal_centre_) @ self.signal_weights_
 
     def _member_scores(self, evidence: Evidence) -> Tensor:
         return (evidence.logits / self.temperature_).log_softmax(-1)
@@ -192,7 +187,7 @@ class LowShotClassifier(NetworkClassifier):
             return torch.tensor(values, device=model.scaler.gain.device)
 
         ensemble = FoldEnsemble(model, {key: on_device(each) for key, each in self.memory_.items()})
-        centre, weights = on_device(self.distance_centre_), on_device(self.distance_weights_)
+        centre, weights = on_device(self.signal_centre_), on_device(self.signal_weights_)
         known = ~np.isnan(self.held_out_scores_)
         fold_scores = [
             on_device(np.sort(self.held_out_scores_[known & (self.folds_ == fold)]))
@@ -202,7 +197,7 @@ class LowShotClassifier(NetworkClassifier):
         def predict(X: Tensor) -> dict[str, Tensor]:
             evidence = ensemble(X)
             found = summarise_pooled(evidence.logits / self.temperature_, names)
-            found["novelty"] = (evidence.distances.mean(0) - centre) @ weights
+            found["novelty"] = (evidence.signals.mean(0) - centre) @ weights
             if "p_values" in names:
                 pairs = zip(fold_scores, self._member_scores(evidence), strict=True)
                 ranks = torch.stack([torch.searchsorted(*pair, right=True) for pair in pairs])

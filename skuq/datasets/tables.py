@@ -17,6 +17,7 @@ _IDENTIFIER_NAME = re.compile(
     r"|^(row|sample|record|case|serial|patient|subject|customer|user)[\W_]?(id|no\.?|nr|number|#)$"
 )
 _FEWEST_ROWS_TO_JUDGE = 10
+_DIGITS_IN_A_CODE = 8
 _WORDS_IN_FREE_TEXT = 4
 
 
@@ -124,7 +125,11 @@ def _is_identifier(column: pd.Series, reading: Readings) -> bool:
         return False
     numbers = filled.astype(float)
     is_counter = np.ptp(numbers) < 1.5 * len(numbers)
-    is_code = filled.str.len().nunique() == 1 and len(filled.iloc[0]) >= 6 and numbers.is_unique
+    is_code = (
+        filled.str.len().nunique() == 1
+        and len(filled.iloc[0]) >= _DIGITS_IN_A_CODE
+        and numbers.is_unique
+    )
     return bool(is_counter or is_code or (numbers.is_unique and numbers.is_monotonic_increasing))
 
 

@@ -60,7 +60,8 @@ def make_ece_scorer(**ece_options: Any) -> Scorer:
         ``scorer(estimator, X, y)``.
     """
     # Bad options fail here, since a search would turn their error into a score of NaN.
-    expected_calibration_error([0], [0.0], **ece_options | {"labels": None})
+    binning = {name: value for name, value in ece_options.items() if name != "labels"}
+    expected_calibration_error([0], [0.0], **binning)
     return partial(_ece, **ece_options)
 
 

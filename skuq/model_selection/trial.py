@@ -38,6 +38,11 @@ class TrialData:
             raise ValueError(f"Cannot draw {size} of the {len(self.y)} rows{rest}.")
 
 
+def estimator_seed(size: int, trial: int, seed: int) -> int:
+    """Return the ``random_state`` of every estimator in a trial."""
+    return int(np.random.RandomState([seed, size, trial, 1]).randint(2**31))
+
+
 def run_trial(
     estimator: Any,
     data: TrialData,
@@ -50,13 +55,12 @@ def run_trial(
     strata = np.zeros(len(data.y)) if is_regressor(estimator) else data.y
     train = draw_rows(strata, size, trial, seed)
     estimator = clone(estimator)
-    own_seed = int(np.random.RandomState([seed, size, trial, 1]).randint(2**31))
     unseeded = [
         name
         for name, value in estimator.get_params().items()
         if name.rpartition("__")[2] == "random_state" and value is None
     ]
-    estimator.set_params(**dict.fromkeys(unseeded, own_seed))
+    estimator.set_params(**dict.fromkeys(unseeded, estimator_seed(size, trial, seed)))
     # cross_validate would copy the test rows for every trial, so it is handed the training
     # rows twice, and the scorer predicts the test rows where they lie.
     # On a Dask worker, the default backend would send the fit and its data off again.

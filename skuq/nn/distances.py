@@ -38,6 +38,8 @@ class FeatureNeighbours:
 def fit_neighbours(rows: Tensor) -> Tensor:
     """Return the columns' centres and gains, stacked on the rows scaled by them."""
     centre, gain = column_scaling(rows)
+    # The networks ignore a constant column, but a change in it is news.
+    gain = torch.where(gain == 0, 1 / centre.abs().clamp(min=1), gain)
     return torch.vstack([centre, gain, (rows - centre) * gain])
 
 
@@ -69,11 +71,11 @@ def texture(images: Tensor, filters: Tensor) -> Tensor:
     return (torch.cat(parts).double() + _SMALLEST_RESPONSE).log()
 
 
-def fit_whitening(rows: Tensor) -> Tensor:
+def fit_whitening(rows: Tensor, correlated: bool) -> Tensor:
     """Return the rows' mean, stacked on a matrix that whitens their Ledoit-Wolf covariance."""
     values = rows.cpu().numpy()
-    covariance = ledoit_wolf(values)[0] if len(values) > 1 else np.eye(values.shape[1])
-    # Ledoit-Wolf shrinks nothing for two rows, or for identical ones.
+    covariance = ledoit_wolf(values)[0] if correlated else np.eye(values.shape[1])
+    # Ledoit-Wolf shrinks nothing if the rows are copies of one or two.
     ridge = 1e-2 * covariance.diagonal().mean() + 1e-6
     factor = np.linalg.cholesky(covariance + ridge * np.eye(len(covariance)))
     return rows.new_tensor(np.vstack([values.mean(axis=0), np.linalg.inv(factor).T]))

@@ -12,13 +12,15 @@ from skuq.nn.network import Model, Network, feature_function, in_double
 
 # Per member. It bounds the stored model and the cost of a prediction.
 _MOST_REFERENCE_ROWS = 2048
+# With fewer, the members' estimates differ so much that their distances share no scale.
+_FEWEST_ROWS_FOR_A_COVARIANCE = 8
 
 
 class Evidence(NamedTuple):
     """What members make of rows. Logits are already shrunk by the rows' familiarity."""
 
     logits: Tensor  # (..., rows, classes)
-    distances: Tensor  # (..., rows, 2): in the input, and in the features
+    signals: Tensor  # (..., rows, 3): the input's distance, the features', and a weak top logit
 
 
 class _Member:
@@ -26,7 +28,7 @@ class _Member:
 
     def __init__(self, network: Network) -> None:
         trunk, top = network.backbone, torch.nn.Sequential()
-        if isinstance(trunk, ConvNet):
+        if type(trunk) is ConvNet:
             trunk, top = trunk.split()
         self.features = feature_function(trunk)
         self.logits = in_double(top.append(network.head))
@@ -58,6 +60,7 @@ class FoldEnsemble:
             filters = distances.random_filters(self.scaler.output_shape[0])
             self.memory["filters"] = filters.to(X.device)
         surface = torch.cat([self._surface(part) for part in X.split(chunk_size)])
+        correlated = len(X) >= _FEWEST_ROWS_FOR_A_COVARIANCE
         found, order = [], []
         for index, (member, own_rows) in enumerate(zip(self.members, member_rows, strict=True)):
             kept = _spread_over_classes(own_rows.unique(), y)
@@ -67,7 +70,7 @@ class FoldEnsemble:
             self.memory[f"surface {index}"] = (
                 distances.fit_neighbours(surface[kept])
                 if X.ndim == 2
-                else distances.fit_whitening(surface[kept[folds[kept] != index]])
+                else distances.fit_whitening(surface[kept[folds[kept] != index]], correlated)
             )
             for rows in torch.nonzero(folds == index)[:, 0].split(chunk_size):
                 if len(rows):
@@ -96,7 +99,8 @@ class FoldEnsemble:
         else:
             shallow = distances.log_mahalanobis(surface, reference)
         logits = member.logits(features) * familiarity[:, None]
-        return Evidence(logits, torch.stack([shallow, deep], dim=1))
+        weakness = logits.mean(1) - logits.amax(1)
+        return Evidence(logits, torch.stack([shallow, deep, weakness], dim=1))
 
 
 def _spread_over_classes(rows: Tensor, y: Tensor) -> Tensor:

@@ -33,10 +33,10 @@ def in_double(module: nn.Module) -> nn.Module:
 
 def feature_function(backbone: nn.Module, own_copy: bool = False) -> TensorFunction:
     """Prepare a trained backbone for prediction; the function returns float64 features."""
-    if isinstance(backbone, MLP):
+    if type(backbone) is MLP:
         precise = backbone.double() if own_copy else in_double(backbone)
         return lambda inputs: precise(inputs.double())
-    run = backbone.frozen() if isinstance(backbone, ConvNet) else backbone
+    run = backbone.frozen() if type(backbone) is ConvNet else backbone
 
     # Plain layers allocate every activation anew, which is cheap only for smaller batches.
     pixels = _PIXELS_IN_CACHE // (2 if run is backbone else 1)

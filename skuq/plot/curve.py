@@ -133,7 +133,9 @@ class LowShotCurveDisplay(Display):
         for method, trials in self.results.dropna(subset=metric).groupby("method", sort=False):
             by_size = trials.groupby(size)[metric]
             mean, std = by_size.mean(), by_size.std()
-            look = method_style(method) | {"label": legend_label(method), "markersize": 5} | style
+            look: dict[str, Any] = (
+                method_style(method) | {"label": legend_label(method), "markersize": 5} | style
+            )
             (self.lines_[method],) = ax.plot(mean.index, mean, **look)
             self.bands_[method] = ax.fill_between(
                 mean.index, mean - std, mean + std, color=look["color"], alpha=0.12, linewidth=0

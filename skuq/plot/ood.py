@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 from matplotlib.axes import Axes
+from mpl_toolkits.axes_grid1 import make_axes_locatable
 from numpy.typing import ArrayLike
 from sklearn.metrics import auc, roc_curve
 
@@ -109,7 +110,7 @@ class OODDisplay(Display):
         Parameters
         ----------
         ax : Axes or pair of Axes, default=None
-            For the histograms and the curve. A single one gets the curve as an inset.
+            For the histograms and the curve. A single one is split in two.
         **style
             Matplotlib properties of the curve.
 
@@ -124,8 +125,9 @@ class OODDisplay(Display):
 
             _, ax = plt.subplots(1, 2, figsize=(9, 3.8), width_ratios=(3, 2), layout="constrained")
         if isinstance(ax, Axes):
-            ax = [ax, ax.inset_axes((0.62, 0.38, 0.35, 0.4))]
-        left, self.roc_ax_ = self._use_axes(ax[0]), ax[1]
+            ax = [ax, make_axes_locatable(ax).append_axes("right", size="80%", pad=0.7)]
+        left = self._use_axes(ax[0])
+        self.roc_ax_: Axes = ax[1]
         look: dict[str, Any] = method_style(self.name) | {"markevery": 0.2} | style
         edges = np.histogram_bin_edges(scores, _N_BINS)
         inside, outside = (

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from tqdm import tqdm
 
 from skuq import __version__
@@ -145,6 +146,8 @@ def _attempt(data: TrialData, task: tuple[Trial, Plan]) -> dict[str, Any]:
     # The paper's Figure 7 comes from the same fit and the same backward pass.
     extra = [f"gradient_{name}" for name in AGGREGATIONS if plan.paper and method == "gradient"]
     try:
+        # The first optimizer in a process imports half of torch, which is no part of a fit's time.
+        torch.optim.Adam([torch.zeros(1)])
         with thread_limit(plan.threads):
             estimator = with_encoder(plan.estimator(method), data.X)
             scores = run_trial(estimator, data, size, number, draw_seed(plan.seed), extra)

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.pipeline import make_pipeline
+from skorch.callbacks import Callback
+from tqdm import tqdm
 
 from skuq._files import write_csv
 from skuq.datasets.reading import ReadOptions, print_notes
@@ -29,6 +31,17 @@ def _output_path(out: str, *inputs: str) -> Path:
     return path
 
 
+class _EpochProgress(Callback):
+    def on_train_begin(self, net: Any, **kwargs: Any) -> None:
+        self.bar_ = tqdm(total=net.max_epochs, desc="Training", unit="epoch", delay=2)
+
+    def on_epoch_end(self, net: Any, **kwargs: Any) -> None:
+        self.bar_.update()
+
+    def on_train_end(self, net: Any, **kwargs: Any) -> None:
+        self.bar_.close()
+
+
 def fit(args: Namespace) -> None:
     out = _output_path(args.out, args.data)
     rows = read_training(args.data, ReadOptions.of(args))
@@ -36,6 +49,8 @@ def fit(args: Namespace) -> None:
     estimator = make_method(
         args.method, epochs=args.epochs, device=args.device, random_state=args.seed
     )
+    if rows.X.ndim > 2 and not args.features:
+        estimator.set_params(callbacks=[_EpochProgress()])
     model = with_encoder(estimator, rows.X)
     if args.features:
         source = Path(args.features).resolve() if Path(args.features).is_dir() else args.features

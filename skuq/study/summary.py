@@ -27,13 +27,13 @@ class Leader:
 
     @property
     def is_clear(self) -> bool:
-        return self.lead > self.spread
+        return round(self.lead, 3) > 0 and self.lead > self.spread
 
     @property
     def verdict(self) -> str:
         if self.runner_up is None:
             return "the only method measured"
-        if self.lead == 0:
+        if round(self.lead, 3) == 0:
             return f"tied with {self.runner_up}"
         lead = f"leads {self.runner_up} by {self.lead:.3f}"
         if pd.isna(self.spread):

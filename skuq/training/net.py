@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from skorch import NeuralNet
 from skorch.callbacks import EarlyStopping, EpochTimer, LRScheduler, PrintLog
 from torch import Tensor
 
+from skuq.nn import ConvNet
 from skuq.nn.losses import Loss
 from skuq.nn.network import Model
 from skuq.nn.scratch import reuse_memory
@@ -42,6 +44,10 @@ class Net(NeuralNet):
         }
         super().__init__(module, criterion, **fixed | settings)
 
+    def __getstate__(self) -> dict[str, Any]:
+        # skorch can load module_ without its GPU, but not this second reference to it.
+        return super().__getstate__() | {"module": Model}
+
     def get_default_callbacks(self) -> list[tuple[str, Any]]:
         return [("epoch_timer", EpochTimer()), ("print_log", PrintLog())] if self.verbose else []
 
@@ -53,7 +59,9 @@ class Net(NeuralNet):
         self._best_loss = math.inf
         self.notify("on_train_begin", X=X, y=X.y)
         try:
-            with reuse_memory():
+            # A user's backbone might run a ConvNet twice in a step, and need both runs' buffers.
+            is_ours = type(getattr(self.module_.members[0], "backbone", None)) is ConvNet
+            with reuse_memory() if is_ours else nullcontext():
                 self.fit_loop(X)
         except KeyboardInterrupt:
             # This is also how skorch's EarlyStopping ends a fit.
