@@ -169,7 +169,7 @@ def study() -> None:
         np.savez(data := Path(folder, "data.npz"), X=IMAGES, y=LABELS)
 
         def timed_study(name: str, options: str) -> float:
-            command = f"study {data} --methods baseline --spc 5 --trials 4 {options}"
+            command = f"study {data} --methods baseline --spc 5 --trials 6 {options}"
             command += f" --out {folder}/{name}"
             with (
                 contextlib.redirect_stdout(io.StringIO()),
@@ -177,15 +177,17 @@ def study() -> None:
             ):
                 return seconds(partial(command_line, command.split()))
 
+        # Start the workers and load the libraries, which any study does once.
+        timed_study("warm", "--n-jobs 2 --epochs 1 --trials 2")
         with mock.patch.multiple(
             skuq.BaselineClassifier,
             **{name: timed(each) for name, each in estimator_methods.items()},
         ):
             serial = timed_study("serial", "--n-jobs 1 --threads 2")
         side_by_side = timed_study("parallel", "--n-jobs 2 --threads 1")
-    print(f"\nA study of 4 trials takes {serial / sum(spent):.3f}x its fits and predictions")
+    print(f"\nA study of 6 trials takes {serial / sum(spent):.3f}x its fits and predictions")
     print(f"  one two-thread trial at a time: {serial:.1f} s")
-    print(f"  two one-thread trials at a time, with the workers' start: {side_by_side:.1f} s")
+    print(f"  two one-thread trials at a time: {side_by_side:.1f} s")
 
 
 def scale() -> None:

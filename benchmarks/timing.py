@@ -6,7 +6,6 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 
-import psutil
 import torch
 
 Work = Callable[[], object]
@@ -26,17 +25,27 @@ def best_times(rivals: Mapping[str, Work], rounds: int) -> dict[str, float]:
     return {name: min(each[name] for each in found) for name in rivals}
 
 
+class _MallocInfo(ctypes.Structure):
+    _fields_ = (("values", ctypes.c_size_t * 10),)
+
+
+def bytes_in_use() -> int:
+    """Ask glibc. The resident set would hide whatever reuses memory that earlier work freed."""
+    mallinfo = ctypes.CDLL(None).mallinfo2
+    mallinfo.restype = _MallocInfo
+    values = mallinfo().values
+    mapped, on_heaps = values[4], values[7]
+    return mapped + on_heaps
+
+
 def time_and_memory(work: Work) -> tuple[float, float]:
-    """Return the seconds, and the peak growth of the resident set in MB."""
+    """Return the seconds, and the peak of the memory that the work allocates, in MB."""
     gc.collect()
-    # Memory that glibc kept from earlier work would hide this work's needs.
-    getattr(ctypes.CDLL(None), "malloc_trim", int)(0)
-    process, done = psutil.Process(), threading.Event()
-    sizes = [process.memory_info().rss]
+    sizes, done = [bytes_in_use()], threading.Event()
 
     def watch() -> None:
-        while not done.wait(0.01):
-            sizes.append(process.memory_info().rss)
+        while not done.wait(0.02):
+            sizes.append(bytes_in_use())
 
     watcher = threading.Thread(target=watch)
     watcher.start()

@@ -168,8 +168,9 @@ def test_errors_name_their_cause(cls):
     for name, value in bad.items():
         with pytest.raises(ValueError, match=name):
             quick(cls, **{name: value}).fit(X, y)
-    with pytest.raises(ValueError, match="diverged"):
-        quick(cls, lr=1e12).fit(X, y)
+    for lr in 1e4, 1e12:
+        with pytest.raises(ValueError, match="diverged"):
+            quick(cls, lr=lr, max_epochs=30).fit(X, y)
     with pytest.raises(ValueError, match="needs images"):
         quick(cls, backbone="convnet").fit(X, y)
     with pytest.raises(ValueError, match=r"backbone failed .* \(2, 4\)"):

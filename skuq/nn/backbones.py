@@ -18,6 +18,7 @@ _SMALLEST_UNPADDED_SIDE = 24
 # The fused blocks' transforms grow with the image's side, and stop paying beyond this.
 _LARGEST_FUSED_SIDE = 64
 _LARGEST_FEATURE_MAP = 4
+_BLOCK = nn.Conv2d, nn.ReLU, nn.BatchNorm2d, nn.MaxPool2d
 
 
 def _dense_layers(sizes: Sequence[int]) -> list[nn.Module]:
@@ -150,7 +151,7 @@ class ConvNet(nn.Module):
             not self.padded
             and max(self.size) <= _LARGEST_FUSED_SIDE
             and all(
-                type(block.conv) is nn.Conv2d
+                tuple(map(type, block)) == _BLOCK
                 and block.norm.weight.is_cpu
                 and block.norm.momentum is not None
                 and bool(block.norm.weight.min() > 0)

@@ -45,6 +45,9 @@ class _EpochProgress(Callback):
 def fit(args: Namespace) -> None:
     out = _output_path(args.out, args.data)
     rows = read_training(args.data, ReadOptions.of(args))
+    classes, counts = np.unique(rows.labels, return_counts=True)
+    if 1 == counts.min() < counts.max():
+        rows.notes.append(f"Classes {classes[counts == 1].tolist()} have one row each. A typo?")
     print_notes(rows.notes)
     estimator = make_method(
         args.method, epochs=args.epochs, device=args.device, random_state=args.seed
@@ -56,9 +59,7 @@ def fit(args: Namespace) -> None:
         source = Path(args.features).resolve() if Path(args.features).is_dir() else args.features
         model = make_pipeline(PretrainedFeatures(str(source), device=args.device), estimator)
     save(model.fit(rows.X, rows.y), out)
-    print(
-        f"Fitted {args.method} on {len(rows.X):,} rows of {len(estimator.classes_)} classes: {out}"
-    )
+    print(f"Fitted {args.method} on {len(rows.X):,} rows of {len(classes)} classes: {out}")
 
 
 def predict(args: Namespace) -> None:
@@ -74,17 +75,11 @@ def predict(args: Namespace) -> None:
         options = dataclasses.replace(options, features=str(first.name_or_folder))
     rows = read_further(args.data, options, _expected_layout(first), labelled=False)
     print_notes(rows.notes)
-    names = pd.DataFrame({"row": np.arange(1, len(rows.X) + 1)})
-    if rows.names is not None:
-        is_table = isinstance(rows.X, pd.DataFrame)
-        names = rows.names.reset_index(drop=True) if rows.names.size or not is_table else names
-    X = (
-        rows.X
-        if isinstance(first, TableEncoder) or hasattr(first, "feature_names_in_")
-        else np.asarray(rows.X)
-    )
-    table = _predictions(*reach(model, X), args)
-    write_csv(out, pd.concat([names, table], axis=1), float_format="%.6g")
+    names = rows.names
+    if names is None or names.empty:
+        names = pd.DataFrame({"row": np.arange(1, len(rows.X) + 1)})
+    table = _predictions(*reach(model, rows.X), args)
+    write_csv(out, pd.concat([names.reset_index(drop=True), table], axis=1), float_format="%.6g")
     print(f"Wrote {len(table):,} predictions: {out}")
 
 

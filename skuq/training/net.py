@@ -20,8 +20,8 @@ from skuq.training.batching import Batches, TrainingRows
 
 # Reading a loss stalls a GPU, so unless a callback needs them they are read this many at a time.
 _STEPS_BETWEEN_READS = 64
-# A finite last loss this many times the first one is a divergence too.
-_DIVERGENCE_FACTOR = 100
+# Finite losses diverge too: in times the first loss, the most for the last epoch and for any.
+_LARGEST_LAST_LOSS, _LARGEST_LOSS = 1e2, 1e5
 _SHARE_OF_EPOCHS_TO_SETTLE = 0.25
 
 
@@ -147,9 +147,9 @@ class Net(NeuralNet):
         self._unread.clear()
 
     def _check_convergence(self) -> None:
-        first, last = self.history[0]["batches"][0]["train_loss"], self.history[-1]["train_loss"]
-        if last > _DIVERGENCE_FACTOR * max(abs(first), 1):
-            raise self._divergence(f"the loss rose from {first:.3g} to {last:.3g}")
+        first, losses = self.history[0]["batches"][0]["train_loss"], self.history[:, "train_loss"]
+        if max(losses[-1] / _LARGEST_LAST_LOSS, max(losses) / _LARGEST_LOSS) > max(abs(first), 1):
+            raise self._divergence(f"the loss rose from {first:.3g} to {max(losses):.3g}")
         if not all(weight.isfinite().all() for weight in self.module_.parameters()):
             raise self._divergence("the last step left weights that are not finite")
 
