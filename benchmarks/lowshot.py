@@ -88,30 +88,46 @@ def scores(y, logits, novelty_in, novelty_out):
 
 
 @torch.no_grad()
-def variants(model, X_train, y_train, X_test, y_test, X_ood):
-    """Score a fitted model with each of the parts that need no training taken out."""
+def evidence(model, X):
+    """Return each member's logits and signals, and its logits before familiarity shrinks them."""
     memory = {name: torch.tensor(values) for name, values in model.memory_.items()}
     ensemble = FoldEnsemble(model.net_.module_, memory)
-    train, test, ood = (ensemble(torch.tensor(X)) for X in (X_train, X_test, X_ood))
-    logits = test.logits.mean(0).numpy()
+    plain = []
+    for member in ensemble.members:
+        member.logits.register_forward_hook(lambda layer, inputs, output: plain.append(output))
+    found = ensemble(torch.tensor(X))
+    return [each.numpy() for each in (*found, torch.stack(plain))]
 
-    def score(temperature=model.temperature_, weights=model.signal_weights_):
-        novelty = (each.signals.mean(0).numpy() @ weights for each in (test, ood))
-        return scores(y_test, logits / temperature, *novelty)
 
-    held = train.logits.numpy()[model.folds_, np.arange(len(y_train))]
+def variants(model, X_train, y_train, X_test, y_test, X_ood):
+    """Score a fitted model with each of the parts that need no training taken out."""
+    logits, signals, plain = (each.mean(0) for each in evidence(model, X_test))
+    ood_signals = evidence(model, X_ood)[1].mean(0)
+
+    def score(logits=logits, temperature=model.temperature_, weights=model.signal_weights_):
+        return scores(y_test, logits / temperature, signals @ weights, ood_signals @ weights)
+
+    rows = np.flatnonzero(~np.isnan(model.held_out_scores_))
+    held, held_signals, held_plain = (
+        each[model.folds_[rows], rows] for each in evidence(model, X_train)
+    )
     prior = held_out.temperature_prior(model.net_.module_.members[0].backbone, 10, len(y_train))
-    spreads = train.signals.numpy()[model.folds_, np.arange(len(y_train))].std(axis=0)
-    return {
+    # On the design data, unshrunk logits needed a temperature this much higher.
+    plain_prior = prior._replace(usual=prior.usual * 1.35)
+    found = {
         "whole": score(),
         "no temperature": score(temperature=1),
-        "temperature without a prior": score(
-            held_out.fit_temperature(held, y_train, prior._replace(width=100))
+        "no familiarity": score(
+            plain, held_out.fit_temperature(held_plain, y_train[rows], plain_prior)
         ),
         "texture distance alone": score(weights=[1, 0, 0]),
         "feature distance alone": score(weights=[0, 1, 0]),
-        "distances weighted equally": score(weights=[1, 1, 0] / spreads),
     }
+    if len(rows):
+        flat_prior = held_out.fit_temperature(held, y_train[rows], prior._replace(width=100))
+        found["temperature without a prior"] = score(temperature=flat_prior)
+        found["distances weighted equally"] = score(weights=[1, 1, 0] / held_signals.std(axis=0))
+    return found
 
 
 def ablation(args):
@@ -119,11 +135,12 @@ def ablation(args):
     for name in "fashion-mnist", "cifar10":
         data = load_pair(name, args)
         test = spread(data.X_test, 1000), spread(data.y_test, 1000), spread(data.X_ood, 500)
-        for keys, train, seed in trials(data.y, [5], 5):
+        for keys, train, seed in trials(data.y, (1, 5), 5):
             drawn = data.X[train], data.y[train]
             found = variants(LowShotClassifier(random_state=seed).fit(*drawn), *drawn, *test)
-            unshifted = LowShotClassifier(max_shift=0, random_state=seed).fit(*drawn)
-            found["no shifts"] = variants(unshifted, *drawn, *test)["whole"]
+            if keys["samples_per_class"] == 5:
+                unshifted = LowShotClassifier(max_shift=0, random_state=seed).fit(*drawn)
+                found["no shifts"] = variants(unshifted, *drawn, *test)["whole"]
             rows += [
                 {"data": name, "method": method} | keys | each for method, each in found.items()
             ]
