@@ -14,7 +14,7 @@ from sklearn.model_selection import TunedThresholdClassifierCV, train_test_split
 from skuq import LowShotClassifier
 from skuq.metrics import make_pcc_scorer, pcc_interval, pcc_score
 
-X, y = make_classification(3000, 6, weights=[0.9], class_sep=0.8, random_state=0)
+X, y = make_classification(3000, 6, weights=[0.9], n_informative=4, class_sep=0.8, random_state=1)
 y = np.array(["well", "ill"])[y]
 X_train, X_test, y_train, y_test = train_test_split(
     X, y, train_size=250, stratify=y, random_state=0

@@ -140,6 +140,7 @@ class OODDisplay(Display):
             outside, edges, color=look["color"], hatch="////", label="out of distribution"
         )
         left.set(xlabel="Uncertainty", ylabel="Share of rows")
+        left.margins(y=0.25)
         left.legend(loc="upper right")
 
         false_alarms, detected, _ = roc_curve(is_out, scores)
