@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
 from mpl_toolkits.axes_grid1 import make_axes_locatable
 from numpy.typing import ArrayLike
 from sklearn.metrics import auc, roc_curve
@@ -147,7 +148,7 @@ class OODDisplay(Display):
         self.roc_auc_ = float(auc(false_alarms, detected))
         look.setdefault("label", legend_label(self.name, f"AUC {self.roc_auc_:.3f}"))
         self.roc_ax_.plot([0, 1], [0, 1], ":", color="grey")
-        (self.line_,) = self.roc_ax_.plot(false_alarms, detected, **look)
+        self.line_: Line2D = self.roc_ax_.plot(false_alarms, detected, **look)[0]
         self.roc_ax_.set(xlabel="False alarm rate", ylabel="Detection rate")
         self.roc_ax_.legend(loc="lower right", fontsize="small")
         return self
