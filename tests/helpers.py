@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.base import is_classifier
 from sklearn.datasets import make_blobs
@@ -42,6 +43,10 @@ def outputs(model, X):
     """Everything that an estimator predicts, side by side."""
     prediction, found = model.predict_with_uncertainty(X, model.measures_)
     return np.column_stack([prediction, *found.values()])
+
+
+def results(path="out"):
+    return pd.read_csv(Path(path, "results.csv")).drop(columns="fit_time")
 
 
 def real_data(*parts):

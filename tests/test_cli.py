@@ -17,15 +17,11 @@ import skuq
 from skuq.study import folder
 from skuq.study import run as runner
 from skuq.study.summary import find_leader
-from tests.helpers import stripes
+from tests.helpers import results, stripes
 
 STORED = Path(__file__).parent / "stored"
 SMALL = "--epochs 3 --n-jobs 1 --out out"
 WINE = f"study wine --methods baseline duq --spc 2 --trials 2 {SMALL}"
-
-
-def results(path="out"):
-    return pd.read_csv(Path(path, "results.csv")).drop(columns="fit_time")
 
 
 @pytest.fixture

@@ -18,13 +18,9 @@ from sklearn.datasets import load_wine
 import skuq
 from skuq.cli import main
 from skuq.model_selection import low_shot_curve
-from tests.helpers import quick
+from tests.helpers import quick, results
 
 STUDY = "study wine --ood-classes 2 --methods dropout lowshot --spc 2 5 --trials 6 --epochs 40"
-
-
-def results(path="out"):
-    return pd.read_csv(Path(path, "results.csv")).drop(columns="fit_time")
 
 
 @pytest.fixture(scope="module")

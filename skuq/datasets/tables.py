@@ -137,11 +137,11 @@ def _decimal_mark(
     path: Path, column: pd.Series, reading: Readings, file_marks: set[str], delimiter: str
 ) -> str:
     """Take the mark that the column proves, or else the file; never guess at ``1,234``."""
-    if len(reading.proven_marks) == 2 or not reading.ambiguous:
-        if len(reading.proven_marks) < 2:
-            return next(iter(reading.proven_marks), ".")
+    if len(reading.proven_marks) == 2:
         # The cells in the rarer style will be named as errors.
         return min(".,", key=lambda mark: list(reading.by_mark[mark].values()).count(None))
+    if not reading.ambiguous:
+        return next(iter(reading.proven_marks), ".")
     if len(marks := reading.proven_marks or file_marks) == 1:
         return next(iter(marks))
     if delimiter != ";" and not any("," in cell for cell in reading.ambiguous):

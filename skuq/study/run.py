@@ -126,7 +126,8 @@ def _parameters(plan: Plan) -> dict[str, dict[str, Any]]:
 
 
 def _run_trials(folder: StudyFolder, data: TrialData, plan: Plan, todo: list[Trial]) -> None:
-    costs = [_cost(trial, plan, data) for trial in todo]
+    n_classes = len(np.unique(data.y))
+    costs = [_cost(trial, plan, data, n_classes) for trial in todo]
     layout = "{desc} {percentage:3.0f}%|{bar}| {elapsed} spent, {remaining} left"
     outcomes = map_trials(_attempt, data, [(trial, plan) for trial in todo], n_jobs=None)
     with (
@@ -162,11 +163,11 @@ def _environment(device: str) -> dict[str, str]:
     return {"skuq": __version__, **packages, **machine}
 
 
-def _cost(trial: Trial, plan: Plan, data: TrialData) -> float:
+def _cost(trial: Trial, plan: Plan, data: TrialData, n_classes: int) -> float:
     """Guess a trial's work in rows trained on, so that the time left means something."""
     estimator = plan.estimator(trial.method)
     n_networks = getattr(estimator, "n_members", 1)
-    n_train = trial.samples_per_class * len(np.unique(data.y))
+    n_train = trial.samples_per_class * n_classes
     n_scored = len(data.X if data.X_test is None else data.X_test)
     n_scored += 0 if data.X_ood is None else len(data.X_ood)
     per_scored_row = 1.5 if trial.method == "gradient" else 0.2
