@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.utils import _safe_indexing
 
 from skuq._names import fold
+from skuq._sklearn import take_rows
 from skuq._validation import check_pixel_range, pixel_range
 from skuq.datasets.reading import ReadOptions, Rows
 from skuq.datasets.sources import (
@@ -69,7 +69,7 @@ def _hold_out(
 
     def part(rows: Rows, is_held: bool) -> Rows:
         index = np.flatnonzero([(label in held) == is_held for label in rows.labels.tolist()])
-        return Rows(_safe_indexing(rows.X, index), rows.labels[index])
+        return Rows(take_rows(rows.X, index), rows.labels[index])
 
     if len(set(train.labels.tolist()) - held) < 2:
         raise ValueError("--ood-classes must leave at least 2 classes to train on.")
