@@ -86,13 +86,21 @@ def test_a_second_process_is_refused(run):
         process.communicate()
 
 
+def local_cluster(folder, n_workers, allowed_failures=3):
+    return LocalCluster(
+        n_workers=n_workers,
+        threads_per_worker=1,
+        local_directory=folder,
+        host="127.0.0.1",
+        dashboard_address="127.0.0.1:0",
+        scheduler_kwargs={"allowed_failures": allowed_failures, "dashboard": False},
+    )
+
+
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
-    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
     with (
-        LocalCluster(
-            n_workers=2, local_directory=tmp_path_factory.mktemp("dask"), **options
-        ) as cluster,
+        local_cluster(tmp_path_factory.mktemp("dask"), n_workers=2) as cluster,
         Client(cluster) as client,
     ):
         yield client
@@ -129,4 +137,25 @@ def test_dask_survives_a_killed_worker(cluster, unbroken):
     assert len(finished()) < len(unbroken)
     errors = process.communicate(timeout=120)[1]
     assert process.returncode == 0, errors
+    pd.testing.assert_frame_equal(results(), unbroken)
+
+
+@pytest.mark.parametrize("lost", ["worker", "scheduler"])
+def test_one_dask_worker_runs_a_study_until_the_cluster_gives_up(run, unbroken, tmp_path, lost):
+    # Closing a cluster stops its worker first, which must not count against the trial.
+    allowed_failures = 0 if lost == "worker" else 3
+    with local_cluster(tmp_path / "dask", 1, allowed_failures) as cluster:
+        process = start(f"--scheduler {cluster.scheduler_address}")
+        try:
+            wait_for_trials(process, 2)
+            if lost == "worker":
+                psutil.Process(cluster.workers[0].pid).kill()
+            else:
+                cluster.close()
+            errors = process.communicate(timeout=120)[1]
+        finally:
+            process.kill()
+    assert process.returncode == 1 and f"Dask {lost}" in errors.splitlines()[-1]
+    assert 2 <= len(results()) < len(unbroken)
+    run(f"{STUDY} --n-jobs 1 --out out")
     pd.testing.assert_frame_equal(results(), unbroken)
