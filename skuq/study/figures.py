@@ -11,7 +11,9 @@ from matplotlib.figure import Figure
 from skuq.plot import LowShotCurveDisplay
 
 
-def curve_panels(results: pd.DataFrame, metrics: Sequence[str], n_columns: int = 3) -> Figure:
+def curve_panels(
+    results: pd.DataFrame, metrics: Sequence[str], n_columns: int = 3, legend_side: str = "lower"
+) -> Figure:
     """Draw each of the metrics that was measured, under one legend."""
     measured = [name for name in metrics if name in results and results[name].notna().any()]
     n_columns = min(n_columns, len(measured))
@@ -20,12 +22,12 @@ def curve_panels(results: pd.DataFrame, metrics: Sequence[str], n_columns: int =
     for index, metric in enumerate(measured, start=1):
         ax = figure.add_subplot(n_rows, n_columns, index)
         LowShotCurveDisplay.from_results(results, metric=metric, ax=ax)
-    share_legend(figure)
+    share_legend(figure, legend_side)
     return figure
 
 
-def share_legend(figure: Figure) -> None:
-    """Replace the panels' legends by one below them."""
+def share_legend(figure: Figure, side: str = "lower") -> None:
+    """Replace the panels' legends by one on the figure's lower or upper side."""
     lines: dict[str, Any] = {}
     for ax in figure.axes:
         handles, labels = ax.get_legend_handles_labels()
@@ -33,7 +35,8 @@ def share_legend(figure: Figure) -> None:
         if legend := ax.get_legend():
             legend.remove()
     n_columns = 8 if figure.get_figwidth() > 10 else 4
-    figure.legend(lines.values(), lines, loc="outside lower center", ncols=n_columns, frameon=False)
+    place: Any = f"outside {side} center"
+    figure.legend(lines.values(), lines, loc=place, ncols=n_columns, frameon=False)
 
 
 def png_bytes(figure: Figure) -> bytes:

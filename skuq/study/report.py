@@ -23,7 +23,7 @@ def write_report(folder: StudyFolder) -> str:
     results = folder.results()
     picture = b""
     if not results.empty:
-        picture = png_bytes(curve_panels(results, _CURVES))
+        picture = png_bytes(curve_panels(results, _CURVES, legend_side="upper"))
         write_atomically(folder.path / "curves.png", picture)
     versions = defaultdict(set)
     for record in folder.records.values():

@@ -37,7 +37,7 @@ class Leader:
             return f"tied with {self.runner_up}"
         lead = f"leads {self.runner_up} by {self.lead:.3f}"
         if pd.isna(self.spread):
-            return f"{lead}; one trial shows no spread"
+            return f"{lead}; with one trial, the spread is unknown"
         return (
             f"{lead}, {'more than' if self.is_clear else 'within'} the spread ({self.spread:.3f})"
         )
