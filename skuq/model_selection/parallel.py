@@ -19,7 +19,7 @@ def map_trials(
     function: Callable[[TrialData, Any], Any], data: TrialData, tasks: Sequence[Any], n_jobs: Any
 ) -> Outcomes:
     """Yield each task's position and ``function(data, task)``, as they finish."""
-    calls = [partial(_call, function, get_config(), *each) for each in enumerate(tasks)]
+    calls = [partial(_call, function, index, task) for index, task in enumerate(tasks)]
     backend = get_active_backend()[0]
     if n_jobs != 1 and getattr(backend, "client", None):
         # This raises if no worker turns up.
@@ -31,11 +31,14 @@ def map_trials(
         yield from parallel(delayed(call)(data) for call in calls)
 
 
-def _call(
-    function: Callable[..., Any], config: dict[str, Any], index: int, task: Any, data: TrialData
-) -> tuple[int, Any]:
+def _call(function: Callable[..., Any], index: int, task: Any, data: TrialData) -> tuple[int, Any]:
+    return index, function(data, task)
+
+
+def _configured(config: dict[str, Any], call: Callable[..., Any], data: TrialData) -> Any:
+    """Carry scikit-learn's settings to a Dask worker, as its own Parallel does for joblib's."""
     with config_context(**config):
-        return index, function(data, task)
+        return call(data)
 
 
 def _identity(data: TrialData) -> TrialData:
@@ -55,8 +58,10 @@ def _on_cluster(client: Any, calls: Sequence[Callable[..., Any]], data: TrialDat
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sending large graph")
         shared = client.submit(_identity, data, pure=False)
+    config = get_config()
     futures = [
-        client.submit(call, shared, pure=False, priority=-index) for index, call in enumerate(calls)
+        client.submit(partial(_configured, config, call), shared, pure=False, priority=-index)
+        for index, call in enumerate(calls)
     ]
     try:
         for future in as_completed(futures, loop=client.loop):
