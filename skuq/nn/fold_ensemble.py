@@ -44,7 +44,8 @@ class FoldEnsemble:
 
     def __call__(self, X: Tensor) -> Evidence:
         """Return every member's evidence on raw rows."""
-        inputs, surface = self.scaler(X), self._surface(X)
+        inputs = self.scaler(X)
+        surface = self._surface(X, inputs)
         each = [self._evidence(index, inputs, surface) for index in range(len(self.members))]
         return Evidence(*map(torch.stack, zip(*each, strict=True)))
 
@@ -59,7 +60,9 @@ class FoldEnsemble:
         if X.ndim > 2:
             filters = distances.random_filters(self.scaler.output_shape[0])
             self.memory["filters"] = filters.to(X.device)
-        surface = torch.cat([self._surface(part) for part in X.split(chunk_size)])
+        surface = torch.cat(
+            [self._surface(part, self.scaler(part)) for part in X.split(chunk_size)]
+        )
         correlated = len(X) >= _FEWEST_ROWS_FOR_A_COVARIANCE
         found, order = [], []
         for index, (member, own_rows) in enumerate(zip(self.members, member_rows, strict=True)):
@@ -80,11 +83,11 @@ class FoldEnsemble:
         back = torch.cat(order).argsort()
         return Evidence(*(torch.cat(parts)[back] for parts in zip(*found, strict=True)))
 
-    def _surface(self, X: Tensor) -> Tensor:
+    def _surface(self, X: Tensor, inputs: Tensor) -> Tensor:
         """Describe rows without the networks, which learn to ignore much of the input."""
         if X.ndim == 2:
             return X.double()
-        return distances.texture(self.scaler(X), self.memory["filters"])
+        return distances.texture(inputs, self.memory["filters"])
 
     def _evidence(
         self, index: int, inputs: Tensor, surface: Tensor, ignore: Tensor | None = None
