@@ -26,14 +26,18 @@ class Leader:
     spread: float
 
     @property
+    def is_tied(self) -> bool:
+        return round(self.lead, 3) == 0
+
+    @property
     def is_clear(self) -> bool:
-        return round(self.lead, 3) > 0 and self.lead > self.spread
+        return not self.is_tied and self.lead > self.spread
 
     @property
     def verdict(self) -> str:
         if self.runner_up is None:
             return "the only method measured"
-        if round(self.lead, 3) == 0:
+        if self.is_tied:
             return f"tied with {self.runner_up}"
         lead = f"leads {self.runner_up} by {self.lead:.3f}"
         if pd.isna(self.spread):
