@@ -48,7 +48,7 @@ def trials(
 
 
 def publish(name: str, rows: pd.DataFrame | list[dict]) -> None:
-    table = pd.DataFrame(rows).drop(columns="fit_time", errors="ignore")
+    table = pd.DataFrame(rows)
     table.to_csv(RESULTS / f"{name}.csv", index=False, float_format="%.4f")
     keys = [key for key in ("data", "method", "samples_per_class") if key in table]
     print(table.drop(columns="trial").groupby(keys, sort=False).mean().round(3).to_string())
