@@ -15,11 +15,11 @@ from sklearn.preprocessing import StandardScaler
 
 from benchmarks.pairs import load_pair, make_parser, publish, spread, trials
 from skuq import LowShotClassifier
-from skuq._names import CLASSIFIERS
-from skuq.classification import held_out
+from skuq._registry import METHODS
+from skuq.heldout import temperature as held_out
+from skuq.lowshot.networks import FoldEnsemble
 from skuq.metrics import expected_calibration_error, ood_auc_score
 from skuq.model_selection import low_shot_curve
-from skuq.nn.fold_ensemble import FoldEnsemble
 from skuq.preprocessing import PretrainedFeatures
 from skuq.study.methods import make_method
 
@@ -35,7 +35,7 @@ def table_sets():
 
 
 def tables(args):
-    methods = {name: make_method(name) for name in CLASSIFIERS} | {
+    methods = {name: make_method(name) for name in METHODS} | {
         "logistic regression": make_pipeline(StandardScaler(), LogisticRegression()),
         "MLPClassifier": make_pipeline(StandardScaler(), MLPClassifier()),
     }
@@ -111,7 +111,9 @@ def variants(model, X_train, y_train, X_test, y_test, X_ood):
     held, held_signals, held_plain = (
         each[model.folds_[rows], rows] for each in evidence(model, X_train)
     )
-    prior = held_out.temperature_prior(model.net_.module_.members[0].backbone, 10, len(y_train))
+    prior = held_out.temperature_prior(
+        *model.net_.module_.members[0].backbone.temperature_prior(10), len(y_train)
+    )
     # On the design data, unshrunk logits needed a temperature this much higher.
     plain_prior = prior._replace(usual=prior.usual * 1.35)
     found = {

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from skuq._seeds import draw_seed
-from skuq.datasets.reading import ReadOptions
+from skuq._utils.seeds import draw_seed
+from skuq.io.reading import ReadOptions
 from skuq.model_selection.subsampler import draw_rows
 from skuq.model_selection.trial import TrialData, estimator_seed
 from skuq.study.inputs import Sources, load_study_data

@@ -3,9 +3,7 @@
 import torch.nn.functional as F
 from torch import Tensor
 
-from skuq._parameters import RATE, estimator, parameter
-from skuq.classification.base import NetworkClassifier
-from skuq.nn.losses import Loss
+from skuq.base import RATE, Loss, NetworkClassifier, estimator, parameter
 
 
 class SmoothedCrossEntropy(Loss):

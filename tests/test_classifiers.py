@@ -139,13 +139,16 @@ def test_duq_far_from_the_data(options):
     assert np.median(model.predict_uncertainty(X)) < 0.5
 
 
-def test_duq_gradient_penalty_trains_a_convnet():
+def test_duq_gradient_penalty_pulls_a_convnets_input_gradient_towards_one():
     images, labels = stripes(2, (28, 28))
-    plain, penalised = (
-        quick(skuq.DUQClassifier, max_epochs=2, gradient_penalty=weight).fit(images, labels)
-        for weight in (0, 1)
-    )
-    assert penalised.net_.history[0, "train_loss"] > plain.net_.history[0, "train_loss"]
+    gaps = []
+    for weight in 0, 1:
+        model = quick(skuq.DUQClassifier, max_epochs=70, gradient_penalty=weight)
+        module = model.fit(images, labels).net_.module_
+        inputs = module.scaler(torch.tensor(images)).requires_grad_()
+        (slopes,) = torch.autograd.grad(module.members[0].train()(inputs).exp().sum(), inputs)
+        gaps.append((slopes.flatten(1).norm(dim=1) - 1).square().mean())
+    assert gaps[1] < gaps[0] / 4
 
 
 def test_flipout_prior_pulls_the_weights_in():

@@ -15,8 +15,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 import skuq
+from skuq.nn.fast.stacking import StackedMLPs
 from skuq.nn.losses import CrossEntropy
-from skuq.nn.stacking import StackedMLPs
 from skuq.training.batching import Batches, TrainingRows
 from skuq.training.devices import resolve_device
 from tests.helpers import ESTIMATORS, SAMPLERS, blobs, each, outputs, quick, stripes
@@ -106,7 +106,7 @@ def test_a_stack_stays_on_its_device():
     model = quick(skuq.DeepEnsembleClassifier).fit(*blobs()).net_.module_.to("meta")
     batch = torch.ones(10, 4, device="meta"), torch.ones(10, dtype=torch.int64, device="meta")
     with OneDevice():
-        stack = StackedMLPs(model.networks)
+        stack = StackedMLPs([network.dense_layers() for network in model.networks])
         stack.backpropagate(*batch, CrossEntropy())
     assert stack.flat.grad.is_meta
 

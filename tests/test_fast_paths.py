@@ -8,13 +8,19 @@ import pytest
 import torch
 import torch.nn.functional as F
 from numpy.testing import assert_allclose
+from skorch.callbacks import Callback, ProgressBar
 from torch import nn
 from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import skuq
-from skuq.nn import ConvNet, stacking
-from skuq.nn.scratch import reuse_memory
+from skuq.base import CrossEntropy, Loss, Network
+from skuq.nn import MLP, ConvNet
+from skuq.nn.fast import stacking
+from skuq.nn.fast.fused import FrozenBlocks
+from skuq.nn.fast.scratch import reuse_memory
+from skuq.nn.shortcuts import shortcuts
+from skuq.training.callbacks import EpochProgress
 from skuq.training.devices import thread_limit
 from tests.helpers import blobs, outputs, quick, stripes
 
@@ -45,11 +51,14 @@ def test_fused_convnet(shape, lowest_gain):
             (naive_features(naive, images) * weights).sum().backward()
     assert_close([p.grad for p in fast.parameters()], [p.grad for p in naive.parameters()])
     assert_close(fast.state_dict(), naive.state_dict())
-    assert (fast.eval().frozen() is not fast) == (lowest_gain > 0)
+    assert fast.eval()._can_fuse() == (lowest_gain > 0)
     with torch.no_grad():
         expected = naive_features(naive.eval(), images)
-        assert_close(fast.frozen()(images), expected)
-        assert_close(fast.float().frozen()(images.float()), expected.float(), atol=1e-4, rtol=1e-4)
+        if lowest_gain > 0:
+            frozen = FrozenBlocks(list(fast.blocks), fast.size)
+            assert_close(fast.dense(frozen(fast.mirror(images))), expected)
+        found = shortcuts(fast.float()).feature_function()(images)
+        assert_close(found, expected, atol=1e-4, rtol=1e-4)
 
 
 @pytest.mark.parametrize("cls", [skuq.DeepEnsembleClassifier, skuq.DeepEnsembleRegressor])
@@ -57,8 +66,113 @@ def test_stacked_members_train_as_separate_ones_do(cls, monkeypatch):
     X, y = blobs(50)
     model = quick(cls, batch_size=16, weight_decay=0.1, max_epochs=10)
     stacked = outputs(model.fit(X, y), X)
-    monkeypatch.setattr(stacking, "_is_plain_mlp", lambda network: False)
-    assert_allclose(stacked, outputs(model.fit(X, y), X), atol=1e-5)
+    monkeypatch.setattr(stacking, "_stackable_layers", lambda networks: None)
+    separate = outputs(model.fit(X, y), X)
+    assert_allclose(stacked, separate, atol=1e-5)
+    assert not np.array_equal(stacked, separate), "the stack was never used"
+
+
+class Smoothed(CrossEntropy):
+    def forward(self, logits, target):
+        return F.cross_entropy(logits, target, label_smoothing=0.5)
+
+
+class ClassWeighted(Loss):
+    """Not a plain mean over rows: each member's batch has its own total weight."""
+
+    def forward(self, logits, target):
+        return F.cross_entropy(logits, target, weight=torch.tensor([1.0, 5, 25]))
+
+
+class Tempered(CrossEntropy):
+    def __init__(self):
+        super().__init__()
+        self.gain = nn.Parameter(torch.tensor(1.0))
+
+    def forward(self, logits, target):
+        return F.cross_entropy(logits * self.gain, target)
+
+
+class Squashed(MLP):
+    def forward(self, inputs):
+        return super().forward(inputs).tanh()
+
+
+class Flipped(Network):
+    def forward(self, inputs):
+        return -super().forward(inputs)
+
+
+def hooked(shape):
+    backbone = MLP(shape)
+    backbone[1].register_forward_hook(lambda layer, inputs, output: output.sin())
+    return backbone
+
+
+def without_relu(shape):
+    backbone = MLP(shape)
+    del backbone[2]
+    return backbone
+
+
+def tied(shape):
+    backbone = MLP(shape, (4, 4))
+    backbone[3].weight = backbone[1].weight
+    return backbone
+
+
+@pytest.mark.parametrize(
+    ("hooks", "backbone"),
+    [
+        *(
+            ({"_make_likelihood": lambda self, cls=cls: cls()}, "auto")
+            for cls in (Smoothed, ClassWeighted, Tempered)
+        ),
+        ({"_make_network": lambda self, body, n: Flipped(body, nn.Linear(n, 3))}, "auto"),
+        *(({}, factory) for factory in (Squashed, hooked, without_relu, tied)),
+        ({}, lambda shape: MLP(shape, [int(torch.randint(5, 500, ()))])),
+    ],
+)
+def test_a_changed_loss_network_or_backbone_is_trained_and_run_as_written(hooks, backbone):
+    X, y = blobs(50)
+    cls = type("Changed", (skuq.DeepEnsembleClassifier,), hooks)
+    model = quick(cls, backbone=backbone, batch_size=16, lr=0.02).fit(X, y)
+    # Any callback of the user's own gets the real networks, one after the other.
+    plain = quick(cls, backbone=backbone, batch_size=16, lr=0.02, callbacks=[Callback()])
+    module = plain.fit(X, y).net_.module_
+    inputs = module.scaler(torch.tensor(X)).float()
+    expected = torch.stack([member(inputs).softmax(1) for member in module.members]).mean(0)
+    assert_allclose(model.predict_proba(X), expected.detach(), atol=1e-5)
+    assert all(weight.item() != 1 for weight in model.net_.criterion_.parameters())
+
+
+@pytest.mark.parametrize("change", ["hook", "dilation", "subclass"])
+def test_a_changed_convnet_is_run_as_written(change):
+    class Doubled(ConvNet):
+        def forward(self, images):
+            return 2 * super().forward(images)
+
+    net = (Doubled if change == "subclass" else ConvNet)((1, 28, 28))
+    if change == "hook":
+        net.blocks[1].relu.register_forward_hook(lambda layer, inputs, output: output.sin())
+    if change == "dilation":
+        net.blocks[0].conv = nn.Conv2d(1, 64, 3, dilation=2, padding=1)
+    images, factor = torch.randn(3, 1, 28, 28), 2 if change == "subclass" else 1
+    assert_close(net(images), factor * naive_features(net, images), atol=1e-4, rtol=1e-4)
+    with torch.no_grad():
+        found = shortcuts(net.eval()).feature_function()(images).float()
+        assert_close(found, factor * naive_features(net, images), atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "shown", [{"callbacks": [EpochProgress()]}, {"callbacks": [ProgressBar()]}, {"verbose": 1}]
+)
+def test_showing_progress_changes_no_bit(shown):
+    X, y = blobs(50)
+    silent = quick(skuq.DeepEnsembleClassifier).fit(X, y)
+    watched = quick(skuq.DeepEnsembleClassifier, **shown).fit(X, y)
+    assert np.array_equal(outputs(watched, X), outputs(silent, X))
+    assert watched.net_.history[:, "train_loss"] == silent.net_.history[:, "train_loss"]
 
 
 def test_workers_side_by_side_change_nothing():

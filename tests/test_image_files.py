@@ -7,10 +7,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
-from skuq import _images
-from skuq.datasets import arrays
-from skuq.datasets.reading import ReadOptions
-from skuq.datasets.sources import read_further, read_own_test, read_training
+from skuq._utils import images as image_files
+from skuq.io import arrays
+from skuq.io.reading import ReadOptions
+from skuq.io.sources import read_further, read_own_test, read_training
 from tests.helpers import stripes
 
 GREY = stripes(1, (12, 12))[0][0]
@@ -64,7 +64,7 @@ def test_a_bad_file_is_named(monkeypatch):
     Path("pics/b/cut.png").write_bytes(Path("pics/b/cut.png").read_bytes()[:90])
     with pytest.raises(ValueError, match=r"cut\.png"):
         read_training("pics", OPTIONS)
-    monkeypatch.setattr(_images, "MOST_PIXELS", 100)
+    monkeypatch.setattr(image_files, "MOST_PIXELS", 100)
     with pytest.raises(ValueError, match=r"1\.png.*limit"):
         read_training("pics", OPTIONS)
     write("pics/loose.png", GREY)

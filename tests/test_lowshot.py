@@ -8,35 +8,35 @@ from scipy.special import softmax
 from sklearn.datasets import load_breast_cancer, load_digits, make_blobs
 
 from skuq import LowShotClassifier
-from skuq.classification import held_out
+from skuq.heldout import novelty, temperature
+from skuq.heldout.folds import assign_folds, rows_to_learn
+from skuq.lowshot import networks as fold_ensemble
 from skuq.metrics import ood_auc_score
 from skuq.model_selection import PerClassSubsampler
-from skuq.nn import fold_ensemble
-from skuq.training.folds import assign_folds, rows_to_learn
 from tests.helpers import blobs, quick, real_data, stripes
 
 
 def test_folds_are_even_and_a_lone_row_is_never_held_out():
-    y = torch.tensor([0] * 11 + [1] * 5 + [2])
-    folds = assign_folds(y, 5)
+    y = np.array([0] * 11 + [1] * 5 + [2])
+    folds = assign_folds(y, 5, np.random.RandomState(0).permutation(17))
     assert sorted(folds[y == 1].tolist()) == [0, 1, 2, 3, 4]
     for fold, rows in enumerate(rows_to_learn(y, folds, 5)):
-        assert set(rows.tolist()) == {*torch.nonzero(folds != fold)[:, 0].tolist(), 16}
+        assert set(rows.tolist()) == {*np.flatnonzero(folds != fold).tolist(), 16}
 
 
 def test_temperature_follows_many_rows_and_survives_few():
-    rng, prior = np.random.RandomState(0), held_out.TemperaturePrior(1.5, 0.15)
+    rng, prior = np.random.RandomState(0), temperature.TemperaturePrior(1.5, 0.15)
     logits = rng.normal(0, 12, (4000, 3))
     y = (logits + rng.gumbel(size=logits.shape)).argmax(axis=1)
-    assert held_out.fit_temperature(logits * 6, y, prior) == pytest.approx(6, rel=0.12)
-    assert held_out.fit_temperature(np.eye(3) * 5, np.arange(3), prior) > 1.3
-    assert held_out.fit_temperature(logits[:0], y[:0], prior) == pytest.approx(1.5)
+    assert temperature.fit_temperature(logits * 6, y, prior) == pytest.approx(6, rel=0.12)
+    assert temperature.fit_temperature(np.eye(3) * 5, np.arange(3), prior) > 1.3
+    assert temperature.fit_temperature(logits[:0], y[:0], prior) == pytest.approx(1.5)
 
 
 @pytest.mark.parametrize("count", [6, 19, 50])
 def test_threshold_holds_its_rate_on_gaussian_scores(count):
     scores = np.random.RandomState(0).normal(size=(3000, count + 1))
-    rate = np.mean([row[-1] > held_out.novelty_threshold(row[:-1], 0.05) for row in scores])
+    rate = np.mean([row[-1] > novelty.novelty_threshold(row[:-1], 0.05) for row in scores])
     assert (0.025 if count >= 19 else 0.005) < rate < 0.06
 
 
@@ -80,13 +80,14 @@ def test_sets_grow_where_rows_are_too_few(counts):
     assert model.predict_novel(X + 1e4).all()
 
 
-def test_one_row_per_class_raises_few_false_alarms():
+def test_one_row_per_class_flags_gross_novelty_and_few_familiar_rows():
     X, y = load_breast_cancer(return_X_y=True)
-    rates = [
-        quick(LowShotClassifier).fit(X[train], y[train]).predict_novel(X[test]).mean()
-        for train, test in PerClassSubsampler(1, 20, random_state=0).split(X, y)
-    ]
-    assert np.mean(rates) < 0.05
+    rates = []
+    for train, test in PerClassSubsampler(1, 20, random_state=0).split(X, y):
+        model = quick(LowShotClassifier).fit(X[train], y[train])
+        rates.append([model.predict_novel(rows).mean() for rows in (X[test], X[test] * 1e6)])
+    false_alarms, caught = np.mean(rates, axis=0)
+    assert false_alarms < 0.05 and caught > 0.9
 
 
 def test_far_away_rows_get_no_confidence():
@@ -98,6 +99,8 @@ def test_identical_rows_and_blank_images_are_finite():
     for X in np.ones((6, 3)), np.zeros((6, 5, 5), np.uint8):
         model = quick(LowShotClassifier, max_epochs=1).fit(X, [0, 1] * 3)
         assert not model.predict_novel(X).any()
+        changed = np.random.RandomState(0).randint(100, 200, X.shape).astype(X.dtype)
+        assert model.predict_novel(changed).all()
 
 
 def test_a_change_in_a_constant_column_is_novel():
@@ -113,10 +116,13 @@ def test_held_out_digits_are_novel():
     assert ood_auc_score(*map(model.predict_uncertainty, (X[y < 7][test], X[y >= 7]))) > 0.9
 
 
-def test_a_change_of_texture_is_novel():
+def test_a_change_of_texture_is_novel_and_the_same_texture_is_not():
+    familiar, false_alarms = stripes(100, seed=99)[0], []
+    for seed in range(12):
+        model = quick(LowShotClassifier, random_state=seed).fit(*stripes(10, seed=seed))
+        false_alarms.append(model.predict_novel(familiar).mean())
+    assert 0 < np.mean(false_alarms) < 0.06
     model = quick(LowShotClassifier).fit(*stripes(10))
-    familiar = stripes(20, seed=1)[0]
-    assert model.predict_novel(familiar).mean() < 0.25
     assert model.predict_novel(familiar // 150 * 150 + 50).all()
 
 

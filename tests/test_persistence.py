@@ -18,7 +18,7 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from torch import nn
 
 import skuq
-from skuq import persistence
+from skuq.io import models
 from tests.helpers import ESTIMATORS, blobs, each, outputs, quick, stripes
 
 STORED = Path(__file__).parent / "stored"
@@ -81,7 +81,7 @@ def test_code_is_refused_unless_trusted():
 def test_cut_off_foreign_and_newer_files(monkeypatch):
     model = quick(skuq.BaselineClassifier).fit(X, y)
     with monkeypatch.context() as patch:
-        patch.setattr(persistence, "FORMAT_VERSION", 99)
+        patch.setattr(models, "FORMAT_VERSION", 99)
         skuq.save(model, "model")
     with pytest.raises(ValueError, match=r"version 99.*Upgrade"):
         skuq.load("model")
@@ -104,7 +104,7 @@ def test_a_failed_save_keeps_the_old_file(monkeypatch):
     assert [path.read_text() for path in Path().iterdir()] == ["old"]
 
 
-@pytest.mark.parametrize("version", range(1, persistence.FORMAT_VERSION + 1))
+@pytest.mark.parametrize("version", range(1, models.FORMAT_VERSION + 1))
 def test_stored_files_of_every_format_version(version):
     expected = np.load(STORED / f"models-v{version}" / "expected.npz")
     paths = sorted((STORED / f"models-v{version}").glob("*.skops"))

@@ -10,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 
 import skuq
 from skuq import metrics, plot
-from skuq._names import CLASSIFIERS
+from skuq._registry import METHODS
 from skuq.datasets import make_sine
 from skuq.diagnostics import cpse
 from tests.helpers import blobs, quick
@@ -24,7 +24,7 @@ def model():
 
 
 def test_a_method_keeps_its_own_colour_and_marker(model):
-    styles = pd.DataFrame(map(plot.method_style, CLASSIFIERS))
+    styles = pd.DataFrame(map(plot.method_style, METHODS))
     assert styles.nunique().tolist() == [8, 8]
     lines = [
         plot.ReliabilityDisplay.from_estimator(model, X, y).line_,
@@ -76,8 +76,12 @@ def test_ood(own_axes):
 
 
 def test_risk_coverage(model):
-    risk = plot.RiskCoverageDisplay.from_estimator(model, X, y).line_.get_ydata()
-    assert risk[-1] == pytest.approx(1 - model.score(X, y))
+    spoiled = np.where(np.arange(len(y)) % 4 == 0, (y + 1) % 3, y)
+    wrong = (model.predict(X) != spoiled)[skuq.predict_uncertainty(model, X).argsort()]
+    accepted = np.arange(1, len(y) + 1)
+    line = plot.RiskCoverageDisplay.from_estimator(model, X, spoiled).line_
+    assert wrong.sum() >= 10
+    assert_allclose(line.get_xydata(), np.c_[accepted / len(y), wrong.cumsum() / accepted])
 
 
 def test_map(model):

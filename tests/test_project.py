@@ -1,17 +1,25 @@
 """Docstrings against signatures, the direction of imports, and the contributors' example."""
 
 import ast
+import graphlib
 import importlib
 import inspect
+import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 from numpydoc.docscrape import NumpyDocString
+from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
 
 import skuq
+import skuq.base
+from skuq._registry import METHODS
+from skuq.model_selection import low_shot_curve
 from tests import test_common
-from tests.helpers import quick
+from tests.helpers import blobs, quick
 
 ROOT = Path(__file__).parents[1]
 PACKAGES = [
@@ -22,19 +30,39 @@ PACKAGES = [
     ".preprocessing",
     ".diagnostics",
     ".datasets",
+    ".base",
 ]
-# Each part may import only those listed for it, and the private modules that hold no torch.
+SOURCE = Path(skuq.__file__).parent
+# What each part may import, besides itself, _utils and _registry. "skuq" is the top level.
 MAY_IMPORT = {
+    "_utils": set(),
+    "_registry": set(),
     "nn": set(),
-    "training": {"nn"},
+    "heldout": set(),
     "metrics": set(),
-    "model_selection": {"metrics"},
-    "plot": {"metrics", "model_selection"},
     "datasets": set(),
+    "training": {"nn"},
+    "base": {"training", "nn"},
+    "methods": {"base", "training", "nn"},
     "preprocessing": {"training"},
-    "diagnostics": {"nn", "metrics", "plot"},
-    "classification": {"nn", "training", "_base", "_methods"},
-    "regression": {"nn", "training", "_base", "_methods"},
+    "lowshot": {"heldout", "base", "training", "nn"},
+    "model_selection": {"metrics"},
+    "plot": {"model_selection", "metrics"},
+    "diagnostics": {"plot", "metrics", "nn"},
+    "io": {"skuq", "datasets", "preprocessing", "base", "training"},
+    "study": {
+        "skuq",
+        "io",
+        "model_selection",
+        "plot",
+        "datasets",
+        "preprocessing",
+        "base",
+        "training",
+        "nn",
+    },
+    "cli": {"skuq", "study", "io", "datasets", "preprocessing", "metrics", "training"},
+    "__main__": {"cli"},
 }
 
 
@@ -42,6 +70,8 @@ def public_callables():
     for package in PACKAGES:
         module = importlib.import_module(f"skuq{package}")
         for item in (getattr(module, name) for name in module.__all__):
+            if not inspect.isclass(item) and not inspect.isfunction(item):
+                continue
             yield item
             if inspect.isclass(item):
                 for name, method in inspect.getmembers(item, inspect.isroutine):
@@ -58,22 +88,106 @@ def test_docstrings_list_the_signatures_parameters():
         assert documented == set(inspect.signature(item).parameters) - {"self"}, item
 
 
-@pytest.mark.parametrize("part", MAY_IMPORT)
+def imported_parts(path):
+    """Yield the part of skuq behind each import in a file, in any form and at any depth."""
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
+        if isinstance(node, ast.ImportFrom):
+            assert node.level == 0, f"{path} has a relative import"
+            names = [f"{node.module}.{alias.name}" for alias in node.names]
+        for package, part, *_ in (f"{name}.".split(".") for name in names):
+            if package == "skuq":
+                yield part if part in MAY_IMPORT else "skuq"
+
+
+@pytest.mark.parametrize(
+    "part",
+    sorted(
+        path.stem
+        for path in SOURCE.glob("*")
+        if path.suffix == ".py" or (path / "__init__.py").exists()
+    ),
+)
 def test_imports_point_one_way(part):
-    imported = {
-        node.module.split(".")[1]
-        for path in (Path(skuq.__file__).parent / part).glob("*.py")
-        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8")))
-        if isinstance(node, ast.ImportFrom) and node.module.startswith("skuq.")
-    }
-    restricted = {name for name in imported if name[0] != "_" or name in ("_base", "_methods")}
-    assert restricted - {part} <= MAY_IMPORT[part]
+    if part == "__init__":
+        script = "import skuq, sys; sys.exit(bool({'torch', 'sklearn'} & set(sys.modules)))"
+        subprocess.run([sys.executable, "-c", script], check=True)
+        return
+    files = [*SOURCE.glob(f"{part}/**/*.py"), *SOURCE.glob(f"{part}.py")]
+    imported = {name for path in files for name in imported_parts(path)}
+    assert imported - {part, "_utils", "_registry"} <= MAY_IMPORT[part]
 
 
-def test_the_example_method_is_short_and_passes_the_common_checks(monkeypatch):
+def test_the_allowed_imports_hold_no_cycle():
+    order = list(graphlib.TopologicalSorter(MAY_IMPORT).static_order())
+    assert order.index("nn") < order.index("base") < order.index("cli")
+
+
+def test_held_out_pieces_import_no_torch():
+    modules = ", ".join(f"skuq.heldout.{path.stem}" for path in SOURCE.glob("heldout/[!_]*.py"))
+    script = f"import sys, {modules}; sys.exit('torch' in sys.modules)"
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_every_method_file_is_in_the_registry_and_the_api_reference():
+    files = {f"methods.{path.stem}" for path in SOURCE.glob("methods/[!_]*.py")}
+    assert files <= {method.module for method in METHODS.values()}
+    listed = set((ROOT / "docs" / "api.rst").read_text(encoding="utf-8").split())
+    assert set(skuq.__all__) <= listed
+
+
+def test_the_manual_describes_hooks_that_exist():
+    page = (ROOT / "docs" / "extending.rst").read_text(encoding="utf-8")
+    hooks = set(re.findall(r"``(_[a-z_]+)\(", page))
+    assert len(hooks) > 5
+    assert all(inspect.getdoc(getattr(skuq.base.NetworkEstimator, name)) for name in hooks)
+
+
+@pytest.fixture
+def cls(monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "docs")
-    cls = importlib.import_module("example_method").SmoothedClassifier
-    assert len((ROOT / "docs" / "example_method.py").read_text().splitlines()) < 50
+    return importlib.import_module("example_method").SmoothedClassifier
+
+
+def test_the_example_method_needs_only_public_names():
+    tree = ast.parse((ROOT / "docs" / "example_method.py").read_text(encoding="utf-8"))
+    imports = [node for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)]
+    (ours,) = (node for node in imports if node.module.startswith("skuq"))
+    assert ours.module == "skuq.base"
+    assert {alias.name for alias in ours.names} <= set(skuq.base.__all__)
+
+
+def test_the_example_method_reaches_its_smoothed_targets(cls):
+    X, y = blobs()
+    model = quick(cls, smoothing=0.3, max_epochs=150, lr=0.01).fit(X, y)
+    assert model.predict_proba(X).max(axis=1).mean() == pytest.approx(0.8, abs=0.02)
+
+
+def test_the_example_method_joins_a_curve_and_is_saved_and_loaded(cls):
+    X, y = blobs()
+    table = low_shot_curve(
+        quick(cls, max_epochs=40, lr=0.01), X, y, samples_per_class=3, n_trials=2, random_state=0
+    )
+    assert table["method"].tolist() == ["SmoothedClassifier"] * 2
+    assert table["accuracy"].min() > 0.8
+    model = make_pipeline(quick(cls, smoothing=0.3)).fit(X, y)
+    skuq.save(model, "model")
+    with pytest.raises(ValueError, match=r"classes=\[SmoothedClassifier\]"):
+        skuq.load("model")
+    loaded = skuq.load("model", classes=[cls])
+    assert loaded[0].smoothing == 0.3
+    assert (loaded.predict_proba(X) == model.predict_proba(X)).all()
+
+
+def test_an_outside_class_is_never_taken_for_skuqs_of_the_same_name():
+    namesake = type("BaselineClassifier", (skuq.BaselineClassifier,), {})
+    skuq.save(quick(namesake).fit(*blobs()), "model")
+    with pytest.raises(ValueError, match="classes="):
+        skuq.load("model")
+    assert type(skuq.load("model", classes=[namesake])) is namesake
+
+
+def test_the_example_method_passes_the_common_checks(cls):
     check_estimator(quick(cls, max_epochs=10, lr=0.02), on_skip=None)
     for name, check in vars(test_common).items():
         # Worker processes cannot import the example.

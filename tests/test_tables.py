@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from sklearn.base import clone
 
 from skuq.datasets import cells
-from skuq.datasets.numbers import parse_number
-from skuq.datasets.reading import ReadOptions
-from skuq.datasets.sources import layout_of, read_further, read_training
+from skuq.io.numbers import parse_number
+from skuq.io.reading import ReadOptions
+from skuq.io.sources import layout_of, read_further, read_training
 from skuq.preprocessing import TableEncoder
 
 CLEAN = "size,town,kind\n1.5,Ely,cat\n1200.25,York,dog\n,Ely,cat\n-3,,dog\n2,York,cat\n"

@@ -1,4 +1,4 @@
-"""The paper's data sets, and users' own files."""
+"""The paper's data sets, and the toy problems."""
 
 from skuq.datasets.paper import fetch_images
 from skuq.datasets.toy import make_sine

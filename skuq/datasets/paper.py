@@ -13,7 +13,7 @@ import pooch
 from scipy.io import loadmat
 from scipy.io.matlab import MatReadError
 
-from skuq._parameters import check_argument, one_of
+from skuq._utils.constraints import check_argument, one_of
 
 Images = tuple[np.ndarray, np.ndarray]
 

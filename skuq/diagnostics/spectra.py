@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from scipy.linalg import svdvals
 from torch import nn
 
-from skuq._parameters import check_argument, one_of
+from skuq._utils.constraints import check_argument, one_of
 from skuq.metrics.uncertainty import unwrap
 from skuq.nn.kernel import KernelHead
 from skuq.nn.stochastic import Flipout

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_array, check_consistent_length, column_or_1d
 
-from skuq._parameters import COUNT, check_argument, one_of
+from skuq._utils.constraints import COUNT, check_argument, one_of
 
 
 class CalibrationBins(NamedTuple):

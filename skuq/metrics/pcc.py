@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 from scipy.stats import bootstrap
 from sklearn.utils import check_consistent_length, column_or_1d
 
-from skuq._parameters import COUNT, FRACTION, check_argument
-from skuq._sklearn import Interval
+from skuq._utils.constraints import COUNT, FRACTION, check_argument
+from skuq._utils.sklearn_private import Interval
 
 
 def _hits_by_class(

@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 from scipy.stats import norm
 from sklearn.utils import check_array, check_consistent_length
 
-from skuq._parameters import COUNT, check_argument
+from skuq._utils.constraints import COUNT, check_argument
 from skuq.metrics.ranking import as_vector
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.stats import norm
 from sklearn.metrics import make_scorer
 
-from skuq._parameters import FRACTION, check_argument
+from skuq._utils.constraints import FRACTION, check_argument
 from skuq.metrics.calibration import expected_calibration_error
 from skuq.metrics.pcc import pcc_score
 from skuq.metrics.ranking import area_under_risk_coverage, ood_auc_score

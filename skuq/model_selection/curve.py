@@ -8,8 +8,8 @@ import pandas as pd
 from sklearn.base import is_regressor
 from tqdm.auto import tqdm
 
-from skuq._parameters import COUNT, check_argument
-from skuq._seeds import draw_seed
+from skuq._utils.constraints import COUNT, check_argument
+from skuq._utils.seeds import draw_seed
 from skuq.model_selection.parallel import map_trials
 from skuq.model_selection.scoring import CLASSIFICATION_COLUMNS, REGRESSION_COLUMNS
 from skuq.model_selection.trial import TrialData, run_trial
@@ -81,16 +81,17 @@ def low_shot_curve(
     if len(kinds) != 1:
         raise ValueError("estimators must hold at least one classifier or regressor, not both.")
     regression = kinds.pop()
-    if (samples_per_class is None) == (train_sizes is None) or not (
-        regression or train_sizes is None
-    ):
+    n_given = sum(sizes is not None for sizes in (samples_per_class, train_sizes))
+    if n_given != 1 or (train_sizes is not None and not regression):
         raise ValueError("Give the sizes as samples_per_class or, for regressors, as train_sizes.")
     size_column = "samples_per_class" if train_sizes is None else "train_size"
     asked: Any = samples_per_class if train_sizes is None else train_sizes
     sizes = list(dict.fromkeys(np.atleast_1d(asked).tolist()))
     check_argument("low_shot_curve", "n_trials", n_trials, COUNT)
     data = TrialData(X, y, X_test, y_test, X_ood)
-    for size in sizes or [None]:
+    if not sizes:
+        raise ValueError(f"{size_column} must hold at least one size.")
+    for size in sizes:
         check_argument("low_shot_curve", size_column, size, COUNT)
         data.check_size(size, regression)
 

@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils import check_consistent_length, column_or_1d
 
-from skuq._parameters import COUNT, check_argument
-from skuq._seeds import draw_seed
+from skuq._utils.constraints import COUNT, check_argument
+from skuq._utils.seeds import draw_seed
 
 
 class PerClassSubsampler(BaseCrossValidator):

@@ -33,7 +33,7 @@ class TrialData:
         needs_rest = self.X_test is None
         if not regression:
             check_drawable(self.y, size, needs_rest=needs_rest)
-        elif size > len(self.y) - needs_rest:
+        elif size > len(self.y) or (needs_rest and size == len(self.y)):
             rest = " and leave some to test on" if needs_rest else ""
             raise ValueError(f"Cannot draw {size} of the {len(self.y)} rows{rest}.")
 

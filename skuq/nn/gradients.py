@@ -13,13 +13,14 @@ from torch import Tensor, nn
 from torch.func import functional_call, grad, vmap
 
 from skuq.nn.aggregation import Totals
-from skuq.nn.backbones import MLP, ConvNet
-from skuq.nn.network import Network, cache_sized_batches
-from skuq.nn.scratch import scratch
+from skuq.nn.fast.scratch import scratch
+from skuq.nn.network import Network
+from skuq.nn.shortcuts import Shortcuts, cache_sized_batches, shortcuts
 
 _PIXELS_AT_ONCE = 2**15
 # A convolution's row gradients should stay in the cache; vmap's need only be bounded.
 _VALUES_PER_PRODUCT, _VALUES_PER_VMAP = 2**18, 2**23
+_MOST_ROWS_PER_VMAP = 64
 
 
 def _logit_gradient(logits: Tensor) -> tuple[Tensor, Tensor]:
@@ -58,20 +59,15 @@ class GradientScorer:
     def __init__(self, network: Network, aggregations: Collection[str]) -> None:
         self.aggregations = aggregations
         self.head: Any = copy.deepcopy(network.head).double()
-        self.dtype = torch.float64 if type(network.backbone) is MLP else torch.float32
-        self.backbone = copy.deepcopy(network.backbone).to(self.dtype)
+        is_all_trainable = all(value.requires_grad for value in network.backbone.parameters())
+        offered = shortcuts(network.backbone) if is_all_trainable else Shortcuts(network.backbone)
+        self.backbone, self.dtype, self.layer_by_layer = offered.copy_for_gradients()
         self.trainable: dict[str, Tensor] = {
             name: value for name, value in self.backbone.named_parameters() if value.requires_grad
         }
-        # In skuq's own backbones each layer runs once, on weights of its own.
-        self.layer_by_layer = type(self.backbone) in (MLP, ConvNet) and len(self.trainable) == len(
-            list(self.backbone.parameters())
-        )
         self.calls: list[tuple[Any, Tensor, Tensor]] = []
         if self.layer_by_layer:
             self.backbone.requires_grad_(False)
-            if isinstance(self.backbone, ConvNet):
-                self.backbone.rewire_for_gradients()
             for layer in self.backbone.modules():
                 if isinstance(layer, nn.Linear | nn.Conv2d | nn.BatchNorm2d):
                     layer.register_forward_hook(self._record)
@@ -83,7 +79,7 @@ class GradientScorer:
         else:
             n_values = sum(value.numel() for value in self.trainable.values())
             rows = _VALUES_PER_VMAP // max(n_values, 1)
-            batches = inputs.split(min(max(rows, 1), 64))
+            batches = inputs.split(min(max(rows, 1), _MOST_ROWS_PER_VMAP))
         logits, scores = zip(*map(self._score, batches), strict=True)
         return torch.cat(logits), torch.cat(scores)
 

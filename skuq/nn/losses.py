@@ -11,26 +11,59 @@ _SMALLEST_VARIANCE = 1e-4
 
 
 class Loss(nn.Module):
-    """A criterion on outputs and targets, which may also look at the network."""
+    """A training loss. Define ``forward(output, target)``, which returns the batch's mean."""
+
+    def __init__(self) -> None:
+        super().__init__()
 
     def evaluate(self, network: nn.Module, inputs: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
-        """Run the network on a training batch; return its output and the loss."""
-        output = network(inputs)
-        return output, self.forward(output, target)
+        """Run one network on a training batch; return its output and the loss.
 
-    def value_and_slope(self, output: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the loss, and its gradient with respect to the output."""
-        output = output.detach().requires_grad_()
-        loss = self.forward(output, target)
-        return loss.detach(), torch.autograd.grad(loss, output)[0]
+        Override this for a loss that also looks at the network or its inputs.
+
+        Parameters
+        ----------
+        network : Network
+            The network in training.
+        inputs, target : Tensor
+            Scaled rows, and their class numbers or standardised targets.
+        """
+        output = network(inputs)
+        return output, self(output, target)
+
+
+# A loss whose own class defines ``value_and_slope`` vouches that it is a plain mean over rows.
+# Stacked networks then share one call of it.
+
+
+def _by_autograd(loss: Loss, output: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
+    output = output.detach().requires_grad_()
+    value = loss.forward(output, target)
+    return value.detach(), torch.autograd.grad(value, output)[0]
 
 
 class CrossEntropy(Loss):
+    """The classifiers' usual loss."""
+
     def forward(self, logits: Tensor, target: Tensor) -> Tensor:
+        """Return the mean cross-entropy.
+
+        Parameters
+        ----------
+        logits, target : Tensor
+            The network's output, and the class numbers.
+        """
         # With the rows last, the softmax over a few classes runs along whole vectors.
         return F.cross_entropy(logits.T[None], target[None])
 
     def value_and_slope(self, output: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the loss, and its gradient with respect to the output.
+
+        Parameters
+        ----------
+        output, target : Tensor
+            As for ``forward``.
+        """
         log_proba = output.log_softmax(1)
         slope = log_proba.exp().scatter_(1, target[:, None], -1, reduce="add").div_(len(target))
         return F.nll_loss(log_proba, target), slope
@@ -39,6 +72,8 @@ class CrossEntropy(Loss):
 class SquaredError(Loss):
     def forward(self, output: Tensor, target: Tensor) -> Tensor:
         return F.mse_loss(output[:, 0], target)
+
+    value_and_slope = _by_autograd
 
 
 def predicted_variance(output: Tensor) -> Tensor:
@@ -50,6 +85,8 @@ class GaussianNLL(Loss):
     def forward(self, output: Tensor, target: Tensor) -> Tensor:
         variance = predicted_variance(output)
         return (variance.log() + (output[:, 0] - target).square() / variance).mean() / 2
+
+    value_and_slope = _by_autograd
 
 
 class VariationalLoss(Loss):

@@ -1,55 +1,29 @@
 """Networks (a backbone and a head) and the model that holds one or several of them."""
 
 import copy
-import math
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
+from typing import cast
 
 import torch
 import torch.nn.functional as F
 from numpy.random import RandomState
 from torch import Tensor, nn
 
-from skuq.nn.backbones import MLP, ConvNet
 from skuq.nn.scaling import Scaler
+from skuq.nn.shortcuts import TensorFunction, in_batches, in_double, is_made_of, shortcuts
 from skuq.nn.stochastic import StochasticLayer
-
-TensorFunction = Callable[[Tensor], Tensor]
-
-# Pixels per pass through a backbone on a CPU: beyond this, activations leave the cache.
-_PIXELS_IN_CACHE = 2**15
-
-
-def cache_sized_batches(inputs: Tensor, pixels: int) -> Iterable[Tensor]:
-    """Split images on a CPU into batches whose activations stay in the cache."""
-    if inputs.ndim == 2 or not inputs.is_cpu:
-        return [inputs]
-    return inputs.split(max(1, pixels // math.prod(inputs.shape[2:])))
-
-
-def in_double(module: nn.Module) -> nn.Module:
-    """Copy a module to float64, in which a row's output does not depend on its batch."""
-    return copy.deepcopy(module).double()
-
-
-def feature_function(backbone: nn.Module, own_copy: bool = False) -> TensorFunction:
-    """Prepare a trained backbone for prediction; the function returns float64 features."""
-    if type(backbone) is MLP:
-        precise = backbone.double() if own_copy else in_double(backbone)
-        return lambda inputs: precise(inputs.double())
-    run = backbone.frozen() if type(backbone) is ConvNet else backbone
-
-    # Plain layers allocate every activation anew, which is cheap only for smaller batches.
-    pixels = _PIXELS_IN_CACHE // (2 if run is backbone else 1)
-
-    def features(inputs: Tensor) -> Tensor:
-        batches = cache_sized_batches(inputs.float(), pixels)
-        return torch.cat([run(batch).flatten(1) for batch in batches]).double()
-
-    return features
 
 
 class Network(nn.Module):
-    """A backbone and a head that gives one output per row."""
+    """A backbone and a head that gives one output per row.
+
+    Parameters
+    ----------
+    backbone : Module
+        Maps scaled inputs to features.
+    head : Module
+        Maps the flattened features to the outputs.
+    """
 
     def __init__(self, backbone: nn.Module, head: nn.Module) -> None:
         super().__init__()
@@ -57,6 +31,13 @@ class Network(nn.Module):
         self.head = head
 
     def forward(self, inputs: Tensor) -> Tensor:
+        """Return (rows, outputs) for a training batch.
+
+        Parameters
+        ----------
+        inputs : Tensor
+            Scaled rows, in float32.
+        """
         return self.head(self.backbone(inputs).flatten(1))
 
     def finish_training(self) -> None:
@@ -64,8 +45,18 @@ class Network(nn.Module):
 
     def predictor(self) -> TensorFunction:
         """Return a function from scaled inputs to float64 (draws, rows, outputs)."""
-        features, head = feature_function(self.backbone), in_double(self.head)
+        if type(self).forward is not Network.forward:
+            whole = in_batches(self)
+            return lambda inputs: whole(inputs)[None]
+        features, head = shortcuts(self.backbone).feature_function(), in_double(self.head)
         return lambda inputs: head(features(inputs))[None]
+
+    def dense_layers(self) -> list[nn.Linear] | None:
+        """Return the layers, if the network is just these, with a ReLU between each two."""
+        hidden, head = shortcuts(self.backbone).dense_layers(), self.head
+        if hidden is None or not is_made_of([head], [nn.Linear]) or head.bias is None:
+            return None
+        return [*hidden, cast(nn.Linear, head)]
 
 
 class SamplingNetwork(Network):
@@ -90,7 +81,7 @@ class SamplingNetwork(Network):
         weights, bias = self.head_draws.double(), self.head.bias.double()
         if _stochastic_layers(self.backbone):
             return self._pass_by_pass(weights, bias)
-        features = feature_function(self.backbone)
+        features = shortcuts(self.backbone).feature_function()
         all_weights, all_biases = weights.flatten(0, 1), bias.repeat(len(weights))
 
         def all_at_once(inputs: Tensor) -> Tensor:
@@ -102,7 +93,7 @@ class SamplingNetwork(Network):
 
     def _pass_by_pass(self, weights: Tensor, bias: Tensor) -> TensorFunction:
         backbone = copy.deepcopy(self.backbone)
-        features = feature_function(backbone, own_copy=True)
+        features = shortcuts(backbone).feature_function(own_copy=True)
 
         def predict(inputs: Tensor) -> Tensor:
             rng, outputs = RandomState(int(self.backbone_seed)), []

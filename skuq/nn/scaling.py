@@ -5,9 +5,13 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from skuq._shapes import channels_are_last
+from skuq._utils.shapes import channels_are_last
 
 _FEWEST_COLUMNS_OF_ONE_KIND = 16
+# Such columns are at least this share of all, and their ranges differ by at most this factor.
+_SHARE_OF_ONE_KIND, _RANGES_OF_ONE_KIND = 0.5, 3
+# Relative to the mean, a smaller spread is rounding: in float64, and in float32.
+_COLUMN_ROUNDING, _CHANNEL_ROUNDING = 1e-12, 1e-7
 _VALUES_PER_CHUNK = 2**20
 
 
@@ -59,13 +63,15 @@ def column_scaling(X: Tensor) -> tuple[Tensor, Tensor]:
     std, mean = torch.std_mean(X, dim=0, correction=0)
     low, high = X.aminmax(dim=0)
     extent = high - low
-    varies = extent > 1e-12 * mean.abs()
+    varies = extent > _COLUMN_ROUNDING * mean.abs()
     # A constant column teaches nothing, and its unit is unknown: it is ignored.
     gain = torch.where(varies, 1 / std, 0)
     on_floor = low == low.median()
     lit = on_floor & varies
-    many = int(lit.sum()) >= max(_FEWEST_COLUMNS_OF_ONE_KIND, int(varies.sum()) / 2)
-    if many and extent[lit].median() >= extent[lit].max() / 3:
+    many = int(lit.sum()) >= max(
+        _FEWEST_COLUMNS_OF_ONE_KIND, _SHARE_OF_ONE_KIND * int(varies.sum())
+    )
+    if many and extent[lit].median() >= extent[lit].max() / _RANGES_OF_ONE_KIND:
         gain[on_floor] = std[lit].square().mean().rsqrt()
     return mean, gain
 
@@ -76,4 +82,4 @@ def _channel_scaling(X: Tensor) -> tuple[Tensor, Tensor]:
     mean = torch.stack([chunk.double().sum(axes) for chunk in chunks]).sum(0) / count
     squares = [(chunk - mean[:, None, None]).square_().sum(axes) for chunk in chunks]
     std = (torch.stack(squares).sum(0) / count).sqrt()
-    return mean, 1 / torch.where(std > 1e-7 * mean.abs(), std, mean.abs().clamp(min=1))
+    return mean, 1 / torch.where(std > _CHANNEL_ROUNDING * mean.abs(), std, mean.abs().clamp(min=1))

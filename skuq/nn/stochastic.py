@@ -131,9 +131,9 @@ def make_stochastic(
         if type(layer) in (nn.Linear, *_CONVOLUTIONS)
         and getattr(layer, "padding_mode", "zeros") == "zeros"
     ]
-    converted = {
-        layer: convert(layer) for layer in layers[skip_first:] if layer.weight.requires_grad
-    }
+    if skip_first:
+        layers = layers[1:]
+    converted = {layer: convert(layer) for layer in layers if layer.weight.requires_grad}
     for name, layer in list(root.named_modules(remove_duplicate=False)):
         if layer in converted:
             root.set_submodule(name, converted[layer])

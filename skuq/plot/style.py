@@ -5,28 +5,12 @@ from typing import Any
 
 from matplotlib.axes import Axes
 
-from skuq._names import CLASSIFIERS
+from skuq._registry import METHOD_OF_CLASS, METHODS
 from skuq.metrics.uncertainty import unwrap
 
-# Okabe and Ito's palette, with grey for its yellow, which is lost on white.
-_STYLES = {
-    "baseline": ("#888888", "o"),
-    "dropout": ("#E69F00", "s"),
-    "dropconnect": ("#56B4E9", "D"),
-    "ensemble": ("#0072B2", "^"),
-    "duq": ("#009E73", "v"),
-    "flipout": ("#CC79A7", "P"),
-    "gradient": ("#D55E00", "X"),
-    "lowshot": ("#000000", "*"),
-}
 # From Paul Tol's muted palette.
 OTHER_COLOURS = ("#332288", "#117733", "#882255", "#999933", "#44AA99", "#CC6677", "#AA4499")
 OTHER_MARKERS = ("p", "<", ">", "h", "d", "8")
-_METHOD_OF_CLASS = {
-    class_name.replace("Classifier", task): method
-    for method, class_name in CLASSIFIERS.items()
-    for task in ("Classifier", "Regressor")
-}
 
 
 def method_style(name: str | None) -> dict[str, Any]:
@@ -42,16 +26,20 @@ def method_style(name: str | None) -> dict[str, Any]:
     dict
         ``color`` and ``marker``, for Matplotlib.
     """
+    method = METHODS.get(METHOD_OF_CLASS.get(str(name), str(name)))
+    if method is not None:
+        return {"color": method.colour, "marker": method.marker}
     code = zlib.crc32(str(name).encode())
-    other = OTHER_COLOURS[code % len(OTHER_COLOURS)], OTHER_MARKERS[code % len(OTHER_MARKERS)]
-    colour, marker = _STYLES.get(_METHOD_OF_CLASS.get(str(name), str(name)), other)
-    return {"color": colour, "marker": marker}
+    return {
+        "color": OTHER_COLOURS[code % len(OTHER_COLOURS)],
+        "marker": OTHER_MARKERS[code % len(OTHER_MARKERS)],
+    }
 
 
 def name_of(estimator: Any, name: str | None) -> str:
     """Return the given name, or else that of the innermost estimator's method."""
     class_name = type(unwrap(estimator)[1]).__name__
-    return name or _METHOD_OF_CLASS.get(class_name, class_name)
+    return name or METHOD_OF_CLASS.get(class_name, class_name)
 
 
 def legend_label(name: str | None, score: str = "") -> str:

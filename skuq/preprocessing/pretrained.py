@@ -11,10 +11,10 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags, gen_batches
 from tqdm.auto import tqdm
 
-from skuq._extras import import_extra
-from skuq._images import open_image, plain_image
-from skuq._parameters import COUNT, check_argument
-from skuq._shapes import as_picture
+from skuq._utils.constraints import COUNT, check_argument
+from skuq._utils.extras import import_extra
+from skuq._utils.images import open_image, plain_image
+from skuq._utils.shapes import as_picture
 from skuq.training.devices import exact_kernels, resolve_device, seeded
 
 

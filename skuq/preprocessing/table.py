@@ -12,7 +12,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.utils.validation import check_is_fitted
 
-from skuq._names import fold
+from skuq._utils.names import fold
 
 _MOST_FEATURES_PER_COLUMN = 256
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from skuq._files import write_atomically
+from skuq.io.files import write_atomically
 from skuq.model_selection.trial import TrialData
 from skuq.preprocessing import PretrainedFeatures
 

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import pandas as pd
 from filelock import FileLock, Timeout
 
-from skuq._files import PARTIAL_SUFFIX, write_atomically, write_csv
-from skuq._names import CLASSIFIERS
+from skuq._registry import METHODS
+from skuq.io.files import PARTIAL_SUFFIX, write_atomically, write_csv
 from skuq.model_selection.scoring import CLASSIFICATION_COLUMNS
 
 FORMAT_VERSION = 1
@@ -105,7 +105,7 @@ class StudyFolder:
             write_csv(self.path / "aggregations.csv", aggregations)
 
     def _scores(self) -> pd.DataFrame:
-        order = list(CLASSIFIERS)
+        order = list(METHODS)
         done = sorted(filter(self.is_done, self.records), key=lambda t: (order.index(t[0]), t[1:]))
         rows = [trial._asdict() | self.records[trial]["scores"] for trial in done]
         return pd.DataFrame(rows, columns=None if rows else list(Trial._fields))

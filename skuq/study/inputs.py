@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from skuq._names import fold
-from skuq._sklearn import take_rows
-from skuq._validation import check_pixel_range, pixel_range
-from skuq.datasets.reading import ReadOptions, Rows
-from skuq.datasets.sources import (
+from skuq._utils.names import fold
+from skuq._utils.sklearn_private import take_rows
+from skuq.base.validation import check_pixel_range, pixel_range
+from skuq.io.reading import ReadOptions, Rows
+from skuq.io.sources import (
     layout_of,
     match_labels,
     read_further,
@@ -75,7 +75,7 @@ def _hold_out(
         raise ValueError("--ood-classes must leave at least 2 classes to train on.")
     has_test_rows = test is not None and held & set(test.labels.tolist())
     ood = part(test if test and has_test_rows else train, is_held=True)
-    return part(train, False), test and part(test, False), ood
+    return part(train, False), part(test, False) if test else None, ood
 
 
 def describe(data: TrialData) -> dict[str, Any]:

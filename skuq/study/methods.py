@@ -6,8 +6,8 @@ import pandas as pd
 from sklearn.pipeline import Pipeline
 
 import skuq
-from skuq._names import CLASSIFIERS, PAPER_METHODS
-from skuq.datasets.tables import column_kinds
+from skuq._registry import METHODS, PAPER_METHODS
+from skuq.io.tables import column_kinds
 from skuq.preprocessing import TableEncoder
 
 # Spelled out, so that a change of the estimators' defaults cannot move the paper's figures.
@@ -37,7 +37,7 @@ def make_method(name: str, *, paper: bool = False, epochs: int | None = None, **
     settings = _PAPER_TRAINING | _PAPER_SETTINGS[name] if paper and name in PAPER_METHODS else {}
     if epochs is not None:
         settings["max_epochs"] = epochs
-    return getattr(skuq, CLASSIFIERS[name])(**settings | more)
+    return getattr(skuq, METHODS[name].classifier)(**settings | more)
 
 
 def with_encoder(estimator: Any, X: Any) -> Any:

@@ -5,7 +5,7 @@ from collections import defaultdict
 
 from jinja2 import Environment, PackageLoader
 
-from skuq._files import write_atomically
+from skuq.io.files import write_atomically
 from skuq.study.figures import curve_panels, png_bytes
 from skuq.study.folder import StudyFolder
 from skuq.study.summary import leaders, pcc_sentences, summary_table

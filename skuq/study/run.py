@@ -13,8 +13,8 @@ import torch
 from tqdm import tqdm
 
 from skuq import __version__
-from skuq._names import CLASSIFIERS
-from skuq._seeds import draw_seed
+from skuq._registry import METHODS
+from skuq._utils.seeds import draw_seed
 from skuq.model_selection.parallel import map_trials
 from skuq.model_selection.subsampler import draw_rows
 from skuq.model_selection.trial import TrialData, run_trial
@@ -29,13 +29,15 @@ from skuq.training.devices import resolve_device, thread_limit
 
 DEFAULT_SIZES = (1, 5, 10, 50)
 MOST_TRIALS = 100_000
+# In rows trained on.
+_COST_OF_AN_EPOCH, _COST_OF_A_PREDICTION, _COST_OF_A_GRADIENT = 10, 0.2, 1.5
 
 
 @dataclass(frozen=True)
 class Plan:
     """Which trials to run, and how."""
 
-    methods: Sequence[str] = tuple(CLASSIFIERS)
+    methods: Sequence[str] = tuple(METHODS)
     sizes: Sequence[int] = DEFAULT_SIZES
     n_trials: int = 5
     paper: bool = False
@@ -82,7 +84,9 @@ def run_study(
     trials = plan.trials()
     for size in plan.sizes:
         data.check_size(size)
-    transformer = plan.features and PretrainedFeatures(plan.features, device=plan.device).fit()
+    transformer = None
+    if plan.features:
+        transformer = PretrainedFeatures(plan.features, device=plan.device).fit()
     with open_folder(path, create=True) as folder:
         folder.claim(_settings(data, plan), _parameters(plan), about)
         if todo := [trial for trial in trials if not folder.is_done(trial)]:
@@ -170,5 +174,7 @@ def _cost(trial: Trial, plan: Plan, data: TrialData, n_classes: int) -> float:
     n_train = trial.samples_per_class * n_classes
     n_scored = len(data.X if data.X_test is None else data.X_test)
     n_scored += 0 if data.X_ood is None else len(data.X_ood)
-    per_scored_row = 1.5 if trial.method == "gradient" else 0.2
-    return n_networks * ((n_train + 10) * estimator.max_epochs + n_scored * per_scored_row)
+    per_scored_row = _COST_OF_A_GRADIENT if trial.method == "gradient" else _COST_OF_A_PREDICTION
+    return n_networks * (
+        (n_train + _COST_OF_AN_EPOCH) * estimator.max_epochs + n_scored * per_scored_row
+    )

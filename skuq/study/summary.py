@@ -102,8 +102,9 @@ def pcc_sentences(results: pd.DataFrame) -> list[str]:
         percent = 100 * trials.groupby("method")[["pcc", "pcc_low", "pcc_high"]].mean()
         method = percent["pcc"].idxmax()
         value, low, high = percent.loc[method]
+        examples = "example" if size == 1 else "examples"
         sentences.append(
-            f"Trained on {size} example{'s' * (size != 1)} of each class, {method} labels about "
+            f"Trained on {size} {examples} of each class, {method} labels about "
             f"{value:.0f} of 100 new cases correctly when both classes are equally common "
             f"(PCC; 95% interval {low:.0f} to {high:.0f})."
         )

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 import torch
 from joblib import cpu_count, parallel_config
 
-from skuq._extras import import_extra
+from skuq._utils.extras import import_extra
 from skuq.training.devices import resolve_device
 
 # Each worker holds torch and its buffers, about 0.5 GB.

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from skuq._shapes import channels_are_last
+from skuq._utils.shapes import channels_are_last
 
 
 def random_shift(images: Tensor, share: float) -> Tensor:

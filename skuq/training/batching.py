@@ -59,3 +59,13 @@ def even_batches(rows: Tensor, largest: int) -> tuple[Tensor, ...]:
     """Shuffle row numbers into the fewest batches of nearly equal size."""
     shuffled = rows[torch.randperm(len(rows), device=rows.device)]
     return shuffled.tensor_split(math.ceil(len(rows) / largest))
+
+
+def in_step(own_rows: list[Tensor]) -> Tensor:
+    """Return (members, rows). A member with fewer rows repeats some, to train in step."""
+    longest = max(map(len, own_rows))
+    filled = []
+    for rows in own_rows:
+        shuffled = rows[torch.randperm(len(rows), device=rows.device)]
+        filled.append(shuffled.repeat(math.ceil(longest / len(rows)))[:longest])
+    return torch.stack(filled)

@@ -11,12 +11,13 @@ from skorch import NeuralNet
 from skorch.callbacks import EarlyStopping, EpochTimer, LRScheduler, PrintLog
 from torch import Tensor
 
-from skuq.nn import ConvNet
+from skuq.nn.fast.scratch import reuse_memory
+from skuq.nn.fast.stacking import stacked
 from skuq.nn.losses import Loss
 from skuq.nn.network import Model
-from skuq.nn.scratch import reuse_memory
-from skuq.nn.stacking import StackedMLPs
+from skuq.nn.shortcuts import shortcuts
 from skuq.training.batching import Batches, TrainingRows
+from skuq.training.callbacks import needs_of
 
 # Reading a loss stalls a GPU, so unless a callback needs them they are read this many at a time.
 _STEPS_BETWEEN_READS = 64
@@ -34,6 +35,7 @@ class Net(NeuralNet):
 
     module_: Model
     criterion_: Loss
+    _stacked_step: Callable[..., tuple[Tensor, Tensor]] | None = None
 
     def __init__(self, module: Model, criterion: Loss, **settings: Any) -> None:
         fixed = {
@@ -53,15 +55,26 @@ class Net(NeuralNet):
 
     def fit(self, X: TrainingRows, y: None = None, **fit_params: Any) -> "Net":
         """Train. Unlike skorch, let Ctrl-C through and refuse a loss that diverges."""
-        self.initialize()
+        self.initialize_callbacks()
         self._check_monitors()
+        self._needs = needs_of(callback for _, callback in self.callbacks_)
+        model, loss = self.module, self.criterion
+        with nullcontext() if self._needs.networks else stacked(model, loss) as stack:
+            self._stacked_step = None if stack is None else stack.backpropagate
+            self._train(X)
+        self._stacked_step = None
+        return self
+
+    def _train(self, X: TrainingRows) -> None:
+        self.initialize()
         self._unread: list[dict[str, Any]] = []
         self._best_loss = math.inf
         self.notify("on_train_begin", X=X, y=X.y)
+        reuses_memory = self._stacked_step is None and all(
+            shortcuts(network.backbone).reuses_memory for network in self.module_.networks
+        )
         try:
-            # A user's backbone might run a ConvNet twice in a step, and need both runs' buffers.
-            is_ours = type(getattr(self.module_.members[0], "backbone", None)) is ConvNet
-            with reuse_memory() if is_ours else nullcontext():
+            with reuse_memory() if reuses_memory else nullcontext():
                 self.fit_loop(X)
         except KeyboardInterrupt:
             # This is also how skorch's EarlyStopping ends a fit.
@@ -74,7 +87,6 @@ class Net(NeuralNet):
         # Adam's moments and the last gradients would quadruple a stored model.
         self.optimizer_.zero_grad()
         self.optimizer_.state.clear()
-        return self
 
     def run_single_epoch(
         self,
@@ -91,17 +103,18 @@ class Net(NeuralNet):
             self.notify("on_batch_begin", batch=batch, training=True)
             step = step_fn(batch)
             epoch["batches"][-1].update(
-                train_loss=step["loss"].item() if self.callbacks else step["loss"],
+                train_loss=step["loss"].item() if self._needs.batch_losses else step["loss"],
                 train_batch_size=len(batch[0]),
             )
             self.notify("on_batch_end", batch=batch, training=True, **step)
         epoch["train_batch_count"] = len(epoch["batches"])
         self._unread.append(epoch)
-        if self.callbacks_ or len(self._unread) * len(epoch["batches"]) >= _STEPS_BETWEEN_READS:
+        unread_steps = len(self._unread) * len(epoch["batches"])
+        if self._needs.epoch_losses or unread_steps >= _STEPS_BETWEEN_READS:
             self._read_losses()
 
     def train_step(self, batch: tuple[Tensor, Tensor], **fit_params: Any) -> dict[str, Tensor]:
-        if self.callbacks:
+        if self._needs.networks:
             return super().train_step(batch)
         for group in self.optimizer_.param_groups:
             for parameter in group["params"]:
@@ -117,10 +130,10 @@ class Net(NeuralNet):
         if not model.training:
             model.train()
         inputs, target = model.scaler(batch[0]).float(), batch[1]
-        members = list(model.members)
-        if isinstance(members[0], StackedMLPs):
-            output, loss = members[0].backpropagate(inputs, target, self.criterion_)
+        if self._stacked_step is not None:
+            output, loss = self._stacked_step(inputs, target, self.criterion_)
             return {"loss": loss, "y_pred": output}
+        members = model.networks
         outputs, losses = [], []
         parts = inputs.chunk(len(members)), target.chunk(len(members))
         for member, *own_batch in zip(members, *parts, strict=True):
@@ -133,7 +146,7 @@ class Net(NeuralNet):
     def _read_losses(self) -> None:
         """Turn the history's losses into numbers, with one transfer from the device."""
         batches = [batch for epoch in self._unread for batch in epoch["batches"]]
-        if batches and not self.callbacks:
+        if batches and not self._needs.batch_losses:
             losses = torch.stack([batch["train_loss"] for batch in batches]).tolist()
             for batch, loss in zip(batches, losses, strict=True):
                 batch["train_loss"] = loss

@@ -10,7 +10,7 @@ import torch
 from sklearn.utils import gen_batches
 from torch import Tensor
 
-from skuq.nn.scratch import reuse_memory
+from skuq.nn.fast.scratch import reuse_memory
 from skuq.training.batching import to_tensor
 from skuq.training.devices import exact_kernels, thread_limit
 

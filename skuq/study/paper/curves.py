@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import pandas as pd
 from matplotlib.figure import Figure
 
-from skuq._names import PAPER_METHODS
+from skuq._registry import PAPER_METHODS
 from skuq.plot import LowShotCurveDisplay
 from skuq.plot.style import OTHER_COLOURS, OTHER_MARKERS
 from skuq.study.figures import curve_panels, share_legend

@@ -11,7 +11,7 @@ from sklearn.datasets import make_moons
 from sklearn.preprocessing import minmax_scale
 
 import skuq
-from skuq._names import PAPER_METHODS
+from skuq._registry import PAPER_METHODS
 from skuq.datasets import make_sine
 from skuq.plot import RegressionBandDisplay, UncertaintyMapDisplay, method_style
 from skuq.study.methods import make_method

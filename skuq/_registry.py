@@ -1,0 +1,42 @@
+"""The one list of skuq's methods. It imports none of them, so reading it needs no torch."""
+
+from typing import NamedTuple
+
+
+class Method(NamedTuple):
+    """Where a method lives, and how plots draw it."""
+
+    module: str
+    classifier: str
+    regressor: str | None
+    colour: str
+    marker: str
+
+
+# The keys are the names on the command line, in the order of a study's table. The colours are
+# Okabe and Ito's, with grey for their yellow, which is lost on white.
+METHODS = {
+    "baseline": Method(
+        "methods.baseline", "BaselineClassifier", "BaselineRegressor", "#888888", "o"
+    ),
+    "dropout": Method(
+        "methods.dropout", "MCDropoutClassifier", "MCDropoutRegressor", "#E69F00", "s"
+    ),
+    "dropconnect": Method(
+        "methods.dropconnect", "MCDropConnectClassifier", "MCDropConnectRegressor", "#56B4E9", "D"
+    ),
+    "ensemble": Method(
+        "methods.ensemble", "DeepEnsembleClassifier", "DeepEnsembleRegressor", "#0072B2", "^"
+    ),
+    "duq": Method("methods.duq", "DUQClassifier", None, "#009E73", "v"),
+    "flipout": Method("methods.flipout", "FlipoutClassifier", "FlipoutRegressor", "#CC79A7", "P"),
+    "gradient": Method("methods.gradient", "GradientUncertaintyClassifier", None, "#D55E00", "X"),
+    "lowshot": Method("lowshot.classifier", "LowShotClassifier", None, "#000000", "*"),
+}
+METHOD_OF_CLASS = {
+    class_name: name
+    for name, method in METHODS.items()
+    for class_name in (method.classifier, method.regressor)
+    if class_name is not None
+}
+PAPER_METHODS = ("baseline", "dropout", "dropconnect", "ensemble", "duq", "flipout", "gradient")

@@ -1,0 +1,1 @@
+"""Small helpers that import neither torch nor the rest of skuq."""

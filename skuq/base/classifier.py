@@ -1,0 +1,103 @@
+"""The base of the classifiers."""
+
+import warnings
+from collections.abc import Collection
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from sklearn.base import ClassifierMixin
+from sklearn.utils.multiclass import check_classification_targets
+
+from skuq.base.network_estimator import NetworkEstimator
+from skuq.base.parameters import estimator
+from skuq.nn.losses import CrossEntropy, Loss
+from skuq.nn.network import Model
+from skuq.nn.reductions import summarise_classes
+from skuq.training.net import ClassifierNet, Net
+from skuq.training.prediction import Predictor
+
+
+@estimator
+class NetworkClassifier(ClassifierMixin, NetworkEstimator):
+    """Base of the classifiers: probabilities are the mean softmax of a method's draws.
+
+    :doc:`/extending` describes the hooks that a method overrides.
+
+    Parameters
+    ----------
+    {parameters}
+
+    Attributes
+    ----------
+    {attributes}
+    """
+
+    _attribute_docs = """
+        classes_ : ndarray of shape (n_classes,)
+            The labels, in the order of ``predict_proba``'s columns.
+        """
+    _net_class = ClassifierNet
+    _prediction_name = "proba"
+
+    def predict_proba(self, X: ArrayLike) -> np.ndarray:
+        """Return each class's probability.
+
+        Parameters
+        ----------
+        X : array-like
+            Rows like those given to ``fit``.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            Probabilities, in the order of ``classes_``.
+        """
+        return self._predict(X, ["proba"])["proba"]
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """Return the most probable label.
+
+        Parameters
+        ----------
+        X : array-like
+            Rows like those given to ``fit``.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The labels.
+        """
+        most_probable = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[most_probable]
+
+    def _encode_target(self, y: np.ndarray) -> np.ndarray:
+        with warnings.catch_warnings():
+            # One row per class is ordinary here, not a sign of a regression target.
+            warnings.filterwarnings("ignore", "The number of unique classes")
+            check_classification_targets(y)
+        self.classes_, encoded = np.unique(y, return_inverse=True)
+        if len(self.classes_) < 2:
+            raise ValueError(
+                f"y holds one class, {self.classes_.tolist()[0]!r}; at least 2 are needed."
+            )
+        return encoded.astype(np.int64)
+
+    def _n_outputs(self) -> int:
+        return len(self.classes_)
+
+    def _measures(self) -> tuple[str, ...]:
+        parts = ("expected_entropy", "mutual_information") if self._has_draws else ()
+        return "entropy", "max_prob", *parts
+
+    def _make_likelihood(self) -> Loss:
+        return CrossEntropy()
+
+    def _make_net(self, model: Model, loss: Loss, device: torch.device) -> Net:
+        net = super()._make_net(model, loss, device)
+        net.classes_ = np.arange(len(self.classes_))
+        return net
+
+    def _make_predictor(self, model: Model, names: Collection[str]) -> Predictor:
+        draw = model.predictor()
+        return lambda X: summarise_classes(draw(X), names)

@@ -1,0 +1,321 @@
+"""What every estimator shares: validation, seeding, training and batched prediction."""
+
+import math
+from collections.abc import Collection, Sequence
+from functools import partial
+from numbers import Integral
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from sklearn import get_config
+from sklearn.base import BaseEstimator
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, validate_data
+from torch import Tensor, nn
+
+from skuq._utils.constraints import (
+    COUNT,
+    NON_NEGATIVE,
+    POSITIVE,
+    one_of,
+)
+from skuq._utils.seeds import draw_seed
+from skuq.base.backbone import Backbone, make_backbone
+from skuq.base.parameters import check_parameters, estimator, parameter
+from skuq.base.validation import ARRAY_CHECKS, check_pixel_range, check_row_shape, pixel_range
+from skuq.nn.losses import Loss
+from skuq.nn.network import Model, Network
+from skuq.nn.scaling import Scaler
+from skuq.nn.shortcuts import shortcuts
+from skuq.training.batch_norm import refresh_batch_norm
+from skuq.training.batching import TrainingRows, even_batches, to_tensor
+from skuq.training.devices import resolve_device, seeded
+from skuq.training.net import Net
+from skuq.training.prediction import Predictor, predict_in_chunks
+
+_VALUES_PER_CHUNK = 2**20
+_MOST_ROWS_PER_CHUNK = 2048
+_FEWEST_ROWS_FOR_STATISTICS = 64
+
+
+@estimator
+class NetworkEstimator(BaseEstimator):
+    """What classifiers and regressors share: validation, seeding, training and prediction.
+
+    Subclass it for a part that a method's classifier and regressor have in common.
+    :doc:`/extending` describes the hooks.
+
+    Parameters
+    ----------
+    {parameters}
+    """
+
+    backbone: Backbone = parameter(
+        default="auto",
+        kind='{"auto", "mlp", "convnet"}, Module or callable',
+        allowed=[one_of("auto", "mlp", "convnet"), nn.Module, callable],
+        doc='What maps an input to features. "auto" is an MLP for tables and the ConvNet for '
+        "images. A module is copied with its weights. A factory is called once per network, "
+        "with the shape of one input if it takes an argument.",
+    )
+    hidden_layer_sizes: str | int | Sequence[int] = parameter(
+        default="auto",
+        kind='"auto" or sequence of int',
+        allowed=[one_of("auto"), Integral, "array-like"],
+        doc='The dense layers of a built-in backbone. "auto" is (128, 128) for the MLP and '
+        "(256,) for the ConvNet.",
+    )
+    standardize: bool = parameter(
+        default=True,
+        kind="bool",
+        allowed=["boolean"],
+        doc="Centre and scale each column or image channel by the training rows. If False, "
+        "uint8 images are divided by 255 and other input is left as it is.",
+    )
+    max_epochs: int = parameter(
+        default=100, kind="int", allowed=[COUNT], doc="Passes over the training rows."
+    )
+    batch_size: int = parameter(default=64, kind="int", allowed=[COUNT], doc="Rows per step.")
+    lr: float = parameter(default=1e-3, kind="float", allowed=[POSITIVE], doc="Adam's step size.")
+    weight_decay: float = parameter(
+        default=0.0, kind="float", allowed=[NON_NEGATIVE], doc="Adam's L2 penalty."
+    )
+    device: str | torch.device = parameter(
+        default="auto",
+        kind="str or torch.device",
+        allowed=[str, torch.device],
+        doc='"cpu", "cuda" or "cuda:N". "auto" takes a CUDA GPU where there is one.',
+    )
+    callbacks: Sequence[Any] | None = parameter(
+        default=None,
+        kind="list",
+        allowed=[list, tuple, None],
+        doc='skorch callbacks. There is no validation split, so monitor "train_loss".',
+    )
+    random_state: int | np.random.RandomState | None = parameter(
+        default=None,
+        kind="int or RandomState",
+        allowed=["random_state"],
+        doc="Fixes the initial weights, the batch order and every draw.",
+    )
+    verbose: int = parameter(
+        default=0, kind="int", allowed=["verbose"], doc="Print the loss after each epoch."
+    )
+
+    _attribute_docs = """
+        net_ : skorch.NeuralNet
+            The trained net. ``net_.history`` holds the losses, ``net_.module_.members``
+            the networks.
+        measures_ : tuple of str
+            What ``predict_uncertainty`` offers. The first is the one that ``"auto"`` means.
+        row_shape_ : tuple of int
+            The shape of one row of X.
+        pixel_range_ : int or None
+            255 or 1 if the training images were in that range, to catch input in the other.
+        n_features_in_ : int
+            The length of X's second axis.
+        feature_names_in_ : ndarray of str
+            The column names, if X had any.
+        """
+    _net_class: ClassVar[type[Net]]
+    _prediction_name: ClassVar[str]
+    _has_draws: ClassVar[bool] = False
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Train from fresh weights.
+
+        Parameters
+        ----------
+        X : array-like
+            A table of shape (n_samples, n_features), or images of shape (N, H, W),
+            (N, C, H, W) or (N, H, W, C).
+        y : array-like of shape (n_samples,)
+            The targets.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
+        # A fit that fails must not leave the last one's network under the new labels.
+        if self.__sklearn_is_fitted__():
+            del self.net_
+        check_parameters(self)
+        device = resolve_device(self.device)
+        inputs, targets = validate_data(self, X, y, ensure_min_samples=2, **ARRAY_CHECKS)
+        self.row_shape_ = check_row_shape(inputs)
+        self.pixel_range_ = pixel_range(inputs)
+        encoded = self._encode_target(targets)
+        with seeded(draw_seed(self.random_state), device), torch.enable_grad():
+            rows = self._training_rows(to_tensor(inputs, device), to_tensor(encoded, device))
+            model = self._make_model().to(device)
+            model.scaler.fit(rows.X, self.standardize)
+            net = self._make_net(model, self._make_loss(len(rows)), device)
+            net.fit(rows)
+            with torch.no_grad():
+                self._finish_training(model.eval(), rows)
+        self.net_: Net = net
+        return self
+
+    def predict_uncertainty(self, X: ArrayLike, measure: str = "auto") -> np.ndarray:
+        """Return one value per row; higher means less sure.
+
+        Parameters
+        ----------
+        X : array-like
+            Rows like those given to ``fit``.
+        measure : str, default="auto"
+            One of ``measures_``; ``"auto"`` is the first.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The uncertainty.
+        """
+        name = self._resolve_measure(measure)
+        return self._predict(X, [name])[name]
+
+    def predict_with_uncertainty(
+        self, X: ArrayLike, measures: Sequence[str] = ("auto",)
+    ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+        """Predict, and compute several measures, in one pass over X.
+
+        Parameters
+        ----------
+        X : array-like
+            Rows like those given to ``fit``.
+        measures : sequence of str, default=("auto",)
+            Measures that ``predict_uncertainty`` accepts.
+
+        Returns
+        -------
+        prediction : ndarray
+            A classifier's ``predict_proba`` or a regressor's ``predict``.
+        uncertainty : dict of ndarray
+            Each measure, under the name it was asked by.
+        """
+        asked = [measures] if isinstance(measures, str) else measures
+        names = {measure: self._resolve_measure(measure) for measure in asked}
+        found = self._predict(X, {self._prediction_name, *names.values()})
+        return found[self._prediction_name], {key: found[name] for key, name in names.items()}
+
+    @property
+    def measures_(self) -> tuple[str, ...]:
+        check_is_fitted(self)
+        return self._measures()
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "net_" in vars(self)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.three_d_array = True
+        return tags
+
+    # What a task fills in.
+
+    def _encode_target(self, y: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+    def _n_outputs(self) -> int:
+        """Return the width of a head's output."""
+        raise NotImplementedError
+
+    def _measures(self) -> tuple[str, ...]:
+        """Name the measures on offer, the method's own first."""
+        raise NotImplementedError
+
+    def _make_predictor(self, model: Model, names: Collection[str]) -> Predictor:
+        """Return a function from a chunk of raw rows to at least the named outputs."""
+        raise NotImplementedError
+
+    def _make_likelihood(self) -> Loss:
+        """Return the loss between outputs and targets."""
+        raise NotImplementedError
+
+    # What a method may change.
+
+    def _make_network(self, backbone: nn.Module, n_features: int) -> Network:
+        """Put a head on a fresh backbone. It is called once per network, and again by ``load``."""
+        return Network(backbone, nn.Linear(n_features, self._n_outputs()))
+
+    def _make_loss(self, n_rows: int) -> Loss:
+        """Return the whole training loss, for a training set of this size."""
+        return self._make_likelihood()
+
+    def _n_networks(self) -> int:
+        """Return how many networks to train."""
+        return 1
+
+    def _n_draws(self) -> int:
+        """Return how many outputs all networks give for one row, to size prediction's chunks."""
+        return self._n_networks()
+
+    def _training_rows(self, X: Tensor, y: Tensor) -> TrainingRows:
+        """Choose the rows that each network learns from."""
+        every_row = torch.arange(len(X), device=X.device)
+        return TrainingRows(X, y, every_row.expand(self._n_networks(), -1))
+
+    def _finish_training(self, model: Model, rows: TrainingRows) -> None:
+        """Settle what depends on the final weights. Gradients are off."""
+        largest = max(self.batch_size, _FEWEST_ROWS_FOR_STATISTICS)
+        for network, own_rows in zip(model.networks, rows.member_rows, strict=True):
+            batches = (
+                model.scaler(rows.X[part]).float() for part in even_batches(own_rows, largest)
+            )
+            refresh_batch_norm(network, batches)
+            network.finish_training()
+
+    # The shared machinery.
+
+    def _make_model(self) -> Model:
+        scaler = Scaler(self.row_shape_)
+        backbones = [
+            make_backbone(self.backbone, self.hidden_layer_sizes, scaler.output_shape)
+            for _ in range(self._n_networks())
+        ]
+        return Model(scaler, [self._make_network(*each).float() for each in backbones]).train()
+
+    def _make_net(self, model: Model, loss: Loss, device: torch.device) -> Net:
+        return self._net_class(
+            model,
+            loss,
+            lr=float(self.lr),
+            optimizer__weight_decay=float(self.weight_decay),
+            max_epochs=int(self.max_epochs),
+            batch_size=int(self.batch_size),
+            callbacks=list(self.callbacks or ()),
+            verbose=self.verbose,
+            device=str(device),
+        )
+
+    def _resolve_measure(self, measure: str) -> str:
+        offered = self.measures_
+        if measure != "auto" and measure not in offered:
+            raise ValueError(
+                f"{type(self).__name__} has no measure {measure!r}. "
+                f"It offers 'auto', {', '.join(map(repr, offered))}."
+            )
+        return offered[0] if measure == "auto" else measure
+
+    def _predict(self, X: ArrayLike, names: Collection[str]) -> dict[str, np.ndarray]:
+        check_is_fitted(self)
+        check_row_shape(X, expected=self.row_shape_, estimator=type(self).__name__)
+        inputs = validate_data(self, X, reset=False, **ARRAY_CHECKS)
+        check_pixel_range(inputs, self.pixel_range_)
+        model = self.net_.module_.eval()
+        return predict_in_chunks(
+            partial(self._make_predictor, model, names),
+            inputs,
+            names,
+            self._rows_per_chunk(),
+            model.scaler.gain.device,
+            side_by_side=all(shortcuts(each.backbone).side_by_side for each in model.networks),
+        )
+
+    def _rows_per_chunk(self) -> int:
+        per_row = max(math.prod(self.row_shape_), self._n_draws() * self._n_outputs())
+        allowed = min(_VALUES_PER_CHUNK, get_config()["working_memory"] * 2**20 // 8)
+        return int(np.clip(allowed // per_row, 1, _MOST_ROWS_PER_CHUNK))

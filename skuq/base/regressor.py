@@ -1,0 +1,171 @@
+"""The base of the regressors."""
+
+import math
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from scipy.stats import norm
+from sklearn.base import RegressorMixin
+from sklearn.utils import check_array
+from torch import Tensor
+
+from skuq._utils.constraints import (
+    FRACTION,
+    POSITIVE,
+    RATE,
+    check_argument,
+    one_of,
+)
+from skuq.base.network_estimator import NetworkEstimator
+from skuq.base.parameters import estimator, parameter, with_default
+from skuq.nn.losses import GaussianNLL, Loss, SquaredError
+from skuq.nn.network import Model
+from skuq.nn.reductions import summarise_regression
+from skuq.training.batching import TrainingRows
+from skuq.training.net import RegressorNet
+from skuq.training.prediction import Predictor
+
+_SCALE_OF_A_CONSTANT_TARGET = 1e-9
+_EXTRA_VARIANCES = np.append(0, np.geomspace(1e-5, 10, 121))
+
+
+@estimator
+class NetworkRegressor(RegressorMixin, NetworkEstimator):
+    """Base of the regressors: a Gaussian with the mean and variance of a method's draws.
+
+    :doc:`/extending` describes the hooks that a method overrides.
+
+    Parameters
+    ----------
+    {parameters}
+
+    Attributes
+    ----------
+    {attributes}
+    """
+
+    max_epochs: int = with_default(NetworkEstimator, "max_epochs", default=200)
+    lr: float = parameter(
+        default=2e-3,
+        kind="float",
+        allowed=[POSITIVE],
+        doc="Adam's step size. It falls to zero over the last quarter of the epochs, unless a "
+        "callback schedules it.",
+    )
+    loss: str = parameter(
+        default="nll",
+        kind='{"nll", "mse"}',
+        allowed=[one_of("nll", "mse")],
+        doc='"nll" learns a noise level for each input. "mse" learns the mean alone, with '
+        "one noise level for all inputs.",
+    )
+
+    validation_fraction: float = parameter(
+        default=0.25,
+        kind="float",
+        allowed=[RATE],
+        doc="A network fits a few rows too well, and so underrates the noise. A second model is "
+        "trained without this share of the rows, and the noise that it misses on them is added "
+        "to every prediction. The model itself learns from all rows. 0 skips this.",
+    )
+
+    _attribute_docs = """
+        target_mean_, target_scale_ : float
+            The network learns ``(y - target_mean_) / target_scale_``.
+        noise_variance_ : float
+            The noise that all inputs share, on that scale: what held-out rows showed to be
+            missing and, with ``loss="mse"``, the mean squared training residual.
+        """
+    _net_class = RegressorNet
+    _prediction_name = "mean"
+
+    def predict(self, X: ArrayLike, return_std: bool = False) -> Any:
+        """Return the predicted mean and, if asked, the total standard deviation.
+
+        Parameters
+        ----------
+        X : array-like
+            Rows like those given to ``fit``.
+        return_std : bool, default=False
+            Whether to return the deviation too.
+
+        Returns
+        -------
+        mean : ndarray of shape (n_samples,)
+            The prediction.
+        std : ndarray of shape (n_samples,)
+            Only with ``return_std=True``.
+        """
+        found = self._predict(X, ["mean", "total"])
+        return (found["mean"], found["total"]) if return_std else found["mean"]
+
+    def predict_interval(self, X: ArrayLike, confidence_level: float = 0.9) -> np.ndarray:
+        """Return the central interval of the predicted Gaussian.
+
+        Parameters
+        ----------
+        X : array-like
+            Rows like those given to ``fit``.
+        confidence_level : float, default=0.9
+            The probability that the model gives the interval. It is no guarantee.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, 2)
+            The lower and upper ends.
+        """
+        check_argument("predict_interval", "confidence_level", confidence_level, FRACTION)
+        mean, std = self.predict(X, return_std=True)
+        return mean[:, None] + np.outer(std, norm.interval(confidence_level))
+
+    def _encode_target(self, y: np.ndarray) -> np.ndarray:
+        y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
+        self.target_mean_ = float(y.mean())
+        self.target_scale_ = float(y.std())
+        if self.target_scale_ == 0:
+            size = abs(self.target_mean_) if self.target_mean_ else 1.0
+            self.target_scale_ = _SCALE_OF_A_CONSTANT_TARGET * size
+        return ((y - self.target_mean_) / self.target_scale_).astype(np.float32)
+
+    def _n_outputs(self) -> int:
+        return 2 if self.loss == "nll" else 1
+
+    def _measures(self) -> tuple[str, ...]:
+        return "total", "epistemic", "aleatoric"
+
+    def _make_likelihood(self) -> Loss:
+        return GaussianNLL() if self.loss == "nll" else SquaredError()
+
+    def _finish_training(self, model: Model, rows: TrainingRows) -> None:
+        super()._finish_training(model, rows)
+        self.noise_variance_ = self._missed_variance(rows.X.cpu().numpy(), rows.y.cpu().numpy())
+        if self.loss == "mse":
+            draw = model.predictor()
+            means = [draw(X)[..., 0].mean(0) for X in rows.X.split(self._rows_per_chunk())]
+            self.noise_variance_ += float((torch.cat(means) - rows.y).square().mean())
+
+    def _missed_variance(self, X: np.ndarray, y: np.ndarray) -> float:
+        """Return the extra variance under which a twin's held-out rows are likeliest."""
+        n_held = min(math.ceil(self.validation_fraction * len(y)), len(y) - 2)
+        if n_held == 0:
+            return 0.0
+        held, kept = np.split(torch.randperm(len(y)).numpy(), [n_held])
+        quiet = {"validation_fraction": 0, "callbacks": None, "verbose": 0}
+        twin = type(self)(**self.get_params(deep=False) | quiet).fit(X[kept], y[kept])
+        mean, std = twin.predict(X[held], return_std=True)
+        totals = np.sqrt(std**2 + _EXTRA_VARIANCES[:, None])
+        return float(_EXTRA_VARIANCES[norm.logpdf(y[held], mean, totals).sum(axis=1).argmax()])
+
+    def _make_predictor(self, model: Model, names: Collection[str]) -> Predictor:
+        draw = model.predictor()
+
+        def predict(X: Tensor) -> dict[str, Tensor]:
+            standardised = summarise_regression(draw(X), self.noise_variance_)
+            found = {name: values * self.target_scale_ for name, values in standardised.items()}
+            found["mean"] += self.target_mean_
+            return found
+
+        return predict

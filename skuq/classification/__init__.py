@@ -1,1 +1,0 @@
-"""The classifiers, one method to a file."""

@@ -1,0 +1,148 @@
+"""The commands' arguments."""
+
+import argparse
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+from skuq import __version__
+from skuq._registry import METHODS
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: error: {message} (see {self.prog} --help)\n")
+
+
+def _number(kind: type, is_valid: Callable[[Any], bool], expected: str) -> Callable[[str], Any]:
+    def convert(text: str) -> Any:
+        try:
+            if is_valid(value := kind(text)):
+                return value
+        except ValueError:
+            pass
+        raise argparse.ArgumentTypeError(f"{text!r} is not {expected}")
+
+    return convert
+
+
+_COUNT = _number(int, lambda value: value >= 1, "a whole number of at least 1")
+_SEED = _number(int, lambda value: 0 <= value < 2**32, "a whole number from 0 to 4294967295")
+_JOBS = _number(int, lambda value: value != 0, "a number of processes, or -1 for all cores")
+_SHARE = _number(float, lambda value: 0 < value < 1, "a number between 0 and 1")
+_DATA = (
+    "a CSV or TSV file, an .npz, a folder with one subfolder of images per class, or one of "
+    "digits, wine, breast-cancer, fashion-mnist, mnist, cifar10 and svhn"
+)
+
+
+def _add_machine(parser: argparse.ArgumentParser, parallel: bool) -> None:
+    add = parser.add_argument_group("where it runs").add_argument
+    add("--device", default="auto", metavar="D", help="auto (the default), cpu, cuda or cuda:N")
+    add("--data-home", metavar="DIR", help="where the named image sets are kept")
+    if parallel:
+        add("--n-jobs", type=_JOBS, metavar="N", help="trials at once (default: all cores or GPUs)")
+        add("--threads", type=_COUNT, default=1, metavar="N", help="threads per trial (default: 1)")
+        add("--scheduler", metavar="ADDRESS", help="run the trials on this Dask cluster")
+
+
+def _add_reading(parser: argparse.ArgumentParser, training: bool) -> None:
+    add = parser.add_argument_group("reading your files").add_argument
+    if training:
+        columns: dict[str, Any] = {"nargs": "+", "metavar": "COLUMN"}
+        add("--target", metavar="COLUMN", help="a table's column of labels")
+        add("--drop", **columns, help="columns to leave out")
+        add("--keep", **columns, help="columns to use although they look like identifiers")
+        add("--categorical", **columns, help="columns whose numbers are categories")
+        add("--image-size", type=_COUNT, metavar="PIXELS", help="resize a folder's images to this")
+    add(
+        "--decimal", choices=(".", ","), metavar="MARK", help="a table's decimal mark, if ambiguous"
+    )
+    add("--encoding", metavar="NAME", help="a table's encoding (default: UTF-8)")
+
+
+def _add_training(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--features", metavar="NAME", help="train on this Hugging Face vision model's features")
+    add("--epochs", type=_COUNT, metavar="N", help="passes over the training rows (default: 100)")
+    add("--seed", type=_SEED, default=0, metavar="N", help="fixes every draw (default: 0)")
+    _add_reading(parser, training=True)
+
+
+def _add_study(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("data", nargs="?", metavar="DATA", help=f"{_DATA} (default: digits, with 7 8 9 as OOD)")
+    add("--test", metavar="DATA", help="a test set (default: DATA's own, or the rows not drawn)")
+    unfamiliar = parser.add_mutually_exclusive_group().add_argument
+    unfamiliar("--ood", metavar="DATA", help="out-of-distribution rows or images")
+    unfamiliar("--ood-classes", nargs="+", metavar="C", help="classes to hold out as OOD")
+    names = list(METHODS)
+    add("--methods", nargs="+", choices=names, default=names, metavar="NAME", help=" ".join(names))
+    add("--spc", nargs="+", type=_COUNT, metavar="N", help="samples per class (default: 1 5 10 50)")
+    add("--trials", type=_COUNT, default=5, metavar="K", help="draws per size (default: 5)")
+    add(
+        "--protocol",
+        choices=("auto", "paper", "defaults"),
+        default="auto",
+        help="auto is the paper's settings on its four image sets, else the estimators' defaults",
+    )
+    add("--out", metavar="DIR", help="the study's folder (default: skuq-study-<DATA's name>)")
+    _add_training(parser)
+    _add_machine(parser, parallel=True)
+
+
+def _add_report(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", metavar="DIR", help="a study's folder")
+
+
+def _add_fit(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("data", metavar="DATA", help=_DATA)
+    add("--out", required=True, metavar="MODEL", help="the file to write")
+    add("--method", choices=list(METHODS), default="lowshot", help="default: lowshot")
+    _add_training(parser)
+    _add_machine(parser, parallel=False)
+
+
+def _add_predict(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", metavar="MODEL", help="a file from skuq fit or skuq.save")
+    add("data", metavar="DATA", help="rows or images like those the model was fitted on")
+    add("--out", default="predictions.csv", metavar="CSV", help="default: predictions.csv")
+    add("--confidence-level", type=_SHARE, default=0.9, metavar="P", help="of label sets (0.9)")
+    add(
+        "--false-alarm-rate", type=_SHARE, default=0.05, metavar="P", help="of novelty flags (0.05)"
+    )
+    _add_reading(parser, training=False)
+    _add_machine(parser, parallel=False)
+
+
+def _add_paper(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("figures", nargs="+", type=int, choices=range(1, 8), metavar="FIGURE", help="from 1 to 7")
+    add("--full", action="store_true", help="the paper's whole grid: nine sizes and five trials")
+    add("--spc", nargs="+", type=_COUNT, metavar="N", help="samples per class (default: 1 5 10)")
+    add("--trials", type=_COUNT, metavar="K", help="draws per size (default: 3)")
+    add("--cifar10", default="cifar10", metavar="NPZ", help="a subset to use in CIFAR-10's place")
+    add("--svhn", default="svhn", metavar="NPZ", help="a subset to use in SVHN's place")
+    add("--tables", metavar="DIR", help="draw from the CSV files in DIR instead of training")
+    add("--out", default="skuq-paper", metavar="DIR", help="default: skuq-paper")
+    _add_machine(parser, parallel=True)
+
+
+# Each command's summary and arguments. The module of its name runs it.
+_COMMANDS = {
+    "study": ("compare the methods as the samples per class grow", _add_study),
+    "report": ("draw a study's report again", _add_report),
+    "fit": ("train one method on all rows, and save it", _add_fit),
+    "predict": ("label rows or images with a saved model", _add_predict),
+    "paper": ("regenerate the figures of the published study", _add_paper),
+}
+
+
+def make_parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="skuq", description="Uncertainty for networks trained on few samples.")
+    parser.add_argument("--version", action="version", version=f"skuq {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, (summary, add_arguments) in _COMMANDS.items():
+        add_arguments(commands.add_parser(name, help=summary, description=summary.capitalize()))
+    return parser

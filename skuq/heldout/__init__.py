@@ -1,0 +1,1 @@
+"""Decisions from held-out scores. Plain NumPy, with no knowledge of networks."""

@@ -1,0 +1,1 @@
+"""Users' tables, folders and arrays, and the files that skuq writes."""

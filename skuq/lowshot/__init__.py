@@ -1,0 +1,1 @@
+"""The low-shot estimator and its members."""

@@ -1,0 +1,1 @@
+"""The published neural methods, one to a file."""

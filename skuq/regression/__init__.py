@@ -1,1 +1,0 @@
-"""The regressors, one method to a file."""
