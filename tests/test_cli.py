@@ -126,7 +126,15 @@ def test_stored_folders_of_every_format_version(run, fits, version):
     pd.testing.assert_frame_equal(results(), expected)
     shutil.copy(STORED / "pets.csv", ".")
     run(f"study pets.csv --target kind --methods baseline lowshot --spc 2 --trials 2 {SMALL}")
-    assert len(fits) == 2
+    is_redone = version == 1
+    assert len(fits) == (3 if is_redone else 2)
+    old = results().query(
+        "method == 'lowshot-0.1'" if is_redone else "method == 'lowshot' and trial == 0"
+    )
+    assert old["nll"].tolist() == expected.query("method == 'lowshot'")["nll"].tolist()
+    assert len(results()) == (5 if is_redone else 4)
+    run("report out")
+    assert ("lowshot-0.1" in Path("out/report.html").read_text()) == is_redone
     manifest = json.loads(Path("out/study.json").read_text())
     Path("out/study.json").write_text(json.dumps(manifest | {"format_version": 99}))
     assert "Upgrade skuq" in run("report out", status=1)
@@ -218,3 +226,35 @@ def test_paper_figures_are_drawn_from_the_published_tables(run):
     run(f"paper 1 2 3 4 5 6 7 --tables {os.path.relpath(tables)} --out figures")
     for number in range(1, 8):
         assert np.asarray(Image.open(f"figures/figure{number}.png")).std() > 10
+
+
+def write_subjects():
+    """Each subject's rows are nearly equal, and its label is random: only a leak can learn it."""
+    rng = np.random.RandomState(0)
+    values = rng.normal(size=(40, 3)).repeat(3, axis=0) + rng.normal(0, 0.01, (120, 3))
+    table = pd.DataFrame(values, columns=list("abc"))
+    table["ward"], table["kind"] = np.arange(120) // 3, np.repeat(["ill", "well"], 60)
+    table.to_csv("subjects.csv", index=False)
+
+
+def test_group_keeps_subjects_together_in_a_study(run):
+    write_subjects()
+    study = f"study subjects.csv --target kind --methods lowshot --spc 40 --trials 4 {SMALL}"
+    run(f"{study} --group ward")
+    run(f"{study} --drop ward --out leaky")
+    assert results()["accuracy"].mean() < 0.7 < 0.85 < results("leaky")["accuracy"].mean()
+    assert "other data" in run(f"{study} --drop ward", status=1)
+    assert "not a table" in run("study wine --group ward", status=1)
+
+
+def test_fit_takes_groups_and_a_class_prior(run):
+    write_subjects()
+    fit = "fit subjects.csv --target kind --epochs 3 --out model --group Ward --class-prior"
+    run(f"{fit} ILL=0.1")
+    model = skuq.load("model")[-1]
+    assert model.n_features_in_ == 3
+    assert model.class_prior_.tolist() == pytest.approx([0.1, 0.9])
+    assert np.ptp(model.folds_.reshape(-1, 3), axis=1).max() == 0
+    run("predict model subjects.csv")
+    assert "names 'sick'" in run(f"{fit} sick=0.1", status=1)
+    assert "use lowshot" in run(f"{fit} ill=0.1 --method duq", status=1)

@@ -205,3 +205,24 @@ def test_higher_means_less_sure_between_the_classes(cls):
     for measure in set(model.measures_) - {"gradient_mean"}:
         values = model.predict_uncertainty(line, measure)
         assert values[boundary] > values[[0, -1]].max(), measure
+
+
+@each(ESTIMATORS)
+def test_a_wild_cell_does_not_erase_its_column(cls):
+    rows = np.random.RandomState(0).normal(size=(260, 4))
+    target = rows[:, 0] > 0 if cls in CLASSIFIERS else rows[:, 0]
+    wild = rows[:60].copy()
+    wild[[3, 4], 0] = 99999, -9999
+    model = quick(cls, max_epochs=60, lr=0.01)
+    clean, spoiled = (
+        model.fit(each, target[:60]).score(rows[60:], target[60:]) for each in (rows[:60], wild)
+    )
+    assert spoiled > clean - 0.07 and spoiled > 0.85
+
+
+@each([skuq.BaselineClassifier, skuq.LowShotClassifier])
+def test_huge_cells_that_mark_a_rare_class_are_no_errors(cls):
+    rows, is_rare = np.random.RandomState(0).normal(size=(200, 3)), np.arange(200) % 20 == 0
+    rows[is_rare, 0] = np.linspace(5000, 6000, 10)
+    model = quick(cls, max_epochs=60, lr=0.01).fit(rows[::2][:50], is_rare[::2][:50])
+    assert_array_equal(model.predict(rows[100:]), is_rare[100:])

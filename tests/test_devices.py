@@ -15,6 +15,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 import skuq
+from skuq.lowshot.networks import FoldNetworks
 from skuq.nn.fast.stacking import StackedMLPs
 from skuq.nn.losses import CrossEntropy
 from skuq.training.batching import Batches, TrainingRows
@@ -92,9 +93,15 @@ def test_a_step_and_a_prediction_stay_on_their_device(estimator, data):
     rows = TrainingRows(X.to("meta"), y.to("meta"), rows.member_rows.to("meta"), rows.augment)
     net = estimator.net_
     net.module_.to("meta")
+    net.criterion_.to("meta")
     with OneDevice():
         step = net.train_step_single(next(iter(Batches(rows, 8))))
-        if getattr(estimator, "stochastic_layers", "last") == "last":
+        if hasattr(estimator, "memory_"):
+            # Its other members are NumPy's, so only the networks stay on the device.
+            assert all(
+                each.is_meta for each in FoldNetworks(net.module_.eval(), estimator.memory_)(rows.X)
+            )
+        elif getattr(estimator, "stochastic_layers", "last") == "last":
             with torch.no_grad():
                 names = {estimator._prediction_name, *estimator.measures_}
                 found = estimator._make_predictor(net.module_.eval(), names)(rows.X)

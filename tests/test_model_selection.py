@@ -142,3 +142,15 @@ def test_regressors_run_against_the_training_size():
         means.loc[("BaselineRegressor", 60), "rmse"] < means.loc[("BaselineRegressor", 6), "rmse"]
     )
     assert means["nll"].isna().tolist() == [False] * 4 + [True] * 2
+
+
+@pytest.mark.parametrize("fixed", [None, [0, 50]])
+def test_a_subject_is_never_on_both_sides(fixed):
+    labels, groups = np.arange(120) % 3, np.arange(120) // 6
+    cv = PerClassSubsampler(3, 10, random_state=0, test_indices=fixed)
+    for train, test in cv.split(labels, labels, groups):
+        assert np.bincount(labels[train]).tolist() == [3, 3, 3]
+        assert len(set(groups[train])) == 2 and not set(groups[train]) & set(groups[test])
+        assert len(test) == (2 if fixed else 108)
+    with pytest.raises(ValueError, match="every group"):
+        next(cv.split(labels, labels, np.zeros(120)))

@@ -19,6 +19,7 @@ from torch import nn
 
 import skuq
 from skuq.io import models
+from skuq.metrics.uncertainty import unwrap
 from tests.helpers import ESTIMATORS, blobs, each, outputs, quick, stripes
 
 STORED = Path(__file__).parent / "stored"
@@ -115,3 +116,17 @@ def test_stored_files_of_every_format_version(version):
         predict = getattr(model, "predict_proba", model.predict)
         found = np.column_stack([predict(rows), skuq.predict_uncertainty(model, rows)])
         assert_allclose(found, expected[path.stem], rtol=1e-3, atol=1e-4, err_msg=path.name)
+
+
+@pytest.mark.parametrize("name", ["LowShotClassifier", "lowshot-images"])
+def test_a_format_1_lowshot_decides_as_it_did_and_can_be_saved_again(name):
+    expected = np.load(STORED / "models-v1" / f"{name}-decisions.npz")
+    skuq.save(skuq.load(STORED / "models-v1" / f"{name}.skops"), "again")
+    model, rows = unwrap(skuq.load("again"))[1], expected["rows"]
+    assert_allclose(outputs(model, rows), expected["outputs"], rtol=1e-4, atol=1e-5)
+    assert_array_equal(
+        [model.predict_set(rows, level) for level in expected["levels"]], expected["sets"]
+    )
+    assert_allclose(
+        [model.novelty_threshold(1 - level) for level in expected["levels"]], expected["thresholds"]
+    )

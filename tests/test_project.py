@@ -45,11 +45,11 @@ MAY_IMPORT = {
     "base": {"training", "nn"},
     "methods": {"base", "training", "nn"},
     "preprocessing": {"training"},
-    "lowshot": {"heldout", "base", "training", "nn"},
+    "lowshot": {"heldout", "preprocessing", "base", "training", "nn"},
     "model_selection": {"metrics"},
     "plot": {"model_selection", "metrics"},
     "diagnostics": {"plot", "metrics", "nn"},
-    "io": {"skuq", "datasets", "preprocessing", "base", "training"},
+    "io": {"skuq", "lowshot", "datasets", "preprocessing", "base", "training"},
     "study": {
         "skuq",
         "io",

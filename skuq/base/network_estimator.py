@@ -22,6 +22,7 @@ from skuq._utils.constraints import (
     one_of,
 )
 from skuq._utils.seeds import draw_seed
+from skuq._utils.wild import tame_wild_cells
 from skuq.base.backbone import Backbone, make_backbone
 from skuq.base.parameters import check_parameters, estimator, parameter
 from skuq.base.validation import ARRAY_CHECKS, check_pixel_range, check_row_shape, pixel_range
@@ -139,24 +140,13 @@ class NetworkEstimator(BaseEstimator):
         self
             The fitted estimator.
         """
-        # A fit that fails must not leave the last one's network under the new labels.
-        if self.__sklearn_is_fitted__():
-            del self.net_
-        check_parameters(self)
-        device = resolve_device(self.device)
-        inputs, targets = validate_data(self, X, y, ensure_min_samples=2, **ARRAY_CHECKS)
-        self.row_shape_ = check_row_shape(inputs)
-        self.pixel_range_ = pixel_range(inputs)
-        encoded = self._encode_target(targets)
-        with seeded(draw_seed(self.random_state), device), torch.enable_grad():
-            rows = self._training_rows(to_tensor(inputs, device), to_tensor(encoded, device))
-            model = self._make_model().to(device)
-            model.scaler.fit(rows.X, self.standardize)
-            net = self._make_net(model, self._make_loss(len(rows)), device)
-            net.fit(rows)
-            with torch.no_grad():
-                self._finish_training(model.eval(), rows)
-        self.net_: Net = net
+        device = self._start_fit()
+        inputs, targets = self._check_training_input(X, y)
+        if self.standardize:
+            inputs = tame_wild_cells(inputs, targets)
+        with seeded(draw_seed(self.random_state), device):
+            rows = self._training_rows(to_tensor(inputs, device), to_tensor(targets, device))
+            self.net_: Net = self._train(self._make_model(), rows)
         return self
 
     def predict_uncertainty(self, X: ArrayLike, measure: str = "auto") -> np.ndarray:
@@ -270,8 +260,40 @@ class NetworkEstimator(BaseEstimator):
 
     # The shared machinery.
 
+    def _start_fit(self) -> torch.device:
+        # A fit that fails must not leave the last one's network under the new labels.
+        if self.__sklearn_is_fitted__():
+            del self.net_
+        check_parameters(self)
+        return resolve_device(self.device)
+
+    def _check_training_input(self, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
+        inputs, targets = self._to_arrays(X, y)
+        self.row_shape_ = check_row_shape(inputs)
+        self.pixel_range_ = pixel_range(inputs)
+        return inputs, self._encode_target(targets)
+
+    def _to_arrays(self, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
+        return validate_data(self, X, y, ensure_min_samples=2, **ARRAY_CHECKS)
+
+    def _to_array(self, X: Any) -> np.ndarray:
+        return validate_data(self, X, reset=False, **ARRAY_CHECKS)
+
+    def _train(self, model: Model, rows: TrainingRows) -> Net:
+        device = rows.X.device
+        model.to(device).scaler.fit(rows.X, self.standardize)
+        net = self._make_net(model, self._make_loss(len(rows)), device)
+        with torch.enable_grad():
+            net.fit(rows)
+        with torch.no_grad():
+            self._finish_training(model.eval(), rows)
+        return net
+
+    def _network_input_shape(self) -> tuple[int, ...]:
+        return self.row_shape_
+
     def _make_model(self) -> Model:
-        scaler = Scaler(self.row_shape_)
+        scaler = Scaler(self._network_input_shape())
         backbones = [
             make_backbone(self.backbone, self.hidden_layer_sizes, scaler.output_shape)
             for _ in range(self._n_networks())
@@ -303,7 +325,7 @@ class NetworkEstimator(BaseEstimator):
     def _predict(self, X: ArrayLike, names: Collection[str]) -> dict[str, np.ndarray]:
         check_is_fitted(self)
         check_row_shape(X, expected=self.row_shape_, estimator=type(self).__name__)
-        inputs = validate_data(self, X, reset=False, **ARRAY_CHECKS)
+        inputs = self._to_array(X)
         check_pixel_range(inputs, self.pixel_range_)
         model = self.net_.module_.eval()
         return predict_in_chunks(

@@ -35,6 +35,13 @@ _DATA = (
 )
 
 
+def _class_share(text: str) -> tuple[str, float]:
+    name, _, share = text.rpartition("=")
+    if not name:
+        raise argparse.ArgumentTypeError(f"{text!r} is not NAME=SHARE, such as ill=0.1")
+    return name, _SHARE(share)
+
+
 def _add_machine(parser: argparse.ArgumentParser, parallel: bool) -> None:
     add = parser.add_argument_group("where it runs").add_argument
     add("--device", default="auto", metavar="D", help="auto (the default), cpu, cuda or cuda:N")
@@ -50,6 +57,7 @@ def _add_reading(parser: argparse.ArgumentParser, training: bool) -> None:
     if training:
         columns: dict[str, Any] = {"nargs": "+", "metavar": "COLUMN"}
         add("--target", metavar="COLUMN", help="a table's column of labels")
+        add("--group", metavar="COLUMN", help="the column that says whose rows belong together")
         add("--drop", **columns, help="columns to leave out")
         add("--keep", **columns, help="columns to use although they look like identifiers")
         add("--categorical", **columns, help="columns whose numbers are categories")
@@ -99,6 +107,13 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
     add("data", metavar="DATA", help=_DATA)
     add("--out", required=True, metavar="MODEL", help="the file to write")
     add("--method", choices=list(METHODS), default="lowshot", help="default: lowshot")
+    add(
+        "--class-prior",
+        nargs="+",
+        type=_class_share,
+        metavar="NAME=SHARE",
+        help="the classes' real shares, if the training rows do not have them",
+    )
     _add_training(parser)
     _add_machine(parser, parallel=False)
 

@@ -38,8 +38,9 @@ def run(args: Namespace) -> None:
 
 
 def _expected_layout(first: Any) -> Any:
-    if isinstance(first, TableEncoder):
-        return first.kinds_
+    encoder = getattr(first, "encoder_", None) or first
+    if isinstance(encoder, TableEncoder):
+        return encoder.kinds_
     if hasattr(first, "feature_names_in_"):
         return dict.fromkeys(first.feature_names_in_, "number")
     return tuple(getattr(first, "row_shape_", [getattr(first, "n_features_in_", 0)]))

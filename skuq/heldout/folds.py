@@ -1,21 +1,68 @@
-"""Give each member of an ensemble a fold of rows that it does not learn from."""
+"""Folds that keep units whole, so that each row has a model that never saw it or its like."""
+
+from typing import NamedTuple
 
 import numpy as np
 
-
-def assign_folds(y: np.ndarray, n_folds: int, shuffled: np.ndarray) -> np.ndarray:
-    """Deal the shuffled rows out class by class, so that folds are even in size and classes."""
-    by_class = shuffled[np.argsort(y[shuffled], kind="stable")]
-    folds = np.empty(len(y), dtype=np.int64)
-    folds[by_class] = np.arange(len(y)) % n_folds
-    return folds
+from skuq._utils.groups import rank_within
 
 
-def has_classmate(y: np.ndarray) -> np.ndarray:
-    """Mark the rows that can be held out: a class's only row is needed by every member."""
-    return np.bincount(y)[y] > 1
+class Folds(NamedTuple):
+    """The training rows' places in a cross-fit."""
+
+    y: np.ndarray
+    units: np.ndarray
+    of_row: np.ndarray
+    # False in a unit that every fold's model needs, since no other fold holds one of its classes.
+    held_out: np.ndarray
+    n_folds: int
+
+    def learned(self, fold: int) -> np.ndarray:
+        """Mark the rows that a fold's model learns from."""
+        return (self.of_row != fold) | ~self.held_out
+
+    def evidence(self, by_class: bool = True) -> np.ndarray:
+        """Weigh the rows so that a unit, or its rows of each class, counts as one row."""
+        cells = self.units * (self.y.max() + 1) + self.y if by_class else self.units
+        _, cell, sizes = np.unique(cells, return_inverse=True, return_counts=True)
+        return 1 / sizes[cell]
+
+    def take(self, rows: np.ndarray) -> "Folds":
+        """Return these rows' places."""
+        return Folds(
+            self.y[rows], self.units[rows], self.of_row[rows], self.held_out[rows], self.n_folds
+        )
+
+    def spread_subset(self, limit: int, rng: np.random.RandomState) -> np.ndarray:
+        """Return ``limit`` rows, taken from the classes in turn and, in each, from the folds.
+
+        There are at least two per class, so that no fold's model loses a class.
+        """
+        size = max(limit, 2 * (self.y.max() + 1))
+        if len(self.y) <= size:
+            return np.arange(len(self.y))
+        rows = rng.permutation(len(self.y))
+        for keys in self.y * self.n_folds + self.of_row, self.y:
+            rows = rows[np.argsort(rank_within(keys[rows]), kind="stable")]
+        return np.sort(rows[:size])
 
 
-def rows_to_learn(y: np.ndarray, folds: np.ndarray, n_folds: int) -> list[np.ndarray]:
-    """Return each member's row numbers."""
-    return [np.flatnonzero((folds != fold) | ~has_classmate(y)) for fold in range(n_folds)]
+def make_folds(y: np.ndarray, units: np.ndarray, n_folds: int, rng: np.random.RandomState) -> Folds:
+    """Deal the units out class by class. A unit of several classes goes with its rarest."""
+    units = np.unique(units, return_inverse=True)[1]
+    n_units, n_classes = units.max() + 1, y.max() + 1
+    classes_of_units = np.unique(units * n_classes + y) % n_classes
+    rarity = np.argsort(np.argsort(np.bincount(classes_of_units), kind="stable"))
+    stratum = np.full(n_units, n_classes)
+    np.minimum.at(stratum, units, rarity[y])
+
+    shuffled = rng.permutation(n_units)
+    fold_of_unit = np.empty(n_units, dtype=np.int64)
+    fold_of_unit[shuffled[np.argsort(stratum[shuffled], kind="stable")]] = (
+        np.arange(n_units) % n_folds
+    )
+    of_row = fold_of_unit[units]
+
+    folds_per_class = np.bincount(np.unique(y * n_folds + of_row) // n_folds)
+    needed_units = units[folds_per_class[y] == 1]
+    return Folds(y, units, of_row, ~np.isin(units, needed_units), n_folds)

@@ -1,7 +1,7 @@
 """Save and load fitted estimators in a skops file, without pickle.
 
-In the file, each of skuq's estimators is a dict of plain values under its public name, so no
-module path of skuq's is stored. scikit-learn's own objects are left to skops.
+In the file, each of skuq's estimators and their parts is a dict of plain values under its name,
+so no module path of skuq's is stored. scikit-learn's own objects are left to skops.
 """
 
 import copy
@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile, ZipFile
 
+import numpy as np
 import skops.io
 import torch
 from sklearn.base import BaseEstimator
@@ -22,14 +23,16 @@ from skorch.history import History
 
 import skuq
 from skuq import preprocessing
+from skuq._utils.parts import PARTS
 from skuq.base.backbone import Backbone
 from skuq.base.network_estimator import NetworkEstimator
 from skuq.io.files import write_atomically
+from skuq.lowshot import format1
 from skuq.training.devices import resolve_device, seeded
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _MOST_BYTES_UNPACKED = 2**33
-_KIND = "skuq estimator"
+_KIND, _PART = "skuq estimator", "skuq part"
 # Holders of plain values, which skops does not list as estimators.
 _TRUSTED = (
     "sklearn.calibration._CalibratedClassifier",
@@ -67,16 +70,22 @@ def _rebuild(value: Any, replace: Callable[[Any], Any]) -> Any:
 
 def _describe(value: Any) -> Any:
     name = type(value).__name__
+    if PARTS.get(name) is type(value):
+        return {_PART: name, "fields": _rebuild(vars(value), _describe)}
     is_skuqs = type(value) in _public_classes().values()
     if not is_skuqs and not isinstance(value, NetworkEstimator):
         return value
     parameters = value.get_params(deep=False)
     fitted = {key: each for key, each in vars(value).items() if key.endswith("_")}
-    record = {_KIND: name, "parameters": parameters, "fitted": fitted}
+    record = {_KIND: name, "parameters": parameters}
     if not is_skuqs:
         record["from outside"] = True
     if "device" in parameters:
         parameters["device"] = str(value.device)
+    if hasattr(parameters.get("class_prior"), "items"):
+        # A Series of shares, or a dict with NumPy's keys, becomes a dict of Python's values.
+        pairs = value.class_prior.items()
+        parameters["class_prior"] = {np.asarray(key).item(): float(share) for key, share in pairs}
     if "name_or_folder" in parameters:
         parameters["name_or_folder"] = os.fspath(value.name_or_folder)
     if isinstance(value, NetworkEstimator):
@@ -87,6 +96,7 @@ def _describe(value: Any) -> Any:
         state = net.module_.state_dict()
         record["weights"] = {key: each.cpu().numpy() for key, each in state.items()}
         record["train_loss"] = list(net.history[:, "train_loss"])
+    record["fitted"] = _rebuild(fitted, _describe)
     return record
 
 
@@ -104,10 +114,17 @@ def _class_of(record: dict[str, Any], classes: Sequence[type]) -> type:
 
 
 def _restore(
-    record: Any, backbone: Backbone | None, device: str | None, classes: Sequence[type]
+    record: Any,
+    version: int,
+    backbone: Backbone | None,
+    device: str | None,
+    classes: Sequence[type],
 ) -> Any:
-    if not isinstance(record, dict) or _KIND not in record:
+    if not isinstance(record, dict) or not {_KIND, _PART} & set(record):
         return record
+    restore = partial(_restore, version=version, backbone=backbone, device=device, classes=classes)
+    if _PART in record:
+        return PARTS[record[_PART]](**_rebuild(record["fields"], restore))
     parameters = dict(record["parameters"])
     if parameters.get("backbone", "") is None:
         if backbone is None:
@@ -119,7 +136,10 @@ def _restore(
     if "device" in parameters:
         parameters["device"] = device or ("cpu" if parameters["device"] == "cpu" else "auto")
     estimator = _class_of(record, classes)(**parameters)
-    vars(estimator).update({k: v for k, v in record["fitted"].items() if k.endswith("_")})
+    fitted = _rebuild(record["fitted"], restore)
+    if version == 1 and record[_KIND] == "LowShotClassifier":
+        fitted = format1.upgrade(fitted, record["weights"])
+    vars(estimator).update({name: each for name, each in fitted.items() if name.endswith("_")})
     if "weights" in record:
         _restore_net(estimator, record)
     return estimator
@@ -218,6 +238,5 @@ def load(
             f"{path} has format version {version}, from a newer skuq; this one reads up to "
             f"{FORMAT_VERSION}. Upgrade skuq."
         )
-    return _rebuild(
-        content["model"], partial(_restore, backbone=backbone, device=device, classes=classes)
-    )
+    restore = partial(_restore, version=version, backbone=backbone, device=device, classes=classes)
+    return _rebuild(content["model"], restore)

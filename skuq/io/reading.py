@@ -23,6 +23,7 @@ class ReadOptions:
 
     data_home: str | None = None
     target: str | None = None
+    group: str | None = None
     encoding: str = "utf-8-sig"
     decimal: str | None = None
     keep: Sequence[str] = ()
@@ -46,6 +47,7 @@ class Rows:
     y: np.ndarray | None = None
     names: pd.DataFrame | None = None
     notes: list[str] = field(default_factory=list)
+    groups: np.ndarray | None = None
 
     @property
     def labels(self) -> np.ndarray:

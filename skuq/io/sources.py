@@ -35,6 +35,8 @@ def read_training(source: str, options: ReadOptions) -> Rows:
     """Read the rows to learn from."""
     rows = _read_split(source, "train", options, labelled=True, like=None)
     assert rows is not None
+    if options.group is not None and rows.groups is None:
+        raise ValueError(f"--group names a column, but {source} is not a table.")
     classes = pd.unique(rows.labels)
     check_limit(f"classes in {source}", len(classes), MOST_CLASSES)
     if len(classes) < 2:

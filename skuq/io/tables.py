@@ -47,6 +47,11 @@ def read_table(
                 f"is on line {unlabelled.idxmax()}."
             )
         cells, rows.y = cells[~unlabelled], unify_labels(labels[~unlabelled], rows.notes)
+    if options.group is not None and like is None:
+        if fold(options.group) == fold(options.target):
+            raise ValueError("--group and --target name the same column.")
+        subjects = cells.pop(_find_columns(path, cells, [options.group])[0])
+        rows.groups = subjects.map(fold).mask(subjects.map(is_missing)).to_numpy(dtype=object)
     readings = {name: Readings(cells[name]) for name in cells}
     if like is None:
         kinds = _choose_kinds(path, cells, readings, options, rows.notes)

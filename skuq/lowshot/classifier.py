@@ -1,44 +1,56 @@
-"""A fold ensemble that calibrates itself and notices unfamiliar input."""
+"""A committee of closed-form models and networks that calibrates itself."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from numbers import Integral
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils import Tags, check_array, check_X_y
+from sklearn.utils.validation import check_is_fitted, validate_data
 from torch import Tensor
 
-from skuq._utils.constraints import (
-    FRACTION,
-    RATE,
-    check_argument,
-)
+from skuq._utils.constraints import FRACTION, RATE, check_argument
+from skuq._utils.seeds import draw_seed
 from skuq._utils.sklearn_private import Interval
-from skuq.base.classifier import NetworkClassifier
-from skuq.base.parameters import estimator, parameter
-from skuq.heldout import novelty, temperature
-from skuq.heldout.folds import assign_folds, has_classmate, rows_to_learn
-from skuq.heldout.sets import p_values
-from skuq.lowshot.networks import Evidence, FoldEnsemble
-from skuq.lowshot.signals import novelty_weights
+from skuq._utils.wild import tame_wild_cells
+from skuq.base import Loss, NetworkClassifier, estimator, parameter
+from skuq.base.validation import ARRAY_CHECKS
+from skuq.heldout.copies import drop_copies
+from skuq.heldout.folds import Folds, make_folds
+from skuq.heldout.sets import is_plausible
+from skuq.heldout.shares import class_shares
+from skuq.lowshot import leaks, tables
+from skuq.lowshot.committee import fit_committee
+from skuq.lowshot.judgement import HeldOut, judge
+from skuq.lowshot.networks import memorise
+from skuq.lowshot.prediction import CommitteePredictor
+from skuq.lowshot.recipes import FEATURES, NETWORKS, choose_recipe
+from skuq.lowshot.views import fit_sketch
+from skuq.nn.losses import BalancedCrossEntropy
 from skuq.nn.network import Model
-from skuq.nn.reductions import summarise_pooled
 from skuq.training.augmentation import random_shift
-from skuq.training.batching import TrainingRows, in_step
+from skuq.training.batching import TrainingRows, in_step, to_tensor
+from skuq.training.devices import one_blas_thread, seeded
+from skuq.training.net import Net
 from skuq.training.prediction import Predictor
 
-_UNKNOWN_BACKBONES_TEMPERATURE = 1.5, 0.4
+# Beyond this, all but the networks' training works on a subset, so that time grows linearly.
+MOST_REFERENCE_ROWS = 1000
+_CHECKS = ARRAY_CHECKS | {"ensure_all_finite": "allow-nan"}
 
 
 @estimator
 class LowShotClassifier(NetworkClassifier):
     """Calibrated probabilities, label sets and a novelty flag, from a few rows per class.
 
-    Each network leaves out one fold of the rows. Those rows set the temperature, the scale
-    of the ``"novelty"`` measure and the label sets, so there is no validation set and nothing
-    to tune. :doc:`/lowshot` explains the method and its limits.
+    It is a committee of discriminants, kernels and networks, each fitted on the same folds.
+    The held-out rows set the members' weights, the scale of the ``"novelty"`` measure and the
+    label sets, so there is no validation set and nothing to tune. The parameters of training
+    concern the networks alone. :doc:`/lowshot` explains the method and its limits.
 
     Parameters
     ----------
@@ -73,32 +85,79 @@ class LowShotClassifier(NetworkClassifier):
         doc="Training images are moved at random by up to this share of their side. Use 0 "
         "where a shift of that size changes the label.",
     )
+    class_prior: Mapping[Any, float] | Sequence[float] | None = parameter(
+        default=None,
+        kind="dict or sequence of float",
+        allowed=[Mapping, "array-like", None],
+        doc="Each class's share of the rows to be predicted, by label or in the order of "
+        "``classes_``. Classes that a dict leaves out divide the rest. By default the shares "
+        "are the training rows', not counting copies.",
+    )
 
     _attribute_docs = """
-        temperature_ : float
-            What the members' mean logits are divided by.
+        weights_ : dict
+            What each member's scores are multiplied by, before they are added up.
+        class_prior_ : ndarray of shape (n_classes,)
+            The shares that the probabilities assume.
+        class_count_ : ndarray of shape (n_classes,)
+            Each class's training rows, not counting copies.
         folds_ : ndarray of shape (n_samples,)
             Each training row's fold.
         held_out_scores_ : ndarray of shape (n_samples,)
-            The log probability of each training row's label under its fold's member; NaN
-            for a class's only row.
+            The log probability of each training row's label under its fold's committee, as if
+            all classes were equally common. It is NaN where a row could not be held out.
         held_out_novelty_ : ndarray of shape (n_samples,)
-            Each training row's novelty under its fold's member.
-        single_row_classes_ : ndarray of shape (n_classes,)
-            Marks the classes that have no held-out row.
-        signal_centre_, signal_weights_ : ndarray of shape (3,)
-            How the input's distance, the features' and a weak top logit add up to the novelty.
-        memory_ : dict of ndarray
-            What rows are compared with. For a table, it holds training rows.
+            Each training row's novelty under its fold's committee.
         """
     _has_draws = True
+    # With metadata routing on, groups are never dropped on the way here.
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
+
+    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+        """Fit the committee. Copies of a row count once.
+
+        Parameters
+        ----------
+        X : array-like
+            A table, or images of shape (N, H, W), (N, C, H, W) or (N, H, W, C). A table may
+            have empty cells, and a DataFrame may have categories and dates too.
+        y : array-like of shape (n_samples,)
+            The labels.
+        groups : array-like of shape (n_samples,), default=None
+            The subject of each row, such as a patient or a batch. A subject's rows stay in one
+            fold, so that the stated rates hold for new subjects.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
+        device = self._start_fit()
+        inputs, labels = self._check_training_input(X, y)
+        distinct = drop_copies(inputs, labels, groups)
+        if len(distinct.rows) < len(labels):
+            inputs, labels = inputs[distinct.rows], labels[distinct.rows]
+        self.medians_ = tables.column_medians(inputs)
+        inputs = tame_wild_cells(tables.fill(inputs, self.medians_), labels)
+        self.class_count_ = np.bincount(labels)
+        self.class_prior_ = class_shares(self.class_prior, self.classes_, self.class_count_)
+
+        seed = draw_seed(self.random_state)
+        rng = np.random.RandomState(seed)
+        folds = make_folds(labels, distinct.units, self._n_networks(), rng)
+        with seeded(seed, device), one_blas_thread():
+            net, held_out = self._fit_members(inputs, folds, device, rng)
+        self.folds_ = folds.of_row[distinct.stand_in]
+        self.held_out_scores_ = held_out.scores[distinct.stand_in]
+        self.held_out_novelty_ = held_out.novelty[distinct.stand_in]
+        self.net_ = net
+        return self
 
     def predict_set(self, X: ArrayLike, confidence_level: float = 0.9) -> np.ndarray:
         """Return each row's cross-conformal set of plausible labels.
 
-        A set always holds the predicted label, and every class that had one training row.
-        With fewer than ``confidence_level / (1 - confidence_level)`` held-out rows, it holds
-        all labels. :ref:`label-sets` states the guarantee.
+        A set always holds the predicted label, and every class that has too few rows for this
+        level. :ref:`label-sets` states the guarantee.
 
         Parameters
         ----------
@@ -113,9 +172,8 @@ class LowShotClassifier(NetworkClassifier):
             The sets, with columns in the order of ``classes_``.
         """
         check_argument("predict_set", "confidence_level", confidence_level, FRACTION)
-        found = self._predict(X, ["proba", "fold_scores"])
-        plausibility = p_values(found["fold_scores"], self.held_out_scores_, self.folds_)
-        sets = (plausibility > 1 - confidence_level + 1e-12) | self.single_row_classes_
+        found = self._predict(X, ["proba", "p_values"])
+        sets = is_plausible(found["p_values"], confidence_level)
         sets[np.arange(len(sets)), found["proba"].argmax(axis=1)] = True
         return sets
 
@@ -152,7 +210,56 @@ class LowShotClassifier(NetworkClassifier):
         """
         check_is_fitted(self)
         check_argument("predict_novel", "false_alarm_rate", false_alarm_rate, FRACTION)
-        return novelty.novelty_threshold(self.held_out_novelty_, false_alarm_rate)
+        return self.judgement_.alarm.threshold(false_alarm_rate)
+
+    @property
+    def weights_(self) -> dict[str, float]:
+        check_is_fitted(self)
+        return dict(self.judgement_.pool.weights)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def _fit_members(
+        self, X: np.ndarray, folds: Folds, device: torch.device, rng: np.random.RandomState
+    ) -> tuple[Net, HeldOut]:
+        has_own_backbone = not isinstance(self.backbone, str)
+        references = folds.spread_subset(MOST_REFERENCE_ROWS, rng)
+        sample, chunk_size = X[references], self._rows_per_chunk()
+        self.sketch_ = None if has_own_backbone else fit_sketch(sample, rng)
+        network_inputs = self.sketch_(X) if self.sketch_ else X
+        rows = self._training_rows(to_tensor(network_inputs, device), to_tensor(folds.y, device))
+        own_rows = [np.flatnonzero(folds.learned(fold)) for fold in range(folds.n_folds)]
+        rows = replace(rows, member_rows=in_step([to_tensor(own, device) for own in own_rows]))
+        model = self._make_model()
+        may_know_the_rows = leaks.starts_trained(model)
+        net = self._train(model, rows)
+
+        recipe = choose_recipe(sample, folds, has_own_backbone, rng)
+        seats = recipe.views, recipe.members, recipe.distances
+        self.committee_ = fit_committee(sample, folds.take(references), *seats)
+        scores, distances = self.committee_.held_out(X, folds, chunk_size)
+        self.memory_, scores[NETWORKS], distances[FEATURES] = memorise(
+            model, rows.X, folds, references, chunk_size
+        )
+        if may_know_the_rows:
+            leaks.warn_if_too_good(scores, folds)
+        self.judgement_, held_out = judge(scores, distances, folds, recipe, self.class_prior_)
+        return net, held_out
+
+    def _to_arrays(self, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
+        self.encoder_ = tables.fit_encoder(X)
+        if self.encoder_ is None:
+            return validate_data(self, X, y, ensure_min_samples=2, **_CHECKS)
+        validate_data(self, X, y, skip_check_array=True)
+        return check_X_y(self.encoder_.transform(X), y, ensure_min_samples=2, **_CHECKS)
+
+    def _to_array(self, X: Any) -> np.ndarray:
+        if self.encoder_ is not None:
+            return check_array(self.encoder_.transform(X), input_name="X")
+        return tables.fill(validate_data(self, X, reset=False, **_CHECKS), self.medians_)
 
     def _measures(self) -> tuple[str, ...]:
         return "novelty", *super()._measures()
@@ -160,52 +267,16 @@ class LowShotClassifier(NetworkClassifier):
     def _n_networks(self) -> int:
         return int(self.n_members)
 
+    def _network_input_shape(self) -> tuple[int, ...]:
+        return (self.sketch_.width,) if self.sketch_ else self.row_shape_
+
     def _training_rows(self, X: Tensor, y: Tensor) -> TrainingRows:
-        labels, n_folds = y.cpu().numpy(), self._n_networks()
-        self.folds_ = assign_folds(labels, n_folds, torch.randperm(len(y)).numpy())
-        own_rows = [y.new_tensor(rows) for rows in rows_to_learn(labels, self.folds_, n_folds)]
         shift = partial(random_shift, share=self.max_shift) if X.ndim > 2 else None
-        return TrainingRows(X, y, in_step(own_rows), shift)
+        return replace(super()._training_rows(X, y), augment=shift)
 
-    def _finish_training(self, model: Model, rows: TrainingRows) -> None:
-        super()._finish_training(model, rows)
-        ensemble, folds = FoldEnsemble(model, {}), rows.y.new_tensor(self.folds_)
-        evidence = ensemble.memorise(
-            rows.X, rows.y, rows.member_rows, folds, self._rows_per_chunk()
-        )
-        self.memory_ = {name: values.cpu().numpy() for name, values in ensemble.memory.items()}
-        logits, signals = (values.cpu().numpy() for values in evidence)
-        y = rows.y.cpu().numpy()
-        unseen = has_classmate(y)
-        self.single_row_classes_ = np.bincount(y) == 1
-
-        offered = getattr(model.networks[0].backbone, "temperature_prior", None)
-        usual, width = offered(len(self.classes_)) if offered else _UNKNOWN_BACKBONES_TEMPERATURE
-        prior = temperature.temperature_prior(usual, width, len(y))
-        self.temperature_ = temperature.fit_temperature(logits[unseen], y[unseen], prior)
-        own_label = self._member_scores(evidence).gather(1, rows.y[:, None])[:, 0]
-        self.held_out_scores_ = np.where(unseen, own_label.cpu().numpy(), np.nan)
-
-        skill = temperature.estimate_skill(logits[unseen], y[unseen])
-        self.signal_centre_ = signals.mean(axis=0)
-        self.signal_weights_ = novelty_weights(signals, skill, self.row_shape_, unseen.mean())
-        self.held_out_novelty_ = (signals - self.signal_centre_) @ self.signal_weights_
-
-    def _member_scores(self, evidence: Evidence) -> Tensor:
-        return (evidence.logits / self.temperature_).log_softmax(-1)
+    def _make_loss(self, n_rows: int) -> Loss:
+        return BalancedCrossEntropy(torch.tensor(self.class_count_))
 
     def _make_predictor(self, model: Model, names: Collection[str]) -> Predictor:
-        def on_device(values: np.ndarray) -> Tensor:
-            return torch.tensor(values, device=model.scaler.gain.device)
-
-        ensemble = FoldEnsemble(model, {key: on_device(each) for key, each in self.memory_.items()})
-        centre, weights = on_device(self.signal_centre_), on_device(self.signal_weights_)
-
-        def predict(X: Tensor) -> dict[str, Tensor]:
-            evidence = ensemble(X)
-            found = summarise_pooled(evidence.logits / self.temperature_, names)
-            found["novelty"] = (evidence.signals.mean(0) - centre) @ weights
-            found["fold_scores"] = self._member_scores(evidence).transpose(0, 1)
-            return found
-
-        return predict
+        fitted = self.memory_, self.sketch_, self.committee_, self.judgement_
+        return CommitteePredictor(model, *fitted, names)

@@ -25,6 +25,7 @@ def low_shot_curve(
     X_test: Any = None,
     y_test: Any = None,
     X_ood: Any = None,
+    groups: Any = None,
     train_sizes: int | Sequence[int] | None = None,
     random_state: int | np.random.RandomState | None = None,
     n_jobs: int | None = None,
@@ -49,6 +50,9 @@ def low_shot_curve(
         A fixed test set. By default each trial tests on the rows that it did not draw.
     X_ood : array-like, default=None
         Unfamiliar rows. Without them, the OOD columns are NaN.
+    groups : array-like, default=None
+        The subject of each row of X. A trial never tests on a subject that it drew from, and
+        passes the groups to an estimator whose ``fit`` takes them.
     train_sizes : int or sequence of int, default=None
         For regressors, in place of ``samples_per_class``; the column is then ``train_size``.
     random_state : int or RandomState, default=None
@@ -88,7 +92,7 @@ def low_shot_curve(
     asked: Any = samples_per_class if train_sizes is None else train_sizes
     sizes = list(dict.fromkeys(np.atleast_1d(asked).tolist()))
     check_argument("low_shot_curve", "n_trials", n_trials, COUNT)
-    data = TrialData(X, y, X_test, y_test, X_ood)
+    data = TrialData(X, y, X_test, y_test, X_ood, groups)
     if not sizes:
         raise ValueError(f"{size_column} must hold at least one size.")
     for size in sizes:

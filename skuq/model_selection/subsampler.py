@@ -1,7 +1,7 @@
 """A splitter that trains on a few rows of each class."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,6 +9,7 @@ from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils import check_consistent_length, column_or_1d
 
 from skuq._utils.constraints import COUNT, check_argument
+from skuq._utils.groups import group_numbers, rank_within
 from skuq._utils.seeds import draw_seed
 
 
@@ -36,6 +37,8 @@ class PerClassSubsampler(BaseCrossValidator):
     >>> [(len(train), len(test)) for train, test in PerClassSubsampler(2, 2).split(y, y)]
     [(4, 6), (4, 6)]
     """
+
+    __metadata_request__split: ClassVar[dict[str, bool]] = {"groups": True}
 
     def __init__(
         self,
@@ -78,8 +81,9 @@ class PerClassSubsampler(BaseCrossValidator):
             Only its length is used.
         y : array-like of shape (n_samples,)
             The labels.
-        groups : object
-            Ignored.
+        groups : array-like of shape (n_samples,), default=None
+            The subject of each row. Rows are then drawn subject by subject, and no subject has
+            rows on both sides.
 
         Yields
         ------
@@ -92,12 +96,14 @@ class PerClassSubsampler(BaseCrossValidator):
         labels = column_or_1d(y)
         rows = np.arange(len(labels))
         fixed = None if self.test_indices is None else rows[np.asarray(self.test_indices)]
-        pool = rows if fixed is None else np.setdiff1d(rows, fixed)
+        subjects = None if groups is None else group_numbers(groups, len(labels))
+        pool = rows if fixed is None else rows_left(fixed, len(rows), subjects)
         check_drawable(labels, self.samples_per_class, pool, needs_rest=fixed is None)
         seed = draw_seed(self.random_state)
         for trial in range(self.n_trials):
-            train = pool[draw_rows(labels[pool], self.samples_per_class, trial, seed)]
-            yield train, np.setdiff1d(rows, train) if fixed is None else fixed
+            own = None if subjects is None else subjects[pool]
+            train = pool[draw_rows(labels[pool], self.samples_per_class, trial, seed, own)]
+            yield train, rows_left(train, len(rows), subjects) if fixed is None else fixed
 
 
 def check_drawable(
@@ -115,11 +121,30 @@ def check_drawable(
         raise ValueError(f"Drawing {size} rows per class leaves no rows to test on.")
 
 
-def draw_rows(labels: np.ndarray, size: int, trial: int, seed: int) -> np.ndarray:
-    """Return one trial's training rows. The classes' names and order play no part."""
+def draw_rows(
+    labels: np.ndarray, size: int, trial: int, seed: int, groups: np.ndarray | None = None
+) -> np.ndarray:
+    """Return one trial's training rows, from as few groups as their random order allows.
+
+    The classes' names and order play no part.
+    """
     # RandomState's stream never changes, so a stored study can always be extended.
-    order = np.random.RandomState([seed, size, trial]).permutation(len(labels))
-    _, codes, counts = np.unique(labels[order], return_inverse=True, return_counts=True)
-    by_class = order[np.argsort(codes, kind="stable")]
-    starts = np.cumsum(counts) - counts
-    return np.sort(by_class[(starts[:, None] + np.arange(size)).ravel()])
+    rng = np.random.RandomState([seed, size, trial])
+    order = rng.permutation(len(labels))
+    if groups is not None:
+        turn_of_group = rng.permutation(groups.max() + 1)
+        order = order[np.argsort(turn_of_group[groups[order]], kind="stable")]
+    codes = np.unique(labels[order], return_inverse=True)[1]
+    return np.sort(order[rank_within(codes) < size])
+
+
+def rows_left(train: np.ndarray, n_rows: int, groups: np.ndarray | None) -> np.ndarray:
+    """Return the rows that share no group with a training row."""
+    if groups is None:
+        return np.setdiff1d(np.arange(n_rows), train)
+    left = np.flatnonzero(~np.isin(groups, groups[train]))
+    if len(left) == 0:
+        raise ValueError(
+            f"The {len(train)} rows on one side touch every group, which leaves none for the other."
+        )
+    return left

@@ -6,19 +6,27 @@ from typing import Any
 
 import numpy as np
 from joblib import parallel_config
+from sklearn import config_context
 from sklearn.base import clone, is_regressor
 from sklearn.model_selection import cross_validate
 from sklearn.utils import check_consistent_length, column_or_1d
 
+from skuq._utils.groups import group_numbers, groups_argument
 from skuq.model_selection.scoring import Found, predict_once, score_classifier, score_regressor
-from skuq.model_selection.subsampler import check_drawable, draw_rows
+from skuq.model_selection.subsampler import check_drawable, draw_rows, rows_left
 
 
 class TrialData:
     """The data that all trials share. Without a test set, they test on the rows not drawn."""
 
     def __init__(
-        self, X: Any, y: Any, X_test: Any = None, y_test: Any = None, X_ood: Any = None
+        self,
+        X: Any,
+        y: Any,
+        X_test: Any = None,
+        y_test: Any = None,
+        X_ood: Any = None,
+        groups: Any = None,
     ) -> None:
         if (X_test is None) != (y_test is None):
             raise ValueError("Pass both X_test and y_test, or neither.")
@@ -26,6 +34,7 @@ class TrialData:
         check_consistent_length(X_test, y_test)
         self.X, self.X_test, self.X_ood = X, X_test, X_ood
         self.y = column_or_1d(y)
+        self.groups = None if groups is None else group_numbers(groups, len(self.y))
         self.y_test = None if y_test is None else column_or_1d(y_test)
 
     def check_size(self, size: int, regression: bool = False) -> None:
@@ -53,7 +62,7 @@ def run_trial(
 ) -> dict[str, float]:
     """Return one row of scores. It depends on the estimator, the data and these numbers alone."""
     strata = np.zeros(len(data.y)) if is_regressor(estimator) else data.y
-    train = draw_rows(strata, size, trial, seed)
+    train = draw_rows(strata, size, trial, seed, data.groups)
     estimator = clone(estimator)
     unseeded = [
         name
@@ -64,13 +73,14 @@ def run_trial(
     # cross_validate would copy the test rows for every trial, so it is handed the training
     # rows twice, and the scorer predicts the test rows where they lie.
     # On a Dask worker, the default backend would send the fit and its data off again.
-    with parallel_config(backend="sequential"):
+    with parallel_config(backend="sequential"), config_context(enable_metadata_routing=False):
         result = cross_validate(
             estimator,
             data.X,
             data.y,
             cv=[(train, train)],
             scoring=partial(_score, data=data, train=train, extra_measures=extra_measures),
+            params=groups_argument(estimator, data.groups),
             error_score="raise",
         )
     del result["score_time"]
@@ -91,7 +101,8 @@ def _score(
     if data.y_test is None:
         found = predict(data.X) | {"y": data.y}
         sets["train"] = {name: values[train] for name, values in found.items()}
-        sets["test"] = {name: np.delete(values, train, axis=0) for name, values in found.items()}
+        test = rows_left(train, len(data.y), data.groups)
+        sets["test"] = {name: values[test] for name, values in found.items()}
     else:
         sets["train"] = predict(X_train) | {"y": y_train}
         sets["test"] = predict(data.X_test) | {"y": data.y_test}

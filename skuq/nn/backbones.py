@@ -31,9 +31,6 @@ _BLOCK = nn.Conv2d, nn.ReLU, nn.BatchNorm2d, nn.MaxPool2d
 _DENSE_PARTS = nn.Sequential, nn.Identity, nn.AdaptiveAvgPool2d, nn.Flatten, nn.Linear, nn.ReLU
 # Fused blocks keep their buffers, so they can take more pixels at a time than plain layers.
 _FUSED_PIXELS_IN_CACHE = 2**15
-# From design data: see docs/lowshot.rst.
-_MLP_TEMPERATURE, _MLP_TEMPERATURE_OVER_CLASSES, _MLP_TEMPERATURE_SPREAD = 0.6, 1.8, 0.3
-_CONVNET_TEMPERATURE, _CONVNET_TEMPERATURE_SPREAD = 1.9, 0.15
 
 
 def _dense_layers(sizes: Sequence[int]) -> list[nn.Module]:
@@ -65,17 +62,6 @@ class MLP(nn.Sequential):
         if is_intact and all(layer.bias is not None for layer in list(self)[1::2]):
             return _MLPShortcuts(self)
         return _AlteredMLPShortcuts(self)
-
-    def temperature_prior(self, n_classes: int) -> tuple[float, float]:
-        """Return the temperature that usually calibrates it, and the spread of its logarithm.
-
-        Parameters
-        ----------
-        n_classes : int
-            The number of classes.
-        """
-        usual = _MLP_TEMPERATURE + _MLP_TEMPERATURE_OVER_CLASSES / n_classes
-        return usual, _MLP_TEMPERATURE_SPREAD
 
 
 class _AlteredMLPShortcuts(Shortcuts):
@@ -183,16 +169,6 @@ class ConvNet(nn.Module):
             and not has_tied_weights(self)
         )
         return _ConvNetShortcuts(self) if is_intact else _AlteredConvNetShortcuts(self)
-
-    def temperature_prior(self, n_classes: int) -> tuple[float, float]:
-        """Return the temperature that usually calibrates it, and the spread of its logarithm.
-
-        Parameters
-        ----------
-        n_classes : int
-            The number of classes.
-        """
-        return _CONVNET_TEMPERATURE, _CONVNET_TEMPERATURE_SPREAD
 
     def _has_usual_blocks(self) -> bool:
         blocks: list[Any] = list(self.blocks)

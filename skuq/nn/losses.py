@@ -69,6 +69,23 @@ class CrossEntropy(Loss):
         return F.nll_loss(log_proba, target), slope
 
 
+class BalancedCrossEntropy(Loss):
+    """Add each class's log share to the logits, so that the network need not learn it."""
+
+    log_shares: Tensor
+
+    def __init__(self, counts: Tensor) -> None:
+        super().__init__()
+        self.plain = CrossEntropy()
+        self.register_buffer("log_shares", (counts / counts.max()).log().float())
+
+    def forward(self, logits: Tensor, target: Tensor) -> Tensor:
+        return self.plain(logits + self.log_shares, target)
+
+    def value_and_slope(self, output: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
+        return self.plain.value_and_slope(output + self.log_shares, target)
+
+
 class SquaredError(Loss):
     def forward(self, output: Tensor, target: Tensor) -> Tensor:
         return F.mse_loss(output[:, 0], target)

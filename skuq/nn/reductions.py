@@ -29,16 +29,6 @@ def summarise_classes(logits: Tensor, names: Collection[str]) -> dict[str, Tenso
     return {name: reduce() for name, reduce in reductions.items() if name in names}
 
 
-def summarise_pooled(logits: Tensor, names: Collection[str]) -> dict[str, Tensor]:
-    """Summarise the softmax of the mean logits; the draws' disagreement is its epistemic part."""
-    found = summarise_classes(logits.mean(0, keepdim=True), {*names, "entropy"})
-    if "expected_entropy" in names or "mutual_information" in names:
-        disagreement = summarise_classes(logits, ["mutual_information"])["mutual_information"]
-        found["mutual_information"] = torch.minimum(disagreement, found["entropy"])
-        found["expected_entropy"] = found["entropy"] - found["mutual_information"]
-    return found
-
-
 def summarise_regression(outputs: Tensor, noise_variance: float) -> dict[str, Tensor]:
     """Return the mean and the deviations; all rows share ``noise_variance``."""
     epistemic, mean = torch.var_mean(outputs[..., 0], dim=0, correction=0)

@@ -40,5 +40,10 @@ def embed(
     needed = None if data.X_test is None else np.concatenate(drawn)
     X = features("train", data.X, needed)
     return TrialData(
-        X, data.y, features("test", data.X_test), data.y_test, features("ood", data.X_ood)
+        X,
+        data.y,
+        features("test", data.X_test),
+        data.y_test,
+        features("ood", data.X_ood),
+        data.groups,
     )

@@ -13,7 +13,9 @@ from skuq._registry import METHODS
 from skuq.io.files import PARTIAL_SUFFIX, write_atomically, write_csv
 from skuq.model_selection.scoring import CLASSIFICATION_COLUMNS
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+# In format 1, lowshot was another model. Its trials take this name once the folder is extended.
+_FIRST_LOWSHOT = "lowshot-0.1"
 _MANIFEST, _LOCK = "study.json", ".lock"
 
 
@@ -35,7 +37,7 @@ class StudyFolder:
         if not (path / _MANIFEST).exists():
             return
         self.manifest = _read_json(path / _MANIFEST, "format_version")
-        if self.manifest["format_version"] != FORMAT_VERSION:
+        if self.manifest["format_version"] not in range(1, FORMAT_VERSION + 1):
             raise ValueError(
                 f"{path} has format version {self.manifest['format_version']}, and this skuq "
                 f"reads up to {FORMAT_VERSION}. Upgrade skuq."
@@ -50,6 +52,10 @@ class StudyFolder:
         """Start a study here, or check that the one here has the same data and settings."""
         settings, methods = json.loads(json.dumps([settings, methods]))
         stored = self.manifest or {"settings": settings, "methods": {}, "commands": []}
+        is_format_1 = stored.get("format_version") == 1
+        if is_format_1:
+            renamed = {_renamed(name): each for name, each in stored["methods"].items()}
+            stored = stored | {"methods": renamed}
         pairs = [("", stored["settings"], settings)] + [
             (f"{name} ", stored["methods"].get(name, {}), methods[name]) for name in methods
         ]
@@ -60,6 +66,8 @@ class StudyFolder:
                     f"{self.path} holds a study with other {owner}{key}{values}. "
                     "Repeat its settings, or choose another folder with --out."
                 )
+        if is_format_1:
+            self._rename_first_lowshot()
         self.manifest = stored | {
             "format_version": FORMAT_VERSION,
             "methods": methods | stored["methods"],
@@ -75,8 +83,7 @@ class StudyFolder:
     def add(self, trial: Trial, outcome: dict[str, Any]) -> None:
         """Store a trial's scores, or its error."""
         record = trial._asdict() | outcome
-        name = "-".join(map(str, trial))
-        write_atomically(self.path / "trials" / f"{name}.json", json.dumps(record))
+        write_atomically(self._file(trial), json.dumps(record))
         self.records[trial] = record
 
     def failures(self) -> dict[Trial, str]:
@@ -104,11 +111,25 @@ class StudyFolder:
         if not (aggregations := self.aggregations()).empty:
             write_csv(self.path / "aggregations.csv", aggregations)
 
+    def _file(self, trial: Trial) -> Path:
+        return self.path / "trials" / f"{'-'.join(map(str, trial))}.json"
+
+    def _rename_first_lowshot(self) -> None:
+        """Each record is written again before it is removed, so a stop loses none."""
+        for trial in [each for each in self.records if each.method == "lowshot"]:
+            renamed = trial._replace(method=_FIRST_LOWSHOT)
+            self.add(renamed, self.records.pop(trial) | renamed._asdict())
+            self._file(trial).unlink()
+
     def _scores(self) -> pd.DataFrame:
-        order = list(METHODS)
+        order = [*METHODS, _FIRST_LOWSHOT]
         done = sorted(filter(self.is_done, self.records), key=lambda t: (order.index(t[0]), t[1:]))
         rows = [trial._asdict() | self.records[trial]["scores"] for trial in done]
         return pd.DataFrame(rows, columns=None if rows else list(Trial._fields))
+
+
+def _renamed(method: str) -> str:
+    return _FIRST_LOWSHOT if method == "lowshot" else method
 
 
 def _read_json(path: Path, *required: str) -> dict[str, Any]:

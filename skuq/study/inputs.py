@@ -52,7 +52,7 @@ def load_study_data(sources: Sources, options: ReadOptions) -> tuple[TrialData, 
         for rows in filter(None, (test, ood)):
             check_pixel_range(rows.X, pixel_range(train.X))
     X_test, y_test = (test.X, test.y) if test else (None, None)
-    return TrialData(train.X, train.y, X_test, y_test, ood.X if ood else None), notes
+    return TrialData(train.X, train.y, X_test, y_test, ood.X if ood else None, train.groups), notes
 
 
 def _hold_out(
@@ -69,7 +69,8 @@ def _hold_out(
 
     def part(rows: Rows, is_held: bool) -> Rows:
         index = np.flatnonzero([(label in held) == is_held for label in rows.labels.tolist()])
-        return Rows(take_rows(rows.X, index), rows.labels[index])
+        groups = None if rows.groups is None else rows.groups[index]
+        return Rows(take_rows(rows.X, index), rows.labels[index], groups=groups)
 
     if len(set(train.labels.tolist()) - held) < 2:
         raise ValueError("--ood-classes must leave at least 2 classes to train on.")
@@ -80,7 +81,8 @@ def _hold_out(
 
 def describe(data: TrialData) -> dict[str, Any]:
     """Say what the data is, for the report."""
-    n_test = "all rows not drawn" if data.X_test is None else f"{len(data.X_test):,}"
+    left = "all rows not drawn" if data.groups is None else "all groups not drawn from"
+    n_test = left if data.X_test is None else f"{len(data.X_test):,}"
     return {
         "classes": [str(label) for label in np.unique(data.y)],
         "rows to draw from": f"{len(data.X):,} of shape {data.X.shape[1:]}",

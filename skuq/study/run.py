@@ -92,7 +92,9 @@ def run_study(
         if todo := [trial for trial in trials if not folder.is_done(trial)]:
             if transformer:
                 draws = {trial[1:] for trial in todo}
-                drawn = [draw_rows(data.y, *draw, draw_seed(plan.seed)) for draw in draws]
+                drawn = [
+                    draw_rows(data.y, *draw, draw_seed(plan.seed), data.groups) for draw in draws
+                ]
                 data = embed(data, drawn, transformer, path / "features")
             _run_trials(folder, data, plan, todo)
         failures = {trial: error for trial, error in folder.failures().items() if trial in todo}
@@ -109,8 +111,9 @@ def failure_message(failures: dict[Trial, str]) -> str:
 
 def _settings(data: TrialData, plan: Plan) -> dict[str, Any]:
     """Return all that two runs must share for their trials to belong in one table."""
+    groups = [] if data.groups is None else [data.groups]
     return {
-        "data": fingerprint(data.X, data.y),
+        "data": fingerprint(data.X, data.y, *groups),
         "test data": fingerprint(data.X_test, data.y_test),
         "OOD data": fingerprint(data.X_ood),
         "features": plan.features,

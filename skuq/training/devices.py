@@ -4,9 +4,11 @@ import multiprocessing
 import re
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from functools import cache
 
 import torch
+from threadpoolctl import ThreadpoolController
 
 # torch has one generator per device, so fits in several threads must take turns with it.
 _generator_lock = threading.RLock()
@@ -66,3 +68,13 @@ def thread_limit(n_threads: int) -> Iterator[None]:
         yield
     finally:
         torch.set_num_threads(before)
+
+
+def one_blas_thread() -> AbstractContextManager[object]:
+    """Keep NumPy to one thread. On small matrices, more only fight with torch's for the cores."""
+    return _thread_pools().limit(limits=1, user_api="blas")
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()

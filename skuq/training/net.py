@@ -47,8 +47,8 @@ class Net(NeuralNet):
         super().__init__(module, criterion, **fixed | settings)
 
     def __getstate__(self) -> dict[str, Any]:
-        # skorch can load module_ without its GPU, but not this second reference to it.
-        return super().__getstate__() | {"module": Model}
+        # skorch can load module_ and criterion_ without a GPU, but not these second references.
+        return super().__getstate__() | {"module": Model, "criterion": Loss}
 
     def get_default_callbacks(self) -> list[tuple[str, Any]]:
         return [("epoch_timer", EpochTimer()), ("print_log", PrintLog())] if self.verbose else []

@@ -1,0 +1,46 @@
+"""Wild cells: typing errors and sentinels such as 99999, which would set a column's scale."""
+
+import numpy as np
+
+# A cell is wild if it lies this many times as far from the median as all the ordinary ones.
+_GAP = 10
+_LARGEST_WILD_SHARE = 0.1
+_FEWEST_DEVIATING_CELLS = 5
+# Wild cells are no errors if they mark more than this share of a class, or targets this many
+# times as far out as all others.
+_SHARE_OF_A_MARKED_CLASS, _GAP_OF_MARKED_TARGETS = 0.5, 2
+
+
+def tame_wild_cells(X: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Return a table with the median in place of its wild cells; without any, the same array.
+
+    ``y`` holds class numbers, or a regressor's floats.
+    """
+    if X.ndim != 2 or len(X) < _FEWEST_DEVIATING_CELLS:
+        return X
+    median = np.median(X, axis=0).astype(np.float64)
+    deviations = np.abs(X - median)
+    is_wild = deviations > _ordinary_reach(deviations)
+    for column in np.flatnonzero(is_wild.any(axis=0)):
+        if _marks_the_target(is_wild[:, column], y):
+            is_wild[:, column] = False
+    return np.where(is_wild, median, X) if is_wild.any() else X
+
+
+def _ordinary_reach(deviations: np.ndarray) -> np.ndarray:
+    """Return each column's largest deviation inside its first wide gap, or else infinity."""
+    farthest_first = np.sort(deviations, axis=0)[::-1]
+    n_deviating = np.count_nonzero(deviations, axis=0)
+    most_wild = np.maximum(1, (_LARGEST_WILD_SHARE * n_deviating).astype(int))
+    most_wild[n_deviating < _FEWEST_DEVIATING_CELLS] = 0
+    outer, inner = farthest_first[: most_wild.max()], farthest_first[1 : most_wild.max() + 1]
+    is_gap = (outer > _GAP * inner) & (np.arange(len(outer))[:, None] < most_wild)
+    return np.where(is_gap, inner, np.inf).min(axis=0, initial=np.inf)
+
+
+def _marks_the_target(rows: np.ndarray, y: np.ndarray) -> bool:
+    if y.dtype.kind == "f":
+        deviations = np.abs(y - np.median(y))
+        return bool(deviations[rows].min() > _GAP_OF_MARKED_TARGETS * deviations[~rows].max())
+    counts = np.bincount(y)
+    return bool((np.bincount(y, rows) > _SHARE_OF_A_MARKED_CLASS * counts).any())

@@ -1,0 +1,75 @@
+"""Which training rows are evidence of their own, and which must stay together."""
+
+import hashlib
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from skuq._utils.groups import group_numbers, rank_within
+
+# In a table of a few yes/no or category columns, different subjects have identical rows.
+_MOST_LEVELS_OF_A_COARSE_COLUMN = 12
+_CHANCE_MATCHES_IN_A_COARSE_TABLE = 0.5
+
+
+class Distinct(NamedTuple):
+    """The rows that remain once copies are dropped."""
+
+    rows: np.ndarray  # their positions in X
+    units: np.ndarray  # for each of them; rows of one unit are not independent
+    stand_in: np.ndarray  # for each row of X, the position in ``rows`` of the row that it equals
+
+
+def drop_copies(X: np.ndarray, y: np.ndarray, groups: ArrayLike | None = None) -> Distinct:
+    """Keep one of each set of identical rows, and join each subject's rows into a unit.
+
+    Identical inputs with different labels are one unit, and keep their labels' proportions.
+    """
+    subjects = np.arange(len(y)) if groups is None else group_numbers(groups, len(y))
+    inputs = _number_rows(X)
+    if inputs.max() + 1 < len(y) and _repeats_by_chance(X[np.unique(inputs, return_index=True)[1]]):
+        return Distinct(np.arange(len(y)), subjects, np.arange(len(y)))
+
+    _, first, pair_of_row, counts = np.unique(
+        inputs * (y.max() + 1) + y, return_index=True, return_inverse=True, return_counts=True
+    )
+    repeats = np.zeros(inputs.max() + 1, dtype=counts.dtype)
+    np.gcd.at(repeats, inputs[first], counts)
+    is_kept = rank_within(pair_of_row) < (counts // repeats[inputs[first]])[pair_of_row]
+    rows = np.flatnonzero(is_kept)
+    stand_in = np.searchsorted(rows, np.where(is_kept, np.arange(len(y)), first[pair_of_row]))
+    return Distinct(rows, _join(inputs, subjects)[rows], stand_in)
+
+
+def _number_rows(X: np.ndarray) -> np.ndarray:
+    # Adding zero turns -0.0 into 0.0.
+    digests = [hashlib.sha1((row + 0).tobytes(), usedforsecurity=False).digest() for row in X]
+    return pd.factorize(np.array(digests, dtype=object))[0]
+
+
+def _repeats_by_chance(distinct: np.ndarray) -> bool:
+    """Tell whether a new row would be likely to equal one of these, given each column's values."""
+    if distinct.ndim != 2:
+        return False
+    matches = float(len(distinct))
+    for column in distinct.T:
+        shares = np.unique(column, return_counts=True)[1] / len(distinct)
+        matches *= float(shares @ shares)
+        if (
+            len(shares) > _MOST_LEVELS_OF_A_COARSE_COLUMN
+            or matches < _CHANCE_MATCHES_IN_A_COARSE_TABLE
+        ):
+            return False
+    return True
+
+
+def _join(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Number the sets of rows that either numbering connects."""
+    n_first = first.max() + 1
+    size = n_first + second.max() + 1
+    links = coo_array((np.ones(len(first)), (first, n_first + second)), shape=(size, size))
+    return connected_components(links, directed=False)[1][first]

@@ -1,0 +1,93 @@
+"""Add up members' scores, with weights that a prior and the held-out rows agree on.
+
+With one member, the weight is the inverse of a temperature.
+"""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import log_softmax
+
+from skuq._utils.parts import part
+
+# Members try to treat all classes alike, and lean towards the larger ones all the same.
+_USUAL_LEAN, _SPREAD_OF_THE_LEAN = 0.45, 0.4
+_LARGEST_LOG_FACTOR = 15
+_ERROR_WITHOUT_EVIDENCE = 0.5
+
+
+class WeightPrior(NamedTuple):
+    """A member's usual weight, and the spread of that weight's logarithm."""
+
+    usual: float
+    spread: float
+
+
+class PoolPrior(NamedTuple):
+    """What to expect of the members before seeing any held-out row."""
+
+    weights: dict[str, WeightPrior]
+    # The spread of the logarithm of a factor that all weights share.
+    shared_spread: float
+    # The fewer, the sooner held-out rows overrule a prior that is far off.
+    degrees_of_freedom: float = 100
+    # The mean of all folds' networks can be sharper than one, the more so the weaker they are.
+    # These are the factors on the weights when every held-out row is right, and when none is.
+    sharpening: tuple[float, float] = (1, 1)
+
+
+@part
+class Pool:
+    """The members' weights, and what undoes their lean towards the larger classes."""
+
+    weights: dict[str, float]
+    offsets: np.ndarray
+
+    def __call__(self, scores: Mapping[str, np.ndarray]) -> np.ndarray:
+        """Return the logits of the classes, as if all were equally common."""
+        return sum(weight * scores[name] for name, weight in self.weights.items()) + self.offsets
+
+
+def fit_pool(
+    scores: Mapping[str, np.ndarray],
+    y: np.ndarray,
+    evidence: np.ndarray,
+    prior: PoolPrior,
+) -> Pool:
+    """Return the most probable weights, given each row's held-out (rows, classes) scores.
+
+    ``evidence`` is how much each row counts; zero for one that was not held out. The prior stops
+    a collapse when a few rows are all right.
+    """
+    priors, freedom = prior.weights, prior.degrees_of_freedom
+    log_shares = np.log(np.bincount(y) / len(y))
+    log_shares -= log_shares.mean()
+    usual, spreads = np.array(list(priors.values())).T
+    precision = np.linalg.inv(np.diag(spreads**2) + prior.shared_spread**2)
+    held = evidence > 0
+    terms = np.stack([scores[name][held] for name in priors], axis=-1) * usual
+    truth, counts = (np.arange(held.sum()), y[held]), evidence[held]
+
+    def cost(values: np.ndarray) -> tuple[float, np.ndarray]:
+        log_factors, lean = values[:-1], values[-1]
+        factors = np.exp(log_factors)
+        log_proba = log_softmax(terms @ factors + (1 - lean) * log_shares, axis=1)
+        residuals = np.exp(log_proba)
+        residuals[truth] -= 1
+        residuals *= counts[:, None]
+        pull, lean_pull = precision @ log_factors, (lean - _USUAL_LEAN) / _SPREAD_OF_THE_LEAN**2
+        surprise = 1 + log_factors @ pull / freedom
+        penalty = ((freedom + 1) * np.log(surprise) + (lean - _USUAL_LEAN) * lean_pull) / 2
+        slopes = factors * np.tensordot(residuals, terms, 2) + pull * (1 + 1 / freedom) / surprise
+        lean_slope = lean_pull - residuals.sum(axis=0) @ log_shares
+        return penalty - counts @ log_proba[truth], np.append(slopes, lean_slope)
+
+    best, error = np.append(np.zeros(len(priors)), _USUAL_LEAN), _ERROR_WITHOUT_EVIDENCE
+    if held.any():
+        bounds = [(-_LARGEST_LOG_FACTOR, _LARGEST_LOG_FACTOR)] * len(best)
+        best = minimize(cost, best, jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-12).x
+        error = np.average((terms @ np.exp(best[:-1])).argmax(axis=1) != y[held], weights=counts)
+    weights = usual * np.exp(best[:-1]) * np.interp(error, (0, 1), prior.sharpening)
+    return Pool(dict(zip(priors, weights.tolist(), strict=True)), -best[-1] * log_shares)

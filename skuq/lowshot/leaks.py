@@ -1,0 +1,42 @@
+"""Notice a backbone that has already seen the training rows."""
+
+import warnings
+
+import numpy as np
+import torch
+
+from skuq.heldout.folds import Folds
+from skuq.lowshot.committee import Arrays
+from skuq.lowshot.recipes import NETWORKS
+from skuq.nn.network import Model
+
+# Held-out errors of networks that have seen the rows, as a share of the best other member's.
+_SHARE_OF_ERRORS_LEFT = 0.25
+_FEWEST_ERRORS_TO_COMPARE = 3
+
+
+def starts_trained(model: Model) -> bool:
+    """Tell whether fresh networks share a weight matrix, so that it was given and not drawn."""
+    first, second = (network.backbone.parameters() for network in model.networks[:2])
+    return any(
+        one.ndim > 1 and torch.equal(one, other) for one, other in zip(first, second, strict=False)
+    )
+
+
+def warn_if_too_good(scores: Arrays, folds: Folds) -> None:
+    """Warn if the networks get nearly all held-out rows right, and no other member comes close."""
+    errors = {
+        name: int((values.argmax(axis=1) != folds.y)[folds.held_out].sum())
+        for name, values in scores.items()
+    }
+    own = errors.pop(NETWORKS)
+    others = min(errors.values())
+    if own <= _SHARE_OF_ERRORS_LEFT * others and others >= _FEWEST_ERRORS_TO_COMPARE:
+        warnings.warn(
+            f"The networks miss {own} of {np.count_nonzero(folds.held_out)} held-out rows, and the "
+            f"best other member {others}. If the backbone was trained on any of these rows, they "
+            "are not held out, and the probabilities, label sets and flags will be too sure. Fit "
+            "on rows that the backbone has never seen, or pass a factory of untrained backbones.",
+            UserWarning,
+            stacklevel=4,
+        )

@@ -1,0 +1,179 @@
+"""Who sits on the committee for each kind of input, and what is expected of them.
+
+The constants were fitted on design data and then rounded: see docs/lowshot.rst.
+"""
+
+import math
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from skuq.heldout.folds import Folds
+from skuq.heldout.novelty import Signal
+from skuq.heldout.pooling import PoolPrior, WeightPrior
+from skuq.lowshot import distances, members, patches, views
+from skuq.lowshot.committee import Seat, View
+
+# The networks' name as a member, and that of the distance in their features. A signal with a
+# member's name is how weakly that member's best class stands out.
+NETWORKS, FEATURES = "networks", "features"
+
+# With fewer units, a column's spread is too uncertain to judge one cell by.
+_FEWEST_UNITS_TO_JUDGE_A_CELL = 8
+# Networks trained from scratch reach half of their weight at this many rows per class.
+_FULL_NETWORK_WEIGHT, _ROWS_FOR_HALF_A_NETWORK = 0.3, 60
+_EXTRA_WEIGHT_OF_A_LONE_ROW = 0.6
+_WEIGHT_OF_AN_OWN_BACKBONE = 0.4
+# The spread of a weight that depends much on the problem.
+_FREE = 1.2
+
+
+class Recipe(NamedTuple):
+    """All that depends on the kind of input."""
+
+    views: list[View]
+    members: dict[str, Seat]
+    prior: PoolPrior
+    distances: dict[str, Seat]
+    signals: dict[str, Signal]
+
+
+class _Size(NamedTuple):
+    """A problem's size, as multiples of a usual one: 10 rows of 3 classes, in 20 columns."""
+
+    rows: float
+    classes: float
+    columns: float
+
+
+_USUAL_SIZE = _Size(rows=10, classes=3, columns=20)
+_SELECTIVE_DISCRIMINANT = Seat(
+    "columns", partial(members.fit_selective_discriminant, shrinkage=15, floor=0.005, power=1.5)
+)
+_ON_DIRECTIONS = {
+    "discriminant": Seat(
+        "direction", partial(members.fit_discriminant, shrinkage=0.15, length_share=0.25)
+    ),
+    "kernel": Seat(
+        "direction",
+        partial(members.fit_whitened_kernel, shrinkage=0.5, sharpness=2, tail=20, penalty=0.13),
+    ),
+}
+
+
+def choose_recipe(
+    X: np.ndarray, folds: Folds, has_own_backbone: bool, rng: np.random.RandomState
+) -> Recipe:
+    """Return the recipe for these reference rows, given all the training rows' folds."""
+    per_class = np.bincount(folds.y, folds.evidence())
+    rows = math.exp(np.log(per_class).mean())
+    n_varying = max(int(np.count_nonzero(np.ptp(X, axis=0))), 1)
+    size = _Size(*np.divide((rows, len(per_class), n_varying), _USUAL_SIZE))
+    if X.ndim > 2:
+        recipe = _for_images(X, size, rng)
+    else:
+        recipe = _for_embeddings(X, size) if views.is_embedding(X) else _for_tables(X, size)
+        if len(np.unique(folds.units)) >= _FEWEST_UNITS_TO_JUDGE_A_CELL:
+            recipe.distances["cell"] = Seat("input", distances.fit_farthest_column)
+            recipe.signals["cell"] = Signal(weight=0, handicap=2, smallest_spread=0.1)
+    if has_own_backbone:
+        # It may be pretrained or fit the problem, so it starts as an equal and can move far.
+        weights = {
+            name: WeightPrior(each.usual / 2, _FREE) for name, each in recipe.prior.weights.items()
+        }
+        weights[NETWORKS] = WeightPrior(_WEIGHT_OF_AN_OWN_BACKBONE, _FREE)
+        recipe = recipe._replace(prior=recipe.prior._replace(weights=weights))
+    if not folds.held_out.any():
+        recipe.signals.pop("kernel", None)
+    return recipe
+
+
+def _network_weight(size: _Size) -> float:
+    rows = size.rows * _USUAL_SIZE.rows
+    return _FULL_NETWORK_WEIGHT * rows / (rows + _ROWS_FOR_HALF_A_NETWORK)
+
+
+def _for_tables(X: np.ndarray, size: _Size) -> Recipe:
+    whitened = partial(
+        members.fit_whitened_kernel, shrinkage=0.12, sharpness=4, tail=1 / 6, penalty=0.7
+    )
+    laplace = partial(members.fit_laplace_kernel, floor=0.1, sharpness=0.75, penalty=0.2)
+    # More classes and more columns each carry more information; more rows favour the discriminant.
+    scale, trend = size.classes**0.5 * size.columns**0.25, size.rows**0.25
+    scale *= 1 + _EXTRA_WEIGHT_OF_A_LONE_ROW / (size.rows * _USUAL_SIZE.rows)
+    return Recipe(
+        views=[views.fit_columns(X)],
+        members={
+            "selective": _SELECTIVE_DISCRIMINANT,
+            "kernel": Seat("columns", whitened),
+            "laplace": Seat("columns", laplace),
+        },
+        prior=PoolPrior(
+            {
+                "selective": WeightPrior(0.32 * scale * trend, spread=_FREE),
+                "kernel": WeightPrior(1.3 * scale / trend, spread=_FREE),
+                "laplace": WeightPrior(0.7 * scale / trend, spread=_FREE),
+                NETWORKS: WeightPrior(_network_weight(size), spread=_FREE),
+            },
+            shared_spread=0.15,
+        ),
+        distances={"nearest": Seat("input", distances.fit_nearest_row)},
+        signals={
+            "nearest": Signal(weight=1, handicap=0.5, smallest_spread=0.05),
+            FEATURES: Signal(weight=0.3, handicap=2, smallest_spread=0.02),
+            "kernel": Signal(weight=0.3, handicap=2, smallest_spread=0.02),
+        },
+    )
+
+
+def _for_embeddings(X: np.ndarray, size: _Size) -> Recipe:
+    return Recipe(
+        views=[views.fit_columns(X), views.fit_direction(X)],
+        members={**_ON_DIRECTIONS, "selective": _SELECTIVE_DISCRIMINANT},
+        prior=PoolPrior(
+            {
+                "discriminant": WeightPrior(2.3 * size.classes**0.5, spread=0.4),
+                "kernel": WeightPrior(10, spread=0.4),
+                "selective": WeightPrior(0.45, spread=_FREE),
+                NETWORKS: WeightPrior(_network_weight(size), spread=_FREE),
+            },
+            shared_spread=0.15,
+        ),
+        distances={
+            "nearest": Seat("direction", distances.fit_nearest_direction),
+            "row": Seat("input", distances.fit_nearest_row),
+        },
+        signals={
+            "row": Signal(weight=0, handicap=3, smallest_spread=0.2),
+            "nearest": Signal(weight=0.2, handicap=2, smallest_spread=0.05),
+            FEATURES: Signal(weight=0, handicap=2, smallest_spread=0.02),
+            "kernel": Signal(weight=1, handicap=2, smallest_spread=0.02),
+        },
+    )
+
+
+def _for_images(X: np.ndarray, size: _Size, rng: np.random.RandomState) -> Recipe:
+    pixels = patches.fit_pixels(X)
+    scale = size.classes**0.6 * size.rows**0.05
+    weights = {
+        "discriminant": WeightPrior(0.65 * scale, spread=0.15),
+        "kernel": WeightPrior(2 * scale, spread=0.15),
+        NETWORKS: WeightPrior(0.105 * scale * size.rows**0.25, spread=0.15),
+    }
+    return Recipe(
+        views=[patches.fit_shapes(pixels, X, rng), patches.fit_texture(pixels, rng)],
+        members=dict(_ON_DIRECTIONS),
+        prior=PoolPrior(weights, shared_spread=0.08, degrees_of_freedom=4, sharpening=(0.88, 1.25)),
+        distances={
+            "texture": Seat("texture", distances.fit_mahalanobis),
+            "shapes": Seat("shapes", distances.fit_mahalanobis),
+            "nearest": Seat("direction", distances.fit_nearest_direction),
+        },
+        signals={
+            "texture": Signal(weight=1, handicap=0.5, smallest_spread=0.05),
+            "shapes": Signal(weight=0.5, handicap=0.5, smallest_spread=0.05),
+            "nearest": Signal(weight=0.5, handicap=2, smallest_spread=0.02),
+            FEATURES: Signal(weight=0.75, handicap=2, smallest_spread=0.02),
+        },
+    )
