@@ -10,6 +10,8 @@ matplotlib.use("Agg")
 # The tests' networks are too small to gain from threads, and subprocesses need the other cores.
 torch.set_num_threads(1)
 os.environ["OMP_NUM_THREADS"] = "1"
+# No test may download a pretrained model.
+os.environ["HF_HUB_OFFLINE"] = "1"
 
 
 @pytest.fixture(autouse=True)

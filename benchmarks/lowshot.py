@@ -1,174 +1,116 @@
-"""LowShotClassifier beyond the study: tables, decisions, an ablation, pretrained features."""
+"""LowShotClassifier beside what a user would try instead, on a folder of real data.
+
+The folder may hold tables/*.csv with a column "target", embeddings/*.npz with X and y, and photos/
+with one subfolder per class.
+"""
 
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import torch
-from scipy.special import softmax
-from sklearn import datasets
+from sklearn.base import clone
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import log_loss
-from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
+import skuq
 from benchmarks.pairs import load_pair, make_parser, publish, spread, trials
-from skuq import LowShotClassifier
-from skuq._registry import METHODS
-from skuq.heldout import temperature as held_out
-from skuq.lowshot.networks import FoldEnsemble
+from skuq._utils.groups import rank_within
+from skuq._utils.sklearn_private import take_rows
+from skuq.io.reading import ReadOptions
+from skuq.io.sources import read_training
 from skuq.metrics import expected_calibration_error, ood_auc_score
-from skuq.model_selection import low_shot_curve
-from skuq.preprocessing import PretrainedFeatures
-from skuq.study.methods import make_method
+from skuq.preprocessing import TableEncoder
 
-KEPT = ["method", "samples_per_class", "trial", "accuracy", "test_ece", "nll", "auc_test_ood"]
+MOST_CLASSES, FEWEST_TEST_ROWS_PER_CLASS, MOST_TEST_ROWS = 10, 8, 400
 
 
-def table_sets():
-    """Yield the odd rows of each table: the even ones served to choose the design."""
-    for name in "digits", "wine", "breast_cancer":
-        X, y = (part[1::2] for part in getattr(datasets, f"load_{name}")(return_X_y=True))
-        sizes = (5, 10) if name == "wine" else (5, 10, 50)
-        yield name, X[y < 7], y[y < 7], X[y >= 7] if name == "digits" else None, sizes
-
-
-def tables(args):
-    methods = {name: make_method(name) for name in METHODS} | {
-        "logistic regression": make_pipeline(StandardScaler(), LogisticRegression()),
-        "MLPClassifier": make_pipeline(StandardScaler(), MLPClassifier()),
+def methods(X, size, seed):
+    flatten = FunctionTransformer(lambda rows: rows.reshape(len(rows), -1))
+    first = TableEncoder() if isinstance(X, pd.DataFrame) else flatten
+    ensemble = skuq.DeepEnsembleClassifier(random_state=seed)
+    if size > 1:
+        ensemble = CalibratedClassifierCV(ensemble, method="temperature", cv=3, ensemble=False)
+    peers = {
+        "logistic regression": [StandardScaler(), LogisticRegression(max_iter=500)],
+        "random forest": [RandomForestClassifier(random_state=seed)],
     }
-    found = [
-        low_shot_curve(methods, X, y, samples_per_class=sizes, X_ood=X_ood, random_state=0)[
-            KEPT
-        ].assign(data=name)
-        for name, X, y, X_ood, sizes in table_sets()
-    ]
-    publish("lowshot/tables", pd.concat(found))
+    if X.ndim == 2:
+        peers["tempered ensemble"] = [ensemble]
+    found = {name: make_pipeline(clone(first), *steps) for name, steps in peers.items()}
+    return {"lowshot": skuq.LowShotClassifier(random_state=seed)} | found
 
 
-def decide(model, X, y):
-    sets = model.predict_set(X, confidence_level=0.9)
-    return {
-        "coverage": sets[np.arange(len(y)), y].mean(),
-        "set_size": sets.sum(axis=1).mean(),
-        "false_alarms": model.predict_novel(X, false_alarm_rate=0.05).mean(),
-    }
-
-
-def decisions(args):
-    rows = []
-    for name, X, y, _, _ in table_sets():
-        for keys, train, seed in trials(y, (1, 5, 10), 20):
-            model = LowShotClassifier(random_state=seed).fit(X[train], y[train])
-            rows.append(
-                {"data": name} | keys | decide(model, np.delete(X, train, 0), np.delete(y, train))
-            )
-    for name in "fashion-mnist", "cifar10":
-        data = load_pair(name, args)
-        for keys, train, seed in [*trials(data.y, (5, 10), 5), *trials(data.y, [50], 3)]:
-            model = LowShotClassifier(random_state=seed).fit(data.X[train], data.y[train])
-            rows.append(
-                {"data": name}
-                | keys
-                | decide(model, spread(data.X_test, 500), spread(data.y_test, 500))
-            )
-    publish("lowshot/decisions", rows)
-
-
-def scores(y, logits, novelty_in, novelty_out):
-    proba = softmax(logits, axis=1)
-    return {
-        "accuracy": (proba.argmax(axis=1) == y).mean(),
-        "test_ece": expected_calibration_error(y, proba),
-        "nll": log_loss(y, proba),
-        "auc_test_ood": ood_auc_score(novelty_in, novelty_out),
-    }
-
-
-@torch.no_grad()
-def evidence(model, X):
-    """Return each member's logits and signals, and its logits before familiarity shrinks them."""
-    memory = {name: torch.tensor(values) for name, values in model.memory_.items()}
-    ensemble = FoldEnsemble(model.net_.module_, memory)
-    plain = []
-    for member in ensemble.members:
-        member.logits.register_forward_hook(lambda layer, inputs, output: plain.append(output))
-    found = ensemble(torch.tensor(X))
-    return [each.numpy() for each in (*found, torch.stack(plain))]
-
-
-def variants(model, X_train, y_train, X_test, y_test, X_ood):
-    """Score a fitted model with each of the parts that need no training taken out."""
-    logits, signals, plain = (each.mean(0) for each in evidence(model, X_test))
-    ood_signals = evidence(model, X_ood)[1].mean(0)
-
-    def score(logits=logits, temperature=model.temperature_, weights=model.signal_weights_):
-        return scores(y_test, logits / temperature, signals @ weights, ood_signals @ weights)
-
-    rows = np.flatnonzero(~np.isnan(model.held_out_scores_))
-    held, held_signals, held_plain = (
-        each[model.folds_[rows], rows] for each in evidence(model, X_train)
-    )
-    prior = held_out.temperature_prior(
-        *model.net_.module_.members[0].backbone.temperature_prior(10), len(y_train)
-    )
-    # On the design data, unshrunk logits needed a temperature this much higher.
-    plain_prior = prior._replace(usual=prior.usual * 1.35)
+def scores(model, X, y, unfamiliar):
+    proba, truth = model.predict_proba(X), (np.arange(len(y)), np.searchsorted(model.classes_, y))
     found = {
-        "whole": score(),
-        "no temperature": score(temperature=1),
-        "no familiarity": score(
-            plain, held_out.fit_temperature(held_plain, y_train[rows], plain_prior)
-        ),
-        "texture distance alone": score(weights=[1, 0, 0]),
-        "feature distance alone": score(weights=[0, 1, 0]),
+        "accuracy": np.mean(proba.argmax(axis=1) == truth[1]),
+        "nll": -np.log(proba[truth].clip(1e-4)).mean(),
+        "test_ece": expected_calibration_error(y, proba, labels=model.classes_),
     }
-    if len(rows):
-        flat_prior = held_out.fit_temperature(held, y_train[rows], prior._replace(width=100))
-        found["temperature without a prior"] = score(temperature=flat_prior)
-        found["distances weighted equally"] = score(weights=[1, 1, 0] / held_signals.std(axis=0))
+    for name, rows in unfamiliar.items():
+        found[name] = ood_auc_score(*(skuq.predict_uncertainty(model, each) for each in (X, rows)))
+    if isinstance(model, skuq.LowShotClassifier):
+        sets = model.predict_set(X, confidence_level=0.9)
+        found["coverage"], found["share_of_labels"] = sets[truth].mean(), sets.mean()
+        found["false_alarms"] = model.predict_novel(X).mean()
     return found
 
 
-def ablation(args):
-    rows = []
-    for name in "fashion-mnist", "cifar10":
-        data = load_pair(name, args)
-        test = spread(data.X_test, 1000), spread(data.y_test, 1000), spread(data.X_ood, 500)
-        for keys, train, seed in trials(data.y, (1, 5), 5):
-            drawn = data.X[train], data.y[train]
-            found = variants(LowShotClassifier(random_state=seed).fit(*drawn), *drawn, *test)
-            if keys["samples_per_class"] == 5:
-                unshifted = LowShotClassifier(max_shift=0, random_state=seed).fit(*drawn)
-                found["no shifts"] = variants(unshifted, *drawn, *test)["whole"]
-            rows += [
-                {"data": name, "method": method} | keys | each for method, each in found.items()
+def compare(name, X, y, draws, unfamiliar):
+    """Yield each method's scores. The classes are equally common in training and in testing."""
+    for size, count in draws.items():
+        classes, counts = np.unique(y, return_counts=True)
+        classes = classes[counts >= size + FEWEST_TEST_ROWS_PER_CLASS][:MOST_CLASSES]
+        rows = np.flatnonzero(np.isin(y, classes))
+        for keys, train, seed in trials(y[rows], [size], count) if len(classes) > 1 else ():
+            rest = np.random.RandomState(seed).permutation(np.delete(rows, train))
+            codes = np.searchsorted(classes, y[rest])
+            test = rest[
+                rank_within(codes) < min(np.bincount(codes).min(), MOST_TEST_ROWS // len(classes))
             ]
-    publish("lowshot/ablation", rows)
+            for method, model in methods(X, size, seed).items():
+                model.fit(take_rows(X, rows[train]), y[rows[train]])
+                found = scores(model, take_rows(X, test), y[test], unfamiliar)
+                yield {"data": name, "method": method} | keys | found
 
 
-def pretrained(args):
-    def first(X, y, count):
-        rows = np.concatenate([np.flatnonzero(y == label)[:count] for label in range(10)])
-        return embed(X[rows]), y[rows]
+def tables(args):
+    for path in sorted(args.folder.glob("tables/*.csv*")):
+        table = pd.read_csv(path).dropna(subset="target")
+        y = table.pop("target").to_numpy()
+        yield from compare(path.name.split(".")[0], table, y, {1: 3, 5: 3, 10: 3, 50: 1}, {})
 
-    data, embed = load_pair("cifar10", args), PretrainedFeatures("facebook/dinov2-small").transform
-    X_test, y_test = first(data.X_test, data.y_test, 70)
-    sets = {"X_test": X_test, "y_test": y_test, "X_ood": embed(data.X_ood[:300])}
-    methods = {name: make_method(name) for name in ("ensemble", "lowshot")}
-    table = low_shot_curve(
-        methods, *first(data.X, data.y, 30), samples_per_class=(1, 5, 10), random_state=0, **sets
+
+def embeddings(args):
+    """The last quarter of the classes stands for unfamiliar input."""
+    for path in sorted(args.folder.glob("embeddings/*.npz")):
+        X, y = np.load(path)["X"].astype("f4"), np.load(path)["y"]
+        classes = np.unique(y)
+        unseen = np.isin(y, classes[-(len(classes) // 4) :])
+        yield from compare(
+            path.stem, X[~unseen], y[~unseen], {1: 3, 5: 3, 10: 3}, {"auc_test_ood": X[unseen]}
+        )
+
+
+def photos(args):
+    rows, others = (
+        read_training(str(args.folder / "photos"), ReadOptions()),
+        load_pair("cifar10", args),
     )
-    publish("lowshot/pretrained", table[KEPT])
+    unfamiliar = {"auc_cifar10": spread(others.X_test, 300), "auc_svhn": spread(others.X_ood, 300)}
+    yield from compare("photos", rows.X, rows.y, {10: 5}, unfamiliar)
 
 
 if __name__ == "__main__":
-    parts = {each.__name__: each for each in (tables, decisions, ablation, pretrained)}
+    parts = {each.__name__: each for each in (tables, embeddings, photos)}
     parser = make_parser(__doc__)
+    parser.add_argument("folder", type=Path)
     parser.add_argument("parts", nargs="*", default=list(parts), help=" ".join(parts))
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     for part in arguments.parts:
-        parts[part](arguments)
+        publish(f"lowshot/{part}", list(parts[part](arguments)))

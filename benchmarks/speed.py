@@ -12,6 +12,8 @@ from unittest import mock
 
 import numpy as np
 import torch
+from sklearn.datasets import make_classification
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.neural_network import MLPClassifier
 
 import skuq
@@ -133,22 +135,20 @@ def ensemble_fit() -> None:
 
 
 def lowshot_fit() -> None:
-    classes = {"lowshot": skuq.LowShotClassifier, "ensemble": skuq.DeepEnsembleClassifier}
-    table = RNG.normal(size=(500, 64))
-    print("\nLowShotClassifier's fit, in times the ensemble's")
-    for name, X, size, epochs in (
-        ("images", IMAGES, 1, 20),
-        ("images", IMAGES, 5, 10),
-        ("table", table, 1, 100),
-        ("table", table, 10, 100),
-    ):
-        data = X[: 10 * size], LABELS[: 10 * size]
-        fits = {key: partial(cls(max_epochs=epochs).fit, *data) for key, cls in classes.items()}
-        times = best_times(fits, 1 if name == "images" else 3)
-        print(
-            f"  {name}, {size} per class, {epochs} epochs:",
-            f"{times['lowshot'] / times['ensemble']:.2f}",
+    def table(n_rows: int, n_columns: int) -> tuple[np.ndarray, np.ndarray]:
+        return make_classification(n_rows, n_columns, n_informative=10, n_classes=5, random_state=0)
+
+    print("\nLowShotClassifier's fit, in times a default random forest's")
+    for shape in (100, 50), (100, 7000):
+        models = {"lowshot": skuq.LowShotClassifier(), "forest": RandomForestClassifier()}
+        times = best_times(
+            {name: partial(each.fit, *table(*shape)) for name, each in models.items()}, 5
         )
+        print(f"  {shape}: {times['lowshot']:.2f} s, {times['lowshot'] / times['forest']:.2f}")
+    small, large = (
+        seconds(partial(skuq.LowShotClassifier().fit, *table(n, 20))) for n in (5000, 50_000)
+    )
+    print(f"  5,000 rows of 20 columns: {small:.1f} s; 50,000 take {large / small:.1f} times that")
 
 
 def study() -> None:

@@ -69,9 +69,10 @@ def test_images_are_learned_in_few_epochs(backbone):
 
 def test_pixels_on_another_scale_are_refused():
     images, labels = stripes()
-    for fitted, given, advice in (images, images / 255, r"\* 255"), (images / 255, images, "/ 255"):
-        with pytest.raises(ValueError, match=advice):
-            quick(skuq.BaselineClassifier).fit(fitted, labels).predict(given)
+    for large in images, images.astype(float), images.astype(int), images // 4:
+        for fitted, given, advice in (large, large / 255, r"\* 255"), (large / 255, large, "/ 255"):
+            with pytest.raises(ValueError, match=advice):
+                quick(skuq.BaselineClassifier).fit(fitted, labels).predict(given)
 
 
 def test_ensemble_is_the_mean_of_members_that_differ():

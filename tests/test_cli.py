@@ -6,6 +6,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -195,11 +196,11 @@ def test_folders_of_images(run):
             Image.fromarray(image).save(path)
     run(
         "study train-pics --test test-pics --ood test-pics/Down "
-        f"--methods baseline --trials 1 {SMALL}"
+        f"--methods baseline --trials 1 --features none {SMALL}"
     )
     assert results()["samples_per_class"].tolist() == [1, 3]
     assert results()["accuracy"][1] == 1
-    run("fit train-pics --method baseline --epochs 5 --out model")
+    run("fit train-pics --method baseline --epochs 5 --features none --out model")
     run("predict model test-pics")
     found = pd.read_csv("predictions.csv")
     assert found["file"].str.partition("/")[0].tolist() == found["label"].tolist()
@@ -258,3 +259,105 @@ def test_fit_takes_groups_and_a_class_prior(run):
     run("predict model subjects.csv")
     assert "names 'sick'" in run(f"{fit} sick=0.1", status=1)
     assert "use lowshot" in run(f"{fit} ill=0.1 --method duq", status=1)
+
+
+def test_fit_says_what_it_read_and_output_rows_match_the_files(run):
+    table = pd.read_csv(STORED / "pets.csv").drop(columns="id").replace({"dog": "dog | wolf"})
+    table.to_excel("pets.xlsx", index=False)
+    printed = run("fit pets.xlsx --target kind --epochs 3 --out model")
+    assert "Classes: cat (12), dog | wolf (12)" in printed
+    assert "Read as numbers: 'weight', 'age'" in printed and "categories: 'town'" in printed
+    Path("new.csv").write_text("weight,age,town\n4,3,Ely\n,,\n30,5,York\n\n4,3,Ely\n,,\n")
+    run("predict model new.csv --confidence-level 0.999")
+    found = pd.read_csv("predictions.csv")
+    assert found["row"].tolist() == [1, 2, 3, 5]
+    assert found["label"].isna().tolist() == [False, True, False, False]
+    assert found["label_set"][0] == 'cat | "dog | wolf"'
+
+
+def test_a_file_without_a_header_is_matched_by_place(run):
+    table = pd.read_csv(STORED / "pets.csv")[["kind", "weight", "age"]]
+    table.to_csv("all.data", header=False, index=False)
+    table.drop(columns="kind").to_csv("new.data", header=False, index=False)
+    run("fit all.data --no-header --target 1 --epochs 3 --out model")
+    found = []
+    for name in "all", "new":
+        run(f"predict model {name}.data --no-header")
+        found.append(pd.read_csv("predictions.csv")["p(cat)"].tolist())
+    assert found[0] == found[1] and len(found[0]) == 24
+
+
+def test_out_replaces_only_its_own_kind_and_keeps_mode_and_links(run):
+    shutil.copy(STORED / "pets.csv", ".")
+    fit, predict = "fit pets.csv --target kind --epochs 1 --out", "predict model pets.csv --out"
+    run(f"{fit} model")
+    run(f"{predict} found.csv")
+    shutil.copy("pets.csv", "labels.csv")
+    pd.read_csv("found.csv").assign(checked="yes").to_csv("reviewed.csv", index=False)
+    np.savez("arrays.npz", X=[1])
+    for command, other in (fit, "found.csv"), (predict, "reviewed.csv"):
+        for name in other, "labels.csv", "arrays.npz":
+            before = Path(name).read_bytes()
+            assert "would overwrite" in run(f"{command} {name}", status=1)
+            assert Path(name).read_bytes() == before
+    for command, name in (
+        (fit, "model"),
+        (f"{predict.replace('--out', '--confidence-level 0.99 --out')}", "found.csv"),
+    ):
+        Path(name).chmod(0o600)
+        Path("link").unlink(missing_ok=True)
+        Path("link").symlink_to(name)
+        before = Path(name).read_bytes()
+        run(f"{command} link" + " --seed 1" * (name == "model"))
+        assert Path("link").is_symlink() and Path(name).read_bytes() != before
+        assert Path(name).stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda text: text[:40],
+        lambda text: "[]",
+        lambda text: text.replace('"accuracy": 0', '"accuracy": 7'),
+    ],
+)
+def test_a_damaged_trial_runs_again(run, fits, damage):
+    run(WINE)
+    expected, path = results(), Path("out/trials/duq-2-1.json")
+    path.write_text(damage(path.read_text()))
+    assert "duq-2-1.json is damaged" in run("report out")
+    run(WINE)
+    assert len(fits) == 5
+    pd.testing.assert_frame_equal(results(), expected)
+
+
+def test_a_study_goes_on_while_a_spreadsheet_holds_its_table(run, monkeypatch):
+    replace = Path.replace
+
+    def as_on_windows(self, target):
+        if target.name == "results.csv":
+            raise PermissionError(errno.EACCES, "The file is in use")
+        return replace(self, target)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "replace", as_on_windows)
+        assert "results.csv is locked" in run(WINE)
+    assert Path("out/report.html").exists()
+    run("report out")
+    assert len(results()) == 4
+
+
+def test_a_read_only_folder_gets_its_report_elsewhere(run, monkeypatch, tmp_path):
+    run(WINE)
+    folder_path, before, os_open = Path("out").resolve(), sorted(Path("out").iterdir()), os.open
+
+    def read_only(path, flags, *more, **options):
+        if Path(path).resolve().is_relative_to(folder_path) and flags & (os.O_WRONLY | os.O_RDWR):
+            raise OSError(errno.EROFS, "Read-only file system")
+        return os_open(path, flags, *more, **options)
+
+    monkeypatch.setattr(os, "open", read_only)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    report = Path(run("report out").split()[-1]).resolve()
+    assert not report.is_relative_to(folder_path) and "duq" in report.read_text()
+    assert sorted(Path("out").iterdir()) == before

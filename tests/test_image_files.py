@@ -3,18 +3,21 @@
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
 from skuq._utils import images as image_files
+from skuq._utils.notes import Note
 from skuq.io import arrays
 from skuq.io.reading import ReadOptions
-from skuq.io.sources import read_further, read_own_test, read_training
+from skuq.io.sources import read_further, read_own_test, read_to_predict, read_training
 from tests.helpers import stripes
 
 GREY = stripes(1, (12, 12))[0][0]
 OPTIONS = ReadOptions()
+pytestmark = pytest.mark.filterwarnings("ignore::skuq._utils.notes.Note")
 
 
 def write(path, image, **options):
@@ -48,14 +51,72 @@ def test_mixed_sizes_and_colours_and_faint_16_bit_detail():
     assert_allclose(X[0, 0, 0], [255, 0, 0], atol=2)
     assert_allclose(X[1], 100 / 257, rtol=1e-5)
     flat = read_further("pics/a", OPTIONS, (3, 5, 6), labelled=False)
-    assert flat.X.shape == (1, 3, 5, 6) and flat.names["file"].tolist() == ["1.jpg"]
+    assert flat.X.shape == (1, 3, 5, 6) and flat.files == ["1.jpg"]
 
 
-def test_train_and_test_folders_are_splits():
-    for path in "train/a/1", "train/b/1", "test/b/1":
+@pytest.mark.parametrize(
+    ("train", "validation", "test"),
+    [
+        ("train", "val", "test"),
+        ("Training", "Validation", "Testing"),
+        ("archive/TRAIN_SET", "archive/valid", "archive/test set"),
+        ("seg_train/seg_train", "seg_val/seg_val", "seg_test/seg_test"),
+    ],
+)
+def test_split_folders_under_their_usual_names(train, validation, test):
+    paths = [f"{train}/a/1", f"{train}/b/1", f"{validation}/b/2", f"{test}/b/1", f"{test}/a/3"]
+    for path in paths:
         write(f"pics/{path}.png", GREY)
-    assert read_training("pics", OPTIONS).y.tolist() == ["a", "b"]
+    with pytest.warns(Note, match=r"To learn from.* and not"):
+        assert sorted(read_training("pics", OPTIONS).y) == ["a", "b", "b"]
+    assert read_own_test("pics", OPTIONS, GREY.shape).y.tolist() == ["a", "b"]
+    assert set(read_to_predict("pics", OPTIONS, GREY.shape).files) == {
+        f"{each}.png" for each in paths
+    }
+
+
+def test_a_class_may_be_called_train_but_two_splits_are_no_classes():
+    for path in "vehicles/train", "vehicles/bus", "flat/train", "flat/test":
+        write(f"{path}/1.png", GREY)
+    assert read_training("vehicles", OPTIONS).y.tolist() == ["bus", "train"]
+    with pytest.raises(ValueError, match=r"has no class.*table"):
+        read_training("flat", OPTIONS)
+
+
+@pytest.mark.parametrize(
+    ("folder", "cell", "source", "target"),
+    [
+        ("", "{}.png", "pics", None),
+        ("images/", "{}", "pics", "breed"),
+        ("images/", "C:\\photos\\images\\{}.PNG", "pics", None),
+        ("images/", "images/{}.png", "pics/labels.csv", "breed"),
+    ],
+)
+def test_labels_in_a_table(folder, cell, source, target):
+    for number in range(4):
+        write(f"pics/{folder}{number}7.png", GREY + number)
+    names = [cell.format(f"{number}7") for number in (2, 0, 1, 9)]
+    pd.DataFrame({"file": names, "breed": list("pugs")}).to_csv("pics/labels.csv", index=False)
+    with pytest.warns(Note) as notes:
+        rows = read_training(source, ReadOptions(target=target))
+    assert_array_equal(rows.X, [GREY, GREY + 1, GREY + 2])
+    assert rows.y.tolist() == list("ugp")
+    said = " ".join(str(each.message) for each in notes)
+    assert "1 row(s)" in said and "1 image(s) have no label" in said
+
+
+def test_flat_splits_with_tables():
+    for path in "train/1", "train/2", "test/1":
+        write(f"pics/{path}.png", GREY)
+    Path("pics/train.csv").write_text("id,label,dog\n1,a,Rex\n2,b,Rex\n")
+    rows = read_training("pics", ReadOptions(group="dog"))
+    assert rows.y.tolist() == ["a", "b"] and rows.groups.tolist() == ["rex", "rex"]
+    assert read_own_test("pics", OPTIONS, GREY.shape) is None
+    Path("pics/test.csv").write_text("id,label\n1,b\n")
     assert read_own_test("pics", OPTIONS, GREY.shape).y.tolist() == ["b"]
+    Path("pics/train.csv").rename("pics/labels.csv")
+    with pytest.raises(ValueError, match="line 2: '1' could be"):
+        read_training("pics", OPTIONS)
 
 
 def test_a_bad_file_is_named(monkeypatch):

@@ -10,16 +10,25 @@ import pandas as pd
 import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.stats import loguniform
+from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.exceptions import NotFittedError
-from sklearn.model_selection import GridSearchCV
-from sklearn.pipeline import make_pipeline
+from sklearn.model_selection import (
+    GridSearchCV,
+    RandomizedSearchCV,
+    RepeatedStratifiedKFold,
+    ShuffleSplit,
+)
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from torch import nn
 
 import skuq
+from skuq import metrics
 from skuq.io import models
 from skuq.metrics.uncertainty import unwrap
+from skuq.model_selection import PerClassSubsampler
 from tests.helpers import ESTIMATORS, blobs, each, outputs, quick, stripes
 
 STORED = Path(__file__).parent / "stored"
@@ -130,3 +139,74 @@ def test_a_format_1_lowshot_decides_as_it_did_and_can_be_saved_again(name):
     assert_allclose(
         [model.novelty_threshold(1 - level) for level in expected["levels"]], expected["thresholds"]
     )
+
+
+@pytest.mark.parametrize(
+    ("cls", "changes"),
+    [
+        (skuq.MCDropoutClassifier, {"stochastic_layers": "all", "n_passes": 3}),
+        (skuq.DUQClassifier, {"length_scale": 5.0}),
+        (skuq.DeepEnsembleRegressor, {"n_members": 2, "loss": "mse", "hidden_layer_sizes": (3,)}),
+        (skuq.LowShotClassifier, {"n_members": 3, "class_prior": {np.int64(0): 0.9}}),
+    ],
+)
+def test_set_params_after_fit_changes_no_saved_prediction(cls, changes):
+    model = quick(cls).fit(X, y)
+    expected = outputs(model, X)
+    skuq.save(model.set_params(**changes), "model")
+    skuq.save(skuq.load("model"), "model")
+    assert_array_equal(outputs(skuq.load("model"), X), expected)
+    assert skuq.load("model").get_params() == model.get_params()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"scoring": "accuracy", "cv": PerClassSubsampler(3, 2, random_state=0)},
+        {"scoring": "neg_log_loss", "cv": RepeatedStratifiedKFold(n_splits=2, n_repeats=1)},
+        {
+            "scoring": {
+                "ece": metrics.make_ece_scorer(n_bins=5),
+                "pcc": metrics.make_pcc_scorer(),
+                "f1": "f1",
+                "ood": metrics.make_ood_auc_scorer(X + 9),
+            },
+            "refit": "ece",
+            "cv": ShuffleSplit(2, test_size=0.5, random_state=0),
+        },
+    ],
+)
+def test_a_search_is_saved_whole_and_without_skuqs_paths(options):
+    grid = {
+        "step": [quick(skuq.BaselineClassifier), quick(skuq.DUQClassifier)],
+        "step__lr": loguniform(1e-3, 1e-2),
+    }
+    search = RandomizedSearchCV(
+        Pipeline([("step", grid["step"][0])]), grid, n_iter=2, **options
+    ).fit(X, y > 0)
+    skuq.save(search, "model")
+    loaded = skuq.load("model")
+    assert loaded.score(X, y > 0) == search.score(X, y > 0)
+    assert repr(loaded.cv) == repr(search.cv)
+    assert b'"__module__": "skuq' not in zipfile.ZipFile("model").read("schema.json")
+    assert len(clone(loaded).fit(X, y > 0).cv_results_["params"]) == 2
+
+
+def test_any_changed_byte_is_harmless_or_one_clear_error():
+    model = quick(skuq.BaselineClassifier).fit(X, y)
+    skuq.save(model, "model")
+    content, refused = Path("model").read_bytes(), 0
+    # The archive's directory is at the end.
+    for place in [
+        *range(0, len(content), len(content) // 40),
+        *range(len(content) - 150, len(content)),
+    ]:
+        Path("changed").write_bytes(
+            content[:place] + bytes([content[place] ^ 0x55]) + content[place + 1 :]
+        )
+        try:
+            assert_array_equal(skuq.load("changed").predict_proba(X), model.predict_proba(X))
+        except ValueError as error:
+            assert "damaged" in str(error)
+            refused += 1
+    assert refused > 40

@@ -49,7 +49,16 @@ MAY_IMPORT = {
     "model_selection": {"metrics"},
     "plot": {"model_selection", "metrics"},
     "diagnostics": {"plot", "metrics", "nn"},
-    "io": {"skuq", "lowshot", "datasets", "preprocessing", "base", "training"},
+    "io": {
+        "skuq",
+        "lowshot",
+        "metrics",
+        "model_selection",
+        "datasets",
+        "preprocessing",
+        "base",
+        "training",
+    },
     "study": {
         "skuq",
         "io",

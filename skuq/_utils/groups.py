@@ -8,6 +8,8 @@ from numpy.typing import ArrayLike
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
+from skuq._utils.missing import missing_labels
+
 
 def group_numbers(groups: ArrayLike, n_rows: int) -> np.ndarray:
     """Number the groups in their order of appearance. A row without one is a group of its own."""
@@ -17,7 +19,7 @@ def group_numbers(groups: ArrayLike, n_rows: int) -> np.ndarray:
             f"groups must hold one value for each of {n_rows} rows, but has shape {names.shape}."
         )
     numbers = pd.factorize(names.ravel())[0]
-    is_missing = numbers < 0
+    is_missing = (numbers < 0) | missing_labels(names)
     numbers[is_missing] = numbers.max() + 1 + np.arange(is_missing.sum())
     return numbers
 

@@ -2,10 +2,17 @@
 
 import re
 import unicodedata
+from collections.abc import Callable, Iterable
+
+_PLAIN = re.compile(r"[A-Za-z]+|-?[0-9]+(\.[0-9]*[1-9])?")
+_ALLELES = re.compile(r"((\w)/?\2 ?)+")
+_LONGEST_QUOTE = 60
 
 
 def tidy(name: object) -> str:
     """Remove what nobody means: stray or invisible spaces, and a whole number's ``.0``."""
+    if isinstance(name, str) and _PLAIN.fullmatch(name):
+        return str(name)
     text = re.sub("[\0\u200b\ufeff]", "", unicodedata.normalize("NFC", str(name)))
     return re.sub(r"^(-?\d+)[.,]0{1,2}$", r"\1", " ".join(text.split()))
 
@@ -13,3 +20,31 @@ def tidy(name: object) -> str:
 def fold(name: object) -> str:
     """Reduce a name, label or category to what matters when matching it."""
     return unicodedata.normalize("NFKC", tidy(name)).casefold()
+
+
+def fold_label(label: object) -> str:
+    """Fold a label. Some files end theirs with a full stop."""
+    return fold(label).removesuffix(".")
+
+
+def case_matters(names: Iterable[str]) -> bool:
+    """Tell whether tidy names differ by letter case on purpose, as AA, Aa and aa do."""
+    spellings = set(names) - {""}
+    folded = set(map(fold, spellings))
+    is_one_symbol = len(folded) == 1 and all(len(name) <= 2 for name in folded)
+    return len(folded) < len(spellings) and (is_one_symbol or all(map(_ALLELES.fullmatch, folded)))
+
+
+def merged_spellings(names: Iterable[str], key: Callable[[str], str] = fold) -> list[list[str]]:
+    """Return the sets of names that share a ``key``, each in the given order."""
+    spellings: dict[str, list[str]] = {}
+    for name in dict.fromkeys(names):
+        spellings.setdefault(key(name), []).append(name)
+    return [group for group in spellings.values() if len(group) > 1]
+
+
+def listed(names: Iterable[object], most: int = 5) -> str:
+    """Quote the first few names, for a message."""
+    quoted = [repr(str(name)[:_LONGEST_QUOTE]) for name in names]
+    more = f" and {len(quoted) - most:,} more" if len(quoted) > most else ""
+    return ", ".join(quoted[:most]) + more

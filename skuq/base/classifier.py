@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 
+from skuq._utils.missing import check_labels
 from skuq.base.network_estimator import NetworkEstimator
 from skuq.base.parameters import estimator
 from skuq.nn.losses import CrossEntropy, Loss
@@ -70,6 +71,26 @@ class NetworkClassifier(ClassifierMixin, NetworkEstimator):
         """
         most_probable = self.predict_proba(X).argmax(axis=1)
         return self.classes_[most_probable]
+
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Return the accuracy.
+
+        Parameters
+        ----------
+        X : array-like
+            Rows like those given to ``fit``.
+        y : array-like of shape (n_samples,)
+            Their labels, none of them missing.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The rows' weights.
+
+        Returns
+        -------
+        float
+            The share of correct predictions.
+        """
+        check_labels(y)
+        return super().score(X, y, sample_weight)
 
     def _encode_target(self, y: np.ndarray) -> np.ndarray:
         with warnings.catch_warnings():

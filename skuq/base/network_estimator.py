@@ -21,6 +21,7 @@ from skuq._utils.constraints import (
     POSITIVE,
     one_of,
 )
+from skuq._utils.missing import check_labels
 from skuq._utils.seeds import draw_seed
 from skuq._utils.wild import tame_wild_cells
 from skuq.base.backbone import Backbone, make_backbone
@@ -265,9 +266,12 @@ class NetworkEstimator(BaseEstimator):
         if self.__sklearn_is_fitted__():
             del self.net_
         check_parameters(self)
+        # A model file must rebuild these networks, whatever set_params does later.
+        self._fitted_parameters = self.get_params(deep=False)
         return resolve_device(self.device)
 
     def _check_training_input(self, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
+        check_labels(y)
         inputs, targets = self._to_arrays(X, y)
         self.row_shape_ = check_row_shape(inputs)
         self.pixel_range_ = pixel_range(inputs)

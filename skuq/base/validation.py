@@ -8,7 +8,7 @@ import numpy as np
 ARRAY_CHECKS: dict[str, Any] = {"allow_nd": True, "dtype": [np.float64, np.float32, np.uint8]}
 _ROWS_TO_INSPECT = 64
 # Images show their scale only if some pixel is brighter than this share of it.
-_BRIGHT = 0.5
+_BRIGHT = 0.06
 
 
 def check_row_shape(
@@ -36,9 +36,11 @@ def pixel_range(X: np.ndarray) -> int | None:
     if X.ndim == 2:
         return None
     sample = X[:: max(1, len(X) // _ROWS_TO_INSPECT)]
-    if X.dtype == np.uint8:
-        return 255 if sample.max() > _BRIGHT * 255 else None
-    return 1 if sample.min() >= 0 and _BRIGHT < sample.max() <= 1 and (sample % 1).any() else None
+    if sample.min() < 0:
+        return None
+    if _BRIGHT * 255 < sample.max() <= 255:
+        return 255
+    return 1 if _BRIGHT < sample.max() <= 1 and (sample % 1).any() else None
 
 
 def check_pixel_range(X: np.ndarray, fitted: int | None) -> None:

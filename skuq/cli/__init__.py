@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from concurrent.futures import BrokenExecutor
 from importlib import import_module
 
+from skuq._utils.notes import printed_notes
 from skuq.cli.parser import make_parser
 
 _RESUMABLE = ("study", "paper")
@@ -23,7 +24,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     if args.command in _RESUMABLE:
         resumes = " The same command goes on from the last finished trial."
     try:
-        import_module(f"skuq.cli.{args.command}").run(args)
+        command = import_module(f"skuq.cli.{args.command}")
+        with printed_notes() as args.notes:
+            command.run(args)
     except (ValueError, OSError, ImportError, MemoryError) as error:
         return _fail(f"error: {str(error) or 'out of memory'}", 1)
     except BrokenExecutor:

@@ -54,7 +54,7 @@ def run(args: Namespace) -> None:
 
 
 def _run_pair(sources: Sources, folder: Path, args: Namespace, only_gradient: bool) -> None:
-    data, notes = load_study_data(sources, ReadOptions(data_home=args.data_home))
+    data, _ = load_study_data(sources, ReadOptions(data_home=args.data_home))
     sizes = args.spc or (_FULL_SIZES if args.full else _QUICK_SIZES)
     plan = Plan(
         methods=["gradient"] if only_gradient else PAPER_METHODS,
@@ -64,7 +64,12 @@ def _run_pair(sources: Sources, folder: Path, args: Namespace, only_gradient: bo
         device=args.device,
         threads=args.threads,
     )
-    about = {"name": folder.name, "command": args.command_line, **describe(data), "notes": notes}
+    about = {
+        "name": folder.name,
+        "command": args.command_line,
+        **describe(data),
+        "notes": args.notes,
+    }
     _, failures = run_study(folder, data, plan, about)
     if failures:
         raise ValueError(failure_message(failures))

@@ -30,7 +30,7 @@ _SEED = _number(int, lambda value: 0 <= value < 2**32, "a whole number from 0 to
 _JOBS = _number(int, lambda value: value != 0, "a number of processes, or -1 for all cores")
 _SHARE = _number(float, lambda value: 0 < value < 1, "a number between 0 and 1")
 _DATA = (
-    "a CSV or TSV file, an .npz, a folder with one subfolder of images per class, or one of "
+    "a CSV, TSV, Excel or Parquet file, an .npz, a folder of images, or one of "
     "digits, wine, breast-cancer, fashion-mnist, mnist, cifar10 and svhn"
 )
 
@@ -61,16 +61,31 @@ def _add_reading(parser: argparse.ArgumentParser, training: bool) -> None:
         add("--drop", **columns, help="columns to leave out")
         add("--keep", **columns, help="columns to use although they look like identifiers")
         add("--categorical", **columns, help="columns whose numbers are categories")
-        add("--image-size", type=_COUNT, metavar="PIXELS", help="resize a folder's images to this")
+        add("--text", **columns, help="columns of free text, whatever they look like")
+        add("--task", choices=["classification"], help="say that a numeric target holds classes")
+        add(
+            "--image-size",
+            type=_COUNT,
+            metavar="PIXELS",
+            help="train from a folder's pixels, at this size",
+        )
     add(
         "--decimal", choices=(".", ","), metavar="MARK", help="a table's decimal mark, if ambiguous"
     )
+    add("--dates", choices=("day-first", "month-first"), help="the dates' order, if ambiguous")
+    add("--no-header", action="store_true", help="a table's columns are named 1, 2 and so on")
+    add("--allow-new", nargs="+", metavar="COLUMN", help="columns that may hold only new values")
     add("--encoding", metavar="NAME", help="a table's encoding (default: UTF-8)")
 
 
 def _add_training(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--features", metavar="NAME", help="train on this Hugging Face vision model's features")
+    add(
+        "--features",
+        metavar="NAME",
+        help="the Hugging Face model that embeds a folder's images or a table's free text, in "
+        "place of the default; none trains from the pixels or words",
+    )
     add("--epochs", type=_COUNT, metavar="N", help="passes over the training rows (default: 100)")
     add("--seed", type=_SEED, default=0, metavar="N", help="fixes every draw (default: 0)")
     _add_reading(parser, training=True)

@@ -1,49 +1,48 @@
 """``skuq predict``: label rows or images with a saved model."""
 
-import dataclasses
 from argparse import Namespace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from skuq.io.files import output_path, write_csv
+from skuq.cli.new_rows import read_new_rows
+from skuq.io.files import header_of, output_path, write_csv
 from skuq.io.models import load
-from skuq.io.reading import ReadOptions, print_notes
-from skuq.io.sources import read_further
-from skuq.metrics.uncertainty import reach, unwrap
-from skuq.preprocessing import PretrainedFeatures, TableEncoder
+from skuq.metrics.uncertainty import unwrap
 
 
 def run(args: Namespace) -> None:
-    out = output_path(args.out, args.data, args.model)
+    out = output_path(args.out, _holds_predictions, "skuq's predictions", args.data, args.model)
     model = load(args.model, device=args.device)
-    transformers, final = unwrap(model)
+    final = unwrap(model)[1]
     if not hasattr(final, "predict_with_uncertainty") or not hasattr(final, "classes_"):
         raise ValueError(
             f"{args.model} holds no skuq classifier. Use it from Python, with skuq.load."
         )
-    first = transformers[0] if transformers else final
-    options = ReadOptions.of(args)
-    if isinstance(first, PretrainedFeatures):
-        options = dataclasses.replace(options, features=str(first.name_or_folder))
-    rows = read_further(args.data, options, _expected_layout(first), labelled=False)
-    print_notes(rows.notes)
-    names = rows.names
-    if names is None or names.empty:
-        names = pd.DataFrame({"row": np.arange(1, len(rows.X) + 1)})
-    table = _predictions(*reach(model, rows.X), args)
-    write_csv(out, pd.concat([names.reset_index(drop=True), table], axis=1), float_format="%.6g")
-    print(f"Wrote {len(table):,} predictions: {out}")
+    rows = read_new_rows(model, args)
+    found = _predictions(rows.estimator, rows.X, args).set_axis(rows.names.index)
+    table = pd.concat([rows.names, found], axis=1)
+    if rows.blanks:
+        table = table.reindex(sorted([*table.index, *rows.blanks]))
+        if "row" in rows.names and rows.names["row"].dtype.kind == "i":
+            table["row"] = table.index
+    write_csv(out, table, float_format="%.6g")
+    print(f"Wrote {len(found):,} predictions: {out}")
 
 
-def _expected_layout(first: Any) -> Any:
-    encoder = getattr(first, "encoder_", None) or first
-    if isinstance(encoder, TableEncoder):
-        return encoder.kinds_
-    if hasattr(first, "feature_names_in_"):
-        return dict.fromkeys(first.feature_names_in_, "number")
-    return tuple(getattr(first, "row_shape_", [getattr(first, "n_features_in_", 0)]))
+def _holds_predictions(path: Path) -> bool:
+    """Recognise the header. A further column at its end is someone's work, and is kept."""
+    names = header_of(path)
+    return {"label", "probability", "uncertainty"} <= set(names) and names[-1].rstrip('"').endswith(
+        ")"
+    )
+
+
+def _in_a_set(label: str) -> str:
+    """Quote a label that holds the bar which joins a set's labels."""
+    return '"' + label.replace('"', '""') + '"' if set(label) & set('|"') else label
 
 
 def _predictions(estimator: Any, X: Any, args: Namespace) -> pd.DataFrame:
@@ -56,7 +55,8 @@ def _predictions(estimator: Any, X: Any, args: Namespace) -> pd.DataFrame:
     }
     if hasattr(estimator, "predict_set"):
         sets = estimator.predict_set(X, confidence_level=args.confidence_level)
-        table["label_set"] = [" | ".join(classes[members]) for members in sets]
+        quoted = np.array([_in_a_set(label) for label in classes])
+        table["label_set"] = [" | ".join(quoted[members]) for members in sets]
         table["novel"] = found["auto"] > estimator.novelty_threshold(args.false_alarm_rate)
     by_class = {f"p({name})": column for name, column in zip(classes, proba.T, strict=True)}
     return pd.DataFrame(table | by_class)

@@ -4,8 +4,9 @@ import dataclasses
 from argparse import Namespace
 from pathlib import Path
 
+from skuq.cli.options import asked_features, make_encoder, naming_the_way_out
 from skuq.datasets.paper import SOURCES
-from skuq.io.reading import ReadOptions, print_notes
+from skuq.io.reading import ReadOptions
 from skuq.study.inputs import Sources, describe, load_study_data
 from skuq.study.run import Plan, default_sizes, failure_message, run_study
 from skuq.study.workers import workers
@@ -17,8 +18,9 @@ def run(args: Namespace) -> None:
     sources = Sources(args.data or _DEMO.data, args.test, args.ood, args.ood_classes or ())
     if args.data is None and args.ood is None and not args.ood_classes:
         sources = dataclasses.replace(_DEMO, test=args.test)
-    data, notes = load_study_data(sources, ReadOptions.of(args))
-    is_paper_data = sources.data in SOURCES and args.features is None
+    options = ReadOptions.of(args)
+    data, features = load_study_data(sources, options, make_encoder(args), asked_features(args))
+    is_paper_data = sources.data in SOURCES and features is None
     plan = Plan(
         methods=args.methods,
         sizes=args.spc or default_sizes(data),
@@ -26,19 +28,18 @@ def run(args: Namespace) -> None:
         paper=args.protocol == "paper" or (args.protocol == "auto" and is_paper_data),
         epochs=args.epochs,
         seed=args.seed,
-        features=args.features,
+        features=features,
         device=args.device,
         threads=args.threads,
     )
-    if (plan.paper or args.features) and data.X.ndim == 2:
-        raise ValueError(f"--protocol paper and --features need images; {sources.data} is a table.")
-    if plan.paper and args.features:
+    if plan.paper and data.X.ndim == 2:
+        raise ValueError(f"The paper's settings need images; {sources.data} is a table.")
+    if plan.paper and features:
         raise ValueError("--protocol paper trains on the images themselves, not on --features.")
     name = Path(sources.data).resolve().name
     out = Path(args.out or f"skuq-study-{Path(name).stem}")
-    about = {"name": name, "command": args.command_line, **describe(data), "notes": notes}
-    print_notes(notes)
-    with workers(args.scheduler, args.n_jobs, args.device, args.threads):
+    about = {"name": name, "command": args.command_line, **describe(data), "notes": args.notes}
+    with workers(args.scheduler, args.n_jobs, args.device, args.threads), naming_the_way_out():
         summary, failures = run_study(out, data, plan, about)
     print(f"{summary}\n\nReport: {out / 'report.html'}")
     if failures:

@@ -1,86 +1,156 @@
-"""Find the header and the rows of a CSV or TSV file, as a spreadsheet saves it."""
+"""Read a CSV, TSV, Excel or Parquet file into cells under their header, and decide nothing else."""
 
 import csv
 import io
-from collections import Counter
+import re
 from collections.abc import Collection, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
+from zipfile import ZipFile
 
 import pandas as pd
 
-from skuq._utils.names import fold, tidy
-from skuq.io.reading import MOST_COLUMNS, MOST_TABLE_BYTES, check_limit
+from skuq._utils.names import listed, tidy
+from skuq._utils.notes import note
+from skuq.io.header import ROWS_TO_SEARCH, filled_width, find_header, under_header
+from skuq.io.reading import MOST_CELLS, MOST_COLUMNS, MOST_TABLE_BYTES, ReadOptions, check_limit
 
-# In a file of one column all of them tie, and a comma there is a decimal one.
-_DELIMITERS = ";\t,|"
-_ROWS_TO_SEARCH = 50
+WORKBOOKS = (".xlsx", ".xlsm")
+SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".data", ".dat", ".parquet", ".pq", *WORKBOOKS)
+_SEPARATORS = ";\t,| "
+# It is in no text, so that a file of one column may hold any of the others.
+_NO_SEPARATOR = "\x1f"
 
 
-def read_cells(path: Path, wanted: Collection[str], encoding: str) -> tuple[pd.DataFrame, str]:
-    """Return the cells as tidy text, indexed by line number, and the delimiter.
+def read_cells(path: Path, wanted: Collection[str], options: ReadOptions) -> pd.DataFrame:
+    """Return the rows under the header, which is the first row to name most of ``wanted``.
 
-    The header is the early row that names most of the ``wanted`` columns.
+    The index holds line numbers. An empty line is dropped, and a row of empty cells is kept.
     """
     check_limit(f"bytes in {path}", path.stat().st_size, MOST_TABLE_BYTES)
+    separator = ""
+    if path.suffix.lower() in (".parquet", ".pq"):
+        table, header_line = _read_parquet(path), 0
+    else:
+        if path.suffix.lower() in WORKBOOKS:
+            grid = _read_workbook(path, wanted)
+        else:
+            grid, separator = _read_text(path, wanted, options)
+        table, header_line = under_header(path, grid, wanted, options.no_header)
+    if table.empty:
+        raise ValueError(f"{path} has no rows under its header.")
+    table.index.name = "line" if separator else "row"
+    table.attrs = {"source": str(path), "separator": separator, "header": header_line}
+    return table
+
+
+def _read_text(
+    path: Path, wanted: Collection[str], options: ReadOptions
+) -> tuple[pd.DataFrame, str]:
     try:
-        text = path.read_text(encoding=encoding)
+        text = path.read_text(encoding=options.encoding)
     except (UnicodeError, LookupError) as error:
         raise ValueError(
             f"Cannot read {path} as text ({error}). Save it as CSV UTF-8, or pass --encoding."
         ) from error
-    delimiter, header_line, header = _find_header(path, text, wanted)
-    check_limit(f"columns in {path}", len(header), MOST_COLUMNS)
-    folded = [fold(name) for name in header]
-    if twice := [name for name, count in Counter(folded).items() if name and count > 1]:
-        raise ValueError(f"{path} has more than one column named {twice[0]!r}.")
-    n_named = max(index for index, name in enumerate(header) if name) + 1
-    rows = {}
-    try:
-        for line, cells in _rows(text, delimiter, strict=True):
-            repeats_header = fold(cells[0]) == folded[0] and list(map(fold, cells)) == folded
-            if line <= header_line or repeats_header:
-                continue
-            if len(cells) < n_named or any(map(tidy, cells[n_named:])):
-                raise ValueError(
-                    f"{path}, line {line}: {len(cells)} cells under a header of {n_named}. "
-                    f"Complete or remove the line, or quote cells that contain {delimiter!r}."
-                )
-            rows[line] = cells[:n_named]
-    except csv.Error as error:
-        line = max(rows, default=header_line)
-        raise ValueError(f"{path}, after line {line}: {error}. Is a quote left open?") from error
-    if not rows:
-        raise ValueError(f"{path} has no rows under its header.")
-    names = [name or f"Unnamed: {index}" for index, name in enumerate(header[:n_named])]
-    raw = pd.DataFrame(list(rows.values()), index=list(rows), columns=names, dtype=object)
-    return raw.apply(lambda cells: cells.map({cell: tidy(cell) for cell in set(cells)})), delimiter
-
-
-def _rows(text: str, delimiter: str, strict: bool) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(
-        io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=strict
-    )
-    for cells in reader:
-        if any(map(tidy, cells)):
-            yield reader.line_num, cells
-
-
-def _find_header(path: Path, text: str, wanted: Collection[str]) -> tuple[str, int, list[str]]:
-    folded = set(map(fold, wanted))
-    candidates = []
-    for delimiter in _DELIMITERS:
-        # The wrong delimiter can make one overlong cell of a wide row.
+    samples = {}
+    for separator in _SEPARATORS:
+        # The wrong separator can make one overlong cell of a wide row.
         with suppress(csv.Error):
-            for line, cells in islice(_rows(text, delimiter, strict=False), _ROWS_TO_SEARCH):
-                header = [tidy(cell) for cell in cells]
-                score = len(folded & set(map(fold, header))), sum(map(bool, header))
-                candidates.append((score, delimiter, line, header))
-    if not candidates:
+            rows = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+            samples[separator] = list(islice(filter(filled_width, rows), ROWS_TO_SEARCH))
+    if not any(samples.values()):
         raise ValueError(f"{path} is empty, or is not a CSV or TSV file.")
-    (n_found, _), delimiter, line, header = max(candidates, key=lambda candidate: candidate[0])
-    if n_found == 0:
-        shown = ", ".join(map(repr, header[:12]))[:300]
-        raise ValueError(f"{path} has no column {next(iter(wanted))!r}; line {line} holds {shown}.")
-    return delimiter, line, header
+    separator = _choose_separator(samples, wanted, options.no_header)
+    width = max(map(len, samples.get(separator, [[""]])))
+    check_limit(f"columns in {path}", width, MOST_COLUMNS)
+    check_limit(f"cells in {path}", width * text.count("\n"), MOST_CELLS)
+    try:
+        # Unlike the C engine, this one tells a short line from empty cells.
+        grid = pd.read_csv(
+            io.StringIO(text), sep=separator, names=range(width + 1), dtype=object, engine="python",
+            keep_default_na=False, skip_blank_lines=False, skipinitialspace=True,
+        )  # fmt: skip
+    except (csv.Error, pd.errors.ParserError) as error:
+        raise ValueError(
+            f"Cannot read {path}: {error}. Is a quote left open, or does a cell hold {separator!r}?"
+        ) from error
+    return grid, separator
+
+
+def _choose_separator(
+    samples: dict[str, list[list[str]]], wanted: Collection[str], no_header: bool
+) -> str:
+    """Take the first that gives the best header or, without one, rows of one width."""
+    if no_header:
+        even = (each for each, rows in samples.items() if len({len(row) for row in rows}) == 1)
+        return next((each for each in even if len(samples[each][0]) > 1), _NO_SEPARATOR)
+    headers = {each: find_header(rows, wanted) for each, rows in samples.items() if rows}
+    # A space separates only where nothing else finds as many of the names.
+    best = max(headers, key=lambda each: (headers[each][0][0], each != " ", headers[each][0][1]))
+    return _NO_SEPARATOR if len(samples[best][headers[best][1]]) == 1 else best
+
+
+def _read_workbook(path: Path, wanted: Collection[str]) -> pd.DataFrame:
+    from openpyxl.utils import column_index_from_string
+
+    with _reading(path), ZipFile(path) as archive:
+        size = sum(member.file_size for member in archive.infolist())
+        check_limit("bytes unpacked", size, MOST_TABLE_BYTES)
+        # One far cell is a few bytes in the file, and a vast grid in memory.
+        for name in (name for name in archive.namelist() if name.endswith(".xml")):
+            content = archive.read(name)
+            letters = set(re.findall(rb"""\sr=["']([A-Z]{1,3})\d""", content))
+            width = max((column_index_from_string(each.decode()) for each in letters), default=0)
+            height = max(
+                map(int, re.findall(rb"""row\s+(?:[^>]*?\s)?r=["'](\d+)""", content)), default=0
+            )
+            check_limit("cells", width * height, MOST_CELLS)
+        sheets = pd.read_excel(
+            path, None, header=None, dtype=object, keep_default_na=False, engine="openpyxl"
+        )
+    sheets = {
+        name: grid.astype(object).where(grid.notna(), "")
+        for name, grid in sheets.items()
+        if grid.size
+    }
+    if not sheets:
+        raise ValueError(f"{path} is empty.")
+    name = max(
+        sheets,
+        key=lambda name: find_header(sheets[name].to_numpy()[:ROWS_TO_SEARCH].tolist(), wanted)[0][
+            0
+        ],
+    )
+    if len(sheets) > 1:
+        note(
+            f"Sheet {name!r} of {path} is read, and not "
+            f"{listed(each for each in sheets if each != name)}."
+        )
+    return sheets[name]
+
+
+def _read_parquet(path: Path) -> pd.DataFrame:
+    from pyarrow import parquet
+
+    with _reading(path):
+        about = parquet.read_metadata(path)
+        check_limit("columns", about.num_columns, MOST_COLUMNS)
+        check_limit("cells", about.num_columns * about.num_rows, MOST_CELLS)
+        size = sum(about.row_group(each).total_byte_size for each in range(about.num_row_groups))
+        check_limit("bytes unpacked", size, MOST_TABLE_BYTES)
+        # A long text that is repeated is then held once.
+        table = pd.read_parquet(path, read_dictionary=about.schema.names)
+    table = table.reset_index(drop=table.index.names == [None]).rename(columns=tidy)
+    texts = [name for name, dtype in table.dtypes.items() if isinstance(dtype, pd.CategoricalDtype)]
+    return table.astype(dict.fromkeys(texts, object)).set_axis(range(1, len(table) + 1))
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    # A damaged file can fail anywhere in these libraries, with any error.
+    except Exception as error:
+        raise ValueError(f"Cannot read {path}: {error}") from error

@@ -2,6 +2,8 @@
 
 import os
 import re
+import shutil
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from uuid import uuid4
@@ -10,20 +12,28 @@ if TYPE_CHECKING:
     import pandas as pd
 
 PARTIAL_SUFFIX = ".partial"
+_LONGEST_HEADER = 2**20
 _FORMULA = re.compile(r"(?![+-]?\d+(\.\d+)?$)\s*[=+\-@]|[\t\r]")
 
 
 def write_atomically(path: Path, content: str | bytes) -> None:
-    """Replace ``path``; a crash or a full disk leaves the old file as it was."""
+    """Replace ``path``, and keep its mode and links. A crash or a full disk leaves it as it was."""
+    target = path.resolve()
     if path.exists() and not path.is_file():
         raise OSError(f"Cannot write {path}: it is not an ordinary file.")
-    partial = path.with_name(f".{uuid4().hex}{PARTIAL_SUFFIX}")
+    partial = target.with_name(f".{uuid4().hex}{PARTIAL_SUFFIX}")
     try:
         with partial.open("xb") as file:
+            if target.exists():
+                shutil.copymode(target, partial)
             file.write(content.encode() if isinstance(content, str) else content)
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(path)
+        if target.exists() and target.stat().st_nlink > 1:
+            # A hard link survives only a write in place, so that follows the complete copy.
+            shutil.copyfile(partial, target)
+        else:
+            partial.replace(target)
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from error
     finally:
@@ -41,12 +51,21 @@ def write_csv(path: Path, table: "pd.DataFrame", **options: Any) -> None:
     write_atomically(path, safe.to_csv(index=False, lineterminator="\n", **options))
 
 
-def output_path(out: str, *inputs: str) -> Path:
-    """Check where a file will go before any work is spent on it."""
-    path = Path(out)
+def output_path(out: str, is_ours: Callable[[Path], bool], kind: str, *inputs: str) -> Path:
+    """Check where a file will go before any work is spent on it. It may replace only its like."""
+    path = Path(out).expanduser()
     if path.is_dir():
         raise ValueError(f"--out {out} is a folder; name a file.")
-    if any(path.exists() and Path(each).exists() and path.samefile(each) for each in inputs):
-        raise ValueError(f"--out {out} would overwrite the input.")
+    if path.is_file():
+        if any(Path(each).exists() and path.samefile(each) for each in inputs):
+            raise ValueError(f"--out {out} would overwrite the input.")
+        if path.stat().st_size and not is_ours(path):
+            raise ValueError(f"--out {out} would overwrite a file that is not {kind}.")
     path.parent.mkdir(parents=True, exist_ok=True)
     return path
+
+
+def header_of(path: Path) -> list[str]:
+    """Return the names on a file's first line, as :func:`write_csv` writes them."""
+    with path.open(encoding="utf-8", errors="replace") as file:
+        return file.readline(_LONGEST_HEADER).rstrip("\n").split(",")

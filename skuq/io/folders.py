@@ -1,36 +1,44 @@
-"""Read a folder of images, and bring images to a common shape."""
+"""Find a folder's images, their splits, and their labels in subfolders or in a table."""
 
-import math
 import os
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 from PIL import Image
-from tqdm import tqdm
 
-from skuq._utils.images import FORMATS, open_image, plain_image
-from skuq._utils.shapes import as_picture, channels_are_last
-from skuq.io.reading import (
-    MOST_ARRAY_BYTES,
-    MOST_IMAGE_FILES,
-    ReadOptions,
-    Rows,
-    check_limit,
-    unify_labels,
-)
+from skuq._utils.images import FORMATS
+from skuq._utils.missing import missing_labels
+from skuq._utils.names import listed
+from skuq._utils.notes import note
+from skuq.io.cells import SUFFIXES
+from skuq.io.label_tables import read_label_tables
+from skuq.io.pictures import load_images
+from skuq.io.reading import MOST_IMAGE_FILES, ReadOptions, Rows, check_limit, unify_labels
 
-_DEFAULT_SIDE = 32
-_LARGEST_SIDE_KEPT = 64
+_FILLER = r"(?:[\W_]?(?:set|data|dataset|images?|imgs?|split|\d+))*"
+_SPLITS = {
+    split: re.compile(rf"(?:(?:seg|data|images?|\d+)[\W_]?)?(?:{names}){_FILLER}", re.IGNORECASE)
+    for split, names in {
+        "train": "train|training",
+        "validation": "val|valid|validation|validate|dev|eval|evaluation",
+        "test": "test|testing|hold[\\W_]?out",
+    }.items()
+}
 _SYSTEM_NAMES = {"__macosx", "thumbs.db", "desktop.ini"}
 # Reported as unreadable, not passed over: the user surely meant them as data.
 _OTHER_PICTURES = {".heic", ".heif", ".avif", ".dcm", ".jp2", ".jxl", ".cr2", ".nef", ".dng"}
 
 
-def is_stray(name: str) -> bool:
+def _is_stray(name: str) -> bool:
     return name.startswith(".") or name.casefold() in _SYSTEM_NAMES
+
+
+def is_picture(name: str) -> bool:
+    suffix = Path(name).suffix.lower()
+    return suffix in _OTHER_PICTURES or Image.registered_extensions().get(suffix) in FORMATS
 
 
 def _files(folder: Path) -> Iterator[Path]:
@@ -43,72 +51,111 @@ def _files(folder: Path) -> Iterator[Path]:
         folders[:] = sorted(
             name
             for name in folders
-            if not is_stray(name) and Path(parent, name).resolve() not in visited
+            if not _is_stray(name) and Path(parent, name).resolve() not in visited
         )
-        yield from (Path(parent, name) for name in sorted(names) if not is_stray(name))
+        yield from (Path(parent, name) for name in sorted(names) if not _is_stray(name))
 
 
-def read_folder(
-    folder: Path, options: ReadOptions, labelled: bool, like: tuple[int, ...] | None
-) -> Rows:
-    """Read images, labelled by their subfolder. For pretrained features, X is their paths."""
-    found = list(islice(_files(folder), MOST_IMAGE_FILES + 1))
-    check_limit(f"files in {folder}", len(found), MOST_IMAGE_FILES)
-    known = {suffix for suffix, kind in Image.registered_extensions().items() if kind in FORMATS}
-    paths = [path for path in found if path.suffix.lower() in known | _OTHER_PICTURES]
-    if not paths:
-        raise ValueError(f"{folder} holds no images.")
-    relative = [path.relative_to(folder) for path in paths]
-    rows = Rows(np.array(paths), names=pd.DataFrame({"file": [p.as_posix() for p in relative]}))
-    if others := sorted(set(found) - set(paths)):
-        rows.notes.append(f"{len(others)} file(s) are not images and are left out: {others[0]}")
-    if labelled:
-        if loose := [path for path in relative if len(path.parts) == 1]:
-            raise ValueError(
-                f"{folder / loose[0]} has no class. Put each image in a subfolder named after it."
+class Folder:
+    """The images under a folder, and the tables beside them."""
+
+    def __init__(self, path: Path, table: Path | None = None) -> None:
+        found = list(islice(_files(path), MOST_IMAGE_FILES + 1))
+        check_limit(f"files in {path}", len(found), MOST_IMAGE_FILES)
+        self.path, self.names_table = path, table is not None
+        self.images = [each for each in found if is_picture(each.name)]
+        if not self.images:
+            raise ValueError(f"{path} holds no images.")
+        self.others = [each for each in found if not is_picture(each.name)]
+        self.tables = (
+            [table] if table else [each for each in self.others if each.suffix.lower() in SUFFIXES]
+        )
+        # An unpacked archive often has one folder around everything.
+        self.root = Path(os.path.commonpath([each.parent for each in self.images]))
+        if self.root != path and not any(each.parent != self.root for each in self.images):
+            self.root = self.root.parent
+        self.splits = self._find_splits()
+
+    def _find_splits(self) -> dict[str, str]:
+        """Map the top folders that are splits to their roles. A class may be called train."""
+        places = {each.relative_to(self.root).parts[:-1] for each in self.images}
+        splits = {
+            place[0]: split
+            for place in filter(None, places)
+            for split, names in _SPLITS.items()
+            if names.fullmatch(place[0])
+        }
+        is_nested = any(len(place) > 1 and splits.get(place[0]) == "train" for place in places)
+        roles = set(splits.values())
+        return splits if "train" in roles and (is_nested or len(roles) > 1) else {}
+
+    def read(
+        self, split: str, options: ReadOptions, labelled: bool, like: tuple[int, ...] | None
+    ) -> Rows | None:
+        """Read "train", which includes the validation images, "test" or "all"."""
+        paths = self._paths(split)
+        rows = self._labelled(paths, options, split) if labelled and paths else Rows(paths)
+        if not rows or not len(rows.X):
+            return None
+        paths = list(rows.X)
+        rows.files = [each.relative_to(self.path).as_posix() for each in paths]
+        rows.X = (
+            np.array(paths) if options.as_paths else load_images(paths, options.image_size, like)
+        )
+        if like is None and not options.as_paths:
+            note(f"Images are read as {rows.X.shape[1:]} (see --image-size).")
+        if not labelled:
+            self._note_others(self.others)
+        return rows
+
+    def _paths(self, split: str) -> list[Path]:
+        if split == "all" or not self.splits:
+            return [] if split == "test" else self.images
+        roles = ("train", "validation") if split == "train" else ("test",)
+        tops = [each.relative_to(self.root).parts[0] for each in self.images]
+        used = sorted(name for name, role in self.splits.items() if role in roles)
+        if used:
+            rest = sorted(set(tops) - set(used))
+            purpose = "To learn from" if split == "train" else "To test on"
+            note(
+                f"{purpose}, {listed(used)} of {self.path} is read"
+                + (f", and not {listed(rest)}." if rest else ".")
             )
-        rows.y = unify_labels([path.parts[0] for path in relative], rows.notes)
-    if options.features is None:
-        rows.X = _load(paths, options.image_size, like)
-        if like is None:
-            rows.notes.append(f"Images are read as {rows.X.shape[1:]} (see --image-size).")
-    return rows
+        return [each for each, top in zip(self.images, tops, strict=True) if top in used]
 
+    def _labelled(self, paths: list[Path], options: ReadOptions, split: str) -> Rows | None:
+        folders = [self._folders_of(each) for each in paths]
+        has_classes = len({place[0] for place in folders if place}) > 1
+        if self.names_table or (self.tables and (options.target or not has_classes)):
+            rows, used = read_label_tables(self.tables, self.images, paths, options)
+            if used:
+                self._note_others([each for each in self.others if each not in used])
+                return rows
+        self._note_others(self.others)
+        if split == "test" and not any(folders):
+            note(f"The test images of {self.path} have no labels, and are left out.")
+            return None
+        if loose := [each for each, place in zip(paths, folders, strict=True) if not place]:
+            raise ValueError(
+                f"{loose[0]} has no class. Put each image in a subfolder named after it, or add a "
+                "table with a column of file names and one of labels."
+            )
+        labels = np.array([place[0] for place in folders], dtype=object)
+        if (unlabelled := missing_labels(labels)).any():
+            note(
+                f"{unlabelled.sum()} image(s) in {listed(set(labels[unlabelled]))} have no label "
+                "and are left out."
+            )
+        return Rows(np.array(paths)[~unlabelled], unify_labels(labels[~unlabelled].tolist()))
 
-def _load(paths: list[Path], side: int | None, like: tuple[int, ...] | None) -> np.ndarray:
-    images = map(open_image, tqdm(paths, desc="Reading images", delay=2, leave=False))
-    if like is not None:
-        return conform(images, len(paths), like)
-    height = width = side or _DEFAULT_SIDE
-    if side is None:
-        first = open_image(paths[0]).size
-        if max(first) <= _LARGEST_SIDE_KEPT and all(open_image(p).size == first for p in paths):
-            width, height = first
-    colour = conform(images, len(paths), (height, width, 3))
-    return colour if np.ptp(colour, axis=3).any() else colour[..., 0].copy()
+    def _folders_of(self, image: Path) -> tuple[str, ...]:
+        """Return the folders around an image, inside its split: train, or train/train."""
+        place = image.relative_to(self.root).parts[:-1]
+        if not self.splits:
+            return place
+        is_wrapped = len(place) > 2 and place[1].casefold() in (place[0].casefold(), "images")
+        return place[2:] if is_wrapped else place[1:]
 
-
-def conform(images: Iterable[Image.Image], count: int, shape: tuple[int, ...]) -> np.ndarray:
-    """Stack images as rows of ``shape``: uint8, or float32 where 8 bits would lose detail."""
-    planes_first = len(shape) == 3 and not channels_are_last(shape)
-    if planes_first:
-        n_channels, height, width = shape
-    else:
-        height, width, n_channels = shape if len(shape) == 3 else (*shape, 1)
-    if n_channels not in (1, 3):
-        raise ValueError(f"Grey or colour images cannot become rows of shape {shape}.")
-    check_limit("bytes of images", count * math.prod(shape), MOST_ARRAY_BYTES)
-    stack: np.ndarray = np.empty((count, height, width, n_channels), np.uint8)
-    for index, image in enumerate(images):
-        if image.mode == "F":
-            stack = stack.astype(np.float32, copy=False)
-        elif n_channels == 1:
-            image = image.convert("L")
-        resized = image.resize((width, height), Image.Resampling.BILINEAR)
-        stack[index] = np.atleast_3d(np.asarray(resized))
-    return np.moveaxis(stack, 3, 1) if planes_first else stack.reshape(count, *shape)
-
-
-def conform_array(X: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """Resize and recolour an array of uint8 images."""
-    return conform((plain_image(Image.fromarray(as_picture(row))) for row in X), len(X), shape)
+    def _note_others(self, others: list[Path]) -> None:
+        if others and not self.names_table:
+            note(f"{len(others)} file(s) are not images and are left out: {others[0]}")

@@ -3,15 +3,16 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-import pandas as pd
 
-from skuq._utils.names import fold, tidy
+from skuq._utils.names import case_matters, fold_label, listed, merged_spellings, tidy
+from skuq._utils.notes import note
 
 MOST_TABLE_BYTES = 2**28
 MOST_COLUMNS = 20_000
+MOST_CELLS = 2**27
 MOST_ARRAY_BYTES = 2**33
 MOST_IMAGE_FILES = 200_000
 MOST_CLASSES = 1_000
@@ -25,12 +26,12 @@ class ReadOptions:
     target: str | None = None
     group: str | None = None
     encoding: str = "utf-8-sig"
-    decimal: str | None = None
-    keep: Sequence[str] = ()
+    no_header: bool = False
+    task: str | None = None
     drop: Sequence[str] = ()
-    categorical: Sequence[str] = ()
     image_size: int | None = None
-    features: str | None = None
+    # Whether a pretrained model will open the image files itself.
+    as_paths: bool = False
 
     @classmethod
     def of(cls, args: object) -> Self:
@@ -39,25 +40,30 @@ class ReadOptions:
         return cls(**{name: value for name, value in given.items() if value is not None})
 
 
+class Columns(NamedTuple):
+    """The columns that a model reads, and all that it was given, in their order."""
+
+    used: Sequence[str]
+    given: Sequence[str]
+
+
 @dataclass
 class Rows:
-    """Inputs, their labels if asked for, what names each row, and what the user should know."""
+    """Inputs, with their labels and groups if asked for."""
 
     X: Any
     y: np.ndarray | None = None
-    names: pd.DataFrame | None = None
-    notes: list[str] = field(default_factory=list)
     groups: np.ndarray | None = None
+    # The images' paths inside their folder.
+    files: list[str] | None = None
+    # A table's column of labels, and the numbers of its rows without a filled cell.
+    target: str | None = None
+    blanks: list[int] = field(default_factory=list)
 
     @property
     def labels(self) -> np.ndarray:
         assert self.y is not None
         return self.y
-
-
-def print_notes(notes: Sequence[str]) -> None:
-    for note in notes:
-        print(f"Note: {note}")
 
 
 def check_limit(what: str, found: int, limit: int) -> None:
@@ -66,14 +72,12 @@ def check_limit(what: str, found: int, limit: int) -> None:
         raise ValueError(f"Too many {what}: {found:,}, and the limit is {limit:,}.")
 
 
-def unify_labels(labels: Sequence[str], notes: list[str]) -> np.ndarray:
-    """Give labels that differ only in case or spacing their most common spelling."""
-    spellings: dict[str, list[str]] = {}
-    for spelling, _ in Counter(map(tidy, labels)).most_common():
-        spellings.setdefault(fold(spelling), []).append(spelling)
-    notes += [
-        f"Labels {', '.join(map(repr, group))} are read as one class."
-        for group in spellings.values()
-        if len(group) > 1
-    ]
-    return np.array([spellings[fold(label)][0] for label in labels], dtype=object)
+def unify_labels(labels: Sequence[str]) -> np.ndarray:
+    """Give labels that differ only in case, spacing or a full stop their most common spelling."""
+    tidied = [tidy(label) for label in labels]
+    by_count = [spelling for spelling, _ in Counter(tidied).most_common()]
+    usual: dict[str, str] = {}
+    for group in [] if case_matters(by_count) else merged_spellings(by_count, fold_label):
+        note(f"Labels {listed(group)} are read as one class.")
+        usual |= dict.fromkeys(group, group[0])
+    return np.array([usual.get(label, label) for label in tidied], dtype=object)

@@ -1,56 +1,84 @@
 """Read whatever the command line calls DATA: a name, a table, an .npz or a folder."""
 
-from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from sklearn import datasets
 
-from skuq._utils.names import fold
+from skuq._utils.missing import check_labels
+from skuq._utils.names import fold_label
+from skuq._utils.notes import note
 from skuq.datasets.paper import SOURCES, fetch_images
 from skuq.io.arrays import read_npz
-from skuq.io.folders import conform_array, read_folder
-from skuq.io.reading import MOST_CLASSES, ReadOptions, Rows, check_limit
-from skuq.io.tables import column_kinds, read_table
+from skuq.io.cells import SUFFIXES
+from skuq.io.folders import Folder, is_picture
+from skuq.io.pictures import conform_array
+from skuq.io.reading import MOST_CLASSES, Columns, ReadOptions, Rows, check_limit
+from skuq.io.tables import read_table
+from skuq.preprocessing.kinds import has_identifiers_name
 
 BUNDLED = {
     "digits": datasets.load_digits,
     "wine": datasets.load_wine,
     "breast-cancer": datasets.load_breast_cancer,
 }
-# Labels such as 1.5 may be grades, unless there are many of them with few rows each.
-_MOST_GRADES, _FEWEST_ROWS_PER_GRADE = 10, 5
-_TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt")
+# Up to so many numbers are grades. More are classes if they count from 0 or 1 and are about
+# equally common.
+_MOST_GRADES, _LARGEST_RATIO_OF_CLASS_SIZES = 10, 5
 
-# What further rows must look like: a table's kinds of column, or an array's row shape.
-Layout = Mapping[str, str] | tuple[int, ...]
+_MOST_COLUMNS_IN_A_LIST = 4
+
+# What further rows must look like: a table's columns, or an array's row shape.
+Layout = Columns | tuple[int, ...]
 
 
-def layout_of(X: np.ndarray | pd.DataFrame) -> Layout:
-    return column_kinds(X) if isinstance(X, pd.DataFrame) else X.shape[1:]
+def is_folder(source: str) -> bool:
+    return source not in SOURCES and source not in BUNDLED and Path(source).expanduser().is_dir()
+
+
+def _lists_images(cells: pd.DataFrame) -> bool:
+    """Tell whether a table holds nothing to learn from but the names of image files."""
+    files = [
+        name
+        for name in cells.columns[:_MOST_COLUMNS_IN_A_LIST]
+        if is_picture(str(cells[name].iloc[0]))
+    ]
+    return bool(files) and all(name in files or has_identifiers_name(name) for name in cells)
 
 
 def read_training(source: str, options: ReadOptions) -> Rows:
     """Read the rows to learn from."""
     rows = _read_split(source, "train", options, labelled=True, like=None)
-    assert rows is not None
+    if rows is None:
+        raise ValueError(f"{source} holds no labelled images to learn from.")
     if options.group is not None and rows.groups is None:
         raise ValueError(f"--group names a column, but {source} is not a table.")
+    check_labels(rows.labels, f"The y of {source}")
+    if options.task is None and (rows.target or source.lower().endswith(".npz")):
+        _check_not_measurements(source, rows.labels)
     classes = pd.unique(rows.labels)
     check_limit(f"classes in {source}", len(classes), MOST_CLASSES)
     if len(classes) < 2:
         raise ValueError(f"{source} needs at least 2 classes, but holds {classes.tolist()}.")
-    numbers = pd.to_numeric(pd.Series(classes).astype(str).str.replace(",", "."), errors="coerce")
-    is_fractional = numbers.notna().all() and (numbers % 1).any()
-    are_many = len(classes) > max(_MOST_GRADES, len(rows.X) / _FEWEST_ROWS_PER_GRADE)
-    if is_fractional and (rows.labels.dtype.kind == "f" or are_many):
-        raise ValueError(
-            f"The labels of {source} are measurements, such as {classes[0]}, not classes."
-        )
-    if pd.isna(classes).any():
-        raise ValueError(f"The labels of {source} hold NaN.")
     return rows
+
+
+def _check_not_measurements(source: str, labels: np.ndarray) -> None:
+    counts = pd.Series(labels).value_counts()
+    numbers = pd.to_numeric(counts.index.astype(str).str.replace(",", "."), errors="coerce")
+    if numbers.isna().any():
+        return
+    are_few = len(counts) <= _MOST_GRADES and (labels.dtype.kind != "f" or not (numbers % 1).any())
+    are_numbered = set(numbers) in (set(range(len(counts))), set(range(1, len(counts) + 1)))
+    if not are_few and not (
+        are_numbered and counts.max() <= _LARGEST_RATIO_OF_CLASS_SIZES * counts.min()
+    ):
+        raise ValueError(
+            f"The labels of {source} look like measurements: {len(counts)} numbers from "
+            f"{numbers.min():g} to {numbers.max():g}. If they are classes, pass --task "
+            "classification."
+        )
 
 
 def read_own_test(source: str, options: ReadOptions, like: Layout) -> Rows | None:
@@ -59,17 +87,30 @@ def read_own_test(source: str, options: ReadOptions, like: Layout) -> Rows | Non
 
 
 def read_further(source: str, options: ReadOptions, like: Layout, labelled: bool) -> Rows:
-    """Read rows to evaluate or predict: a source's test split, or else all of it."""
+    """Read rows to evaluate: a source's test split, or else all of it."""
     rows = _read_split(source, "test", options, labelled, like)
     rows = rows or _read_split(source, "train", options, labelled, like)
+    if rows is None:
+        raise ValueError(f"{source} holds no labelled images.")
+    return rows
+
+
+def read_to_predict(source: str, options: ReadOptions, like: Layout) -> Rows:
+    """Read every row of a table or image of a folder; of arrays, the test split if there is one."""
+    if not is_folder(source):
+        return read_further(source, options, like, labelled=False)
+    rows = _read_split(source, "all", options, False, like)
     assert rows is not None
     return rows
 
 
 def match_labels(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
     """Spell labels as the classes are spelled; other labels stay as they are."""
-    known = {fold(name): name for name in classes.tolist()}
-    matched = [known.get(fold(label), label) for label in labels.tolist()]
+    exact = {str(name): name for name in classes.tolist()}
+    known = {fold_label(name): name for name in classes.tolist()}
+    matched = [
+        exact.get(str(label), known.get(fold_label(label), label)) for label in labels.tolist()
+    ]
     is_uniform = classes.dtype.kind in "biuf" and set(matched) <= set(known.values())
     return np.array(matched, dtype=classes.dtype if is_uniform else object)
 
@@ -83,38 +124,36 @@ def _read_split(
         raise FileNotFoundError(
             f"{source} is no file or folder, nor one of {', '.join([*BUNDLED, *SOURCES])}."
         )
-    if not is_named and path.is_file() and path.suffix.lower() in _TABLE_SUFFIXES:
-        if isinstance(like, tuple) or options.features:
+    if not is_named and path.is_file() and path.suffix.lower() in SUFFIXES:
+        if split == "test" and isinstance(like, Columns):
+            return None
+        table = read_table(path, options, labelled, like if isinstance(like, Columns) else None)
+        if labelled and len(table.X) and not isinstance(like, Columns) and _lists_images(table.X):
+            return Folder(path.parent, table=path).read(split, options, labelled, like)
+        if like is not None and not isinstance(like, Columns):
             raise ValueError(f"{source} is a table, but images or an .npz are needed here.")
-        return read_table(path, options, labelled, like) if split == "train" else None
-    if isinstance(like, Mapping):
-        raise ValueError(f"{source} is not a CSV or TSV file, as the training data is.")
+        return table
+    if isinstance(like, Columns):
+        raise ValueError(f"{source} is not a table, as the training data is.")
 
     rows: Rows | None
+    if is_folder(source):
+        if like is not None and len(like) == 1 and not options.as_paths:
+            raise ValueError(f"{source} is a folder of images, but the training data is a table.")
+        return Folder(path).read(split, options, labelled, like)
     if source in SOURCES:
         rows = Rows(*fetch_images(source, split, data_home=options.data_home))
     elif source in BUNDLED:
         rows = Rows(*BUNDLED[source](return_X_y=True)) if split == "train" else None
-    elif path.is_dir():
-        if like is not None and len(like) == 1 and not options.features:
-            raise ValueError(f"{source} is a folder of images, but the training data is a table.")
-        folder = _split_folder(path, split)
-        return read_folder(folder, options, labelled, like) if folder else None
     elif path.suffix.lower() == ".npz":
         rows = read_npz(path, split, labelled)
     else:
-        raise ValueError(f"Cannot read {source}: pass a .csv, .tsv or .npz file, or a folder.")
-    if rows and like is not None and rows.X.shape[1:] != like and not options.features:
+        raise ValueError(
+            f"Cannot read {source}: pass a .csv, .tsv, .xlsx, .parquet or .npz file, or a folder."
+        )
+    if rows and like is not None and rows.X.shape[1:] != like and not options.as_paths:
         if rows.X.dtype != np.uint8 or rows.X.ndim == 2 or len(like) == 1:
             raise ValueError(f"{source} has rows of shape {rows.X.shape[1:]}, not {like}.")
-        rows.notes.append(f"{source} is converted from {rows.X.shape[1:]} to {like}.")
+        note(f"{source} is converted from {rows.X.shape[1:]} to {like}.")
         rows.X = conform_array(rows.X, like)
     return rows
-
-
-def _split_folder(folder: Path, split: str) -> Path | None:
-    """Take ``train`` and ``test`` for splits, not classes, if ``train`` has folders of its own."""
-    inside = {path.name.casefold(): path for path in folder.iterdir() if path.is_dir()}
-    if "train" in inside and any(path.is_dir() for path in inside["train"].glob("[!.]*")):
-        return inside.get(split)
-    return folder if split == "train" else None

@@ -253,8 +253,8 @@ class LowShotClassifier(NetworkClassifier):
         self.encoder_ = tables.fit_encoder(X)
         if self.encoder_ is None:
             return validate_data(self, X, y, ensure_min_samples=2, **_CHECKS)
-        validate_data(self, X, y, skip_check_array=True)
-        return check_X_y(self.encoder_.transform(X), y, ensure_min_samples=2, **_CHECKS)
+        validate_data(self, X.rename(columns=str), y, skip_check_array=True)
+        return check_X_y(np.asarray(self.encoder_.transform(X)), y, ensure_min_samples=2, **_CHECKS)
 
     def _to_array(self, X: Any) -> np.ndarray:
         if self.encoder_ is not None:

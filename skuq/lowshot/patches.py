@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from skuq._utils.parts import part
-from skuq.lowshot.views import Direction, fit_direction
+from skuq.lowshot.views import Direction, plain_direction
 from skuq.nn.scaling import Scaler, channels_first
 from skuq.nn.shortcuts import cache_sized_batches
 from skuq.training.batching import to_tensor
@@ -138,4 +138,4 @@ def fit_shapes(pixels: Pixels, X: np.ndarray, rng: np.random.RandomState) -> Sha
     drawn = patches[rng.choice(len(patches), _N_SHAPES, p=chances / chances.sum())] @ whitening
     filters = (drawn / np.linalg.norm(drawn, axis=1, keepdims=True).clip(1e-9)) @ whitening
     filters = filters.reshape(_N_SHAPES, n_channels, side, side).astype(np.float32)
-    return Shapes(pixels, filters, fit_direction(_layout(_match(pixels, filters, sample))))
+    return Shapes(pixels, filters, plain_direction(_layout(_match(pixels, filters, sample))))

@@ -6,14 +6,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from skuq.preprocessing.kinds import has_identifiers_name
 from skuq.preprocessing.table import TableEncoder
 
 
 def fit_encoder(X: Any) -> TableEncoder | None:
-    """Return an encoder if X is a DataFrame with a column that holds no plain numbers."""
-    if isinstance(X, pd.DataFrame) and any(dtype.kind not in "biuf" for dtype in X.dtypes):
-        return TableEncoder().fit(X)
-    return None
+    """Return an encoder if X is a DataFrame with a column that is no plain measurement."""
+    if not isinstance(X, pd.DataFrame):
+        return None
+    if all(dtype.kind in "biuf" for dtype in X.dtypes) and not any(map(has_identifiers_name, X)):
+        return None
+    return TableEncoder().fit(X)
 
 
 def column_medians(X: np.ndarray) -> np.ndarray | None:

@@ -18,6 +18,7 @@ _REACH = 30
 
 _FEWEST_COLUMNS_OF_AN_EMBEDDING = 128
 _LARGEST_QUARTILE_RATIO_OF_AN_EMBEDDING = 3
+_LARGEST_COLUMN_OF_AN_EMBEDDING = 6
 _SKETCH_WIDTH = 512
 
 
@@ -67,19 +68,32 @@ def fit_columns(X: np.ndarray) -> Columns:
 class Direction:
     """Rows of unit length, about their mean."""
 
+    centre: np.ndarray
+    gain: np.ndarray
     mean: np.ndarray
 
     def __call__(self, X: np.ndarray) -> dict[str, np.ndarray]:
-        return {"direction": _unit_length(X) - self.mean}
+        return {"direction": _unit_length((X - self.centre) * self.gain) - self.mean}
 
 
 def _unit_length(X: np.ndarray) -> np.ndarray:
-    X = X.astype(np.float64)
     return X / np.linalg.norm(X, axis=1, keepdims=True).clip(np.finfo(float).tiny)
 
 
+def plain_direction(X: np.ndarray) -> Direction:
+    return Direction(np.zeros(1), np.ones(1), _unit_length(X).mean(axis=0))
+
+
 def fit_direction(X: np.ndarray) -> Direction:
-    return Direction(_unit_length(X).mean(axis=0))
+    """Bring in any column that dwarfs the rest, such as an age beside a text's embedding."""
+    sizes = np.sqrt(np.square(X, dtype=np.float64).mean(axis=0))
+    limit = _LARGEST_COLUMN_OF_AN_EMBEDDING * np.median(sizes)
+    is_large = (sizes > limit) & (limit > 0)
+    centre, gain = np.where(is_large, X.mean(axis=0), 0), np.ones(len(sizes))
+    # If the column hardly varies in these rows, its size is the only guide to its scale.
+    spreads = np.maximum(X.std(axis=0), sizes / _LARGEST_COLUMN_OF_AN_EMBEDDING)
+    gain[is_large] = limit / 2 / spreads[is_large]
+    return Direction(centre, gain, _unit_length((X - centre) * gain).mean(axis=0))
 
 
 def is_embedding(X: np.ndarray) -> bool:

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_array, check_consistent_length, column_or_1d
 
 from skuq._utils.constraints import COUNT, check_argument, one_of
+from skuq._utils.missing import check_labels
 
 
 class CalibrationBins(NamedTuple):
@@ -51,6 +52,7 @@ def top_label(
     y_true: ArrayLike, y_proba: ArrayLike, labels: ArrayLike | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return whether each row's most probable label is right, and that label's probability."""
+    check_labels(y_true, "y_true")
     truth = column_or_1d(y_true)
     proba = check_array(y_proba, ensure_2d=False, dtype=np.float64, input_name="y_proba")
     check_consistent_length(truth, proba)

@@ -9,6 +9,7 @@ from scipy.stats import bootstrap
 from sklearn.utils import check_consistent_length, column_or_1d
 
 from skuq._utils.constraints import COUNT, FRACTION, check_argument
+from skuq._utils.missing import check_labels
 from skuq._utils.sklearn_private import Interval
 
 
@@ -18,6 +19,8 @@ def _hits_by_class(
     """Return whether each positive row, and each negative row, was labelled correctly."""
     check_argument("pcc_score", "alpha", alpha, Interval(Real, 0, 1, closed="both"))
     check_consistent_length(y_true, y_pred)
+    check_labels(y_true, "y_true")
+    check_labels(y_pred, "y_pred")
     truth, predicted = column_or_1d(y_true).astype(object), column_or_1d(y_pred).astype(object)
     classes = np.unique(truth).tolist()
     if len(classes) != 2:

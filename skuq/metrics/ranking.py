@@ -5,6 +5,8 @@ from numpy.typing import ArrayLike
 from sklearn.metrics import roc_auc_score
 from sklearn.utils import check_array, check_consistent_length, column_or_1d
 
+from skuq._utils.missing import check_labels
+
 
 def as_vector(values: ArrayLike, name: str) -> np.ndarray:
     """Return finite float64 values, one per row."""
@@ -60,6 +62,8 @@ def risk_coverage_curve(
         The share of those answers that are wrong.
     """
     scores = as_vector(uncertainty, "uncertainty")
+    check_labels(y_true, "y_true")
+    check_labels(y_pred, "y_pred")
     check_consistent_length(y_true, y_pred, scores)
     wrong = column_or_1d(y_true).astype(object) != column_or_1d(y_pred).astype(object)
     _, level, counts = np.unique(scores, return_inverse=True, return_counts=True)

@@ -162,3 +162,14 @@ def make_regression_calibration_scorer(n_levels: int = 19) -> Scorer:
         ``scorer(estimator, X, y)``.
     """
     return partial(_gaussian, error=partial(regression_calibration_error, n_levels=n_levels))
+
+
+# The names under which a model file holds the parts of these scorers.
+SCORING_FUNCTIONS: dict[str, Callable[..., float]] = {
+    "ece": _ece,
+    "ood auc": _ood_auc,
+    "risk coverage": _risk_coverage,
+    "gaussian": _gaussian,
+    "gaussian nll": gaussian_nll,
+    "coverage gap": _coverage_gap,
+}

@@ -10,6 +10,7 @@ from sklearn.utils import check_consistent_length, column_or_1d
 
 from skuq._utils.constraints import COUNT, check_argument
 from skuq._utils.groups import group_numbers, rank_within
+from skuq._utils.missing import check_labels
 from skuq._utils.seeds import draw_seed
 
 
@@ -93,6 +94,7 @@ class PerClassSubsampler(BaseCrossValidator):
         if y is None:
             raise ValueError("PerClassSubsampler needs the labels y.")
         check_consistent_length(X, y)
+        check_labels(y)
         labels = column_or_1d(y)
         rows = np.arange(len(labels))
         fixed = None if self.test_indices is None else rows[np.asarray(self.test_indices)]

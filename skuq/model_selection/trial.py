@@ -12,6 +12,7 @@ from sklearn.model_selection import cross_validate
 from sklearn.utils import check_consistent_length, column_or_1d
 
 from skuq._utils.groups import group_numbers, groups_argument
+from skuq._utils.missing import check_labels
 from skuq.model_selection.scoring import Found, predict_once, score_classifier, score_regressor
 from skuq.model_selection.subsampler import check_drawable, draw_rows, rows_left
 
@@ -32,6 +33,8 @@ class TrialData:
             raise ValueError("Pass both X_test and y_test, or neither.")
         check_consistent_length(X, y)
         check_consistent_length(X_test, y_test)
+        check_labels(y)
+        check_labels(y_test, "y_test")
         self.X, self.X_test, self.X_ood = X, X_test, X_ood
         self.y = column_or_1d(y)
         self.groups = None if groups is None else group_numbers(groups, len(self.y))

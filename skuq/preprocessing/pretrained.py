@@ -1,85 +1,63 @@
-"""Image features from a pretrained Hugging Face model."""
+"""Features of images or texts from a pretrained Hugging Face model."""
 
+import hashlib
 import os
-from functools import lru_cache
+from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 import torch
 from PIL import Image
 from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.utils import Tags, gen_batches
+from sklearn.utils import Tags
 from tqdm.auto import tqdm
 
 from skuq._utils.constraints import COUNT, check_argument
-from skuq._utils.extras import import_extra
-from skuq._utils.images import open_image, plain_image
-from skuq._utils.shapes import as_picture
-from skuq.training.devices import exact_kernels, resolve_device, seeded
+from skuq._utils.images import to_rgb
+from skuq.preprocessing.checkpoints import Checkpoint, load_checkpoint
+from skuq.preprocessing.pooling import embed_images, embed_texts
+from skuq.training.devices import exact_kernels, resolve_device
 
-
-@lru_cache(maxsize=1)
-def _load(name: str, device: torch.device) -> tuple[Any, Any]:
-    """Load once for all the clones that a search makes. No code or pickle of the model's runs."""
-    transformers = import_extra("transformers", "pretrained")
-    try:
-        processor = transformers.AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
-        with seeded(0, device):
-            model, report = transformers.AutoModel.from_pretrained(
-                name,
-                use_safetensors=True,
-                trust_remote_code=False,
-                dtype=torch.float32,
-                output_loading_info=True,
-            )
-    except (OSError, ValueError) as error:
-        raise OSError(f"Cannot load the vision model {name!r}: {error}") from error
-    # A classifier's checkpoint has no pooler, and a random one would scramble the features.
-    if any("pooler" in key for key in report["missing_keys"]):
-        model.pooler = None
-    return processor, getattr(model, "vision_model", model).to(device).eval()
-
-
-def _to_rgb(image: Any) -> Image.Image:
-    if isinstance(image, str | os.PathLike):
-        image = open_image(image)
-    elif not isinstance(image, Image.Image):
-        pixels = as_picture(np.asarray(image))
-        if pixels.dtype != np.uint8:
-            full_scale = {"f": 1, "b": 1}.get(pixels.dtype.kind, 255)
-            full_scale = 65535 if pixels.dtype == np.uint16 else full_scale
-            if not (pixels.min() >= 0 and pixels.max() <= full_scale):
-                raise ValueError(
-                    f"{pixels.dtype} pixels must lie between 0 and {full_scale}, but they run "
-                    f"from {pixels.min():g} to {pixels.max():g}. Scale them, or pass uint8."
-                )
-            pixels = np.rint(pixels * (255 / full_scale)).astype(np.uint8)
-        image = Image.fromarray(pixels)
-    return (image if image.mode == "F" else plain_image(image)).convert("RGB")
+VISION_MODEL = "facebook/dinov2-small"
+TEXT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+_PROBE_SIDE = 32
 
 
 class PretrainedFeatures(TransformerMixin, BaseEstimator):
-    """Embed images with a frozen Hugging Face vision model, after its own preprocessing.
+    """Embed images or texts with a frozen Hugging Face model, as that model is meant to be run.
 
     It learns nothing from your data, so embedding once before cross-validation leaks nothing.
-    It needs the ``pretrained`` extra.
+    Once fitted, it holds to the weights that it found then, and so does a saved model.
 
     Parameters
     ----------
     name_or_folder : str or path, default="facebook/dinov2-small"
         A model on huggingface.co, or a folder written by ``save_pretrained``. Its weights must
-        be safetensors.
+        be safetensors. For texts, name a model such as
+        ``"sentence-transformers/all-MiniLM-L6-v2"``.
     batch_size : int, default=16
-        Images per forward pass.
+        Inputs per forward pass.
     device : str, default="auto"
         "cpu", "cuda" or "cuda:N". "auto" takes a CUDA GPU where there is one.
     verbose : bool, default=True
         Show progress once a call has taken two seconds.
+
+    Attributes
+    ----------
+    revision_ : str or None
+        The model's commit on huggingface.co; None for a folder.
+    checksum_ : str
+        Identifies its weights.
     """
+
+    # A model file of format 1 took the first token of any output, and all 16 bits of an image.
+    format_1_ = False
 
     def __init__(
         self,
-        name_or_folder: str | os.PathLike[str] = "facebook/dinov2-small",
+        name_or_folder: str | os.PathLike[str] = VISION_MODEL,
         *,
         batch_size: int = 16,
         device: str = "auto",
@@ -91,7 +69,7 @@ class PretrainedFeatures(TransformerMixin, BaseEstimator):
         self.verbose = verbose
 
     def fit(self, X: Any = None, y: Any = None) -> Self:
-        """Load the model, downloading it on first use.
+        """Load the model, downloading it on first use, and note which weights it has.
 
         Parameters
         ----------
@@ -103,17 +81,20 @@ class PretrainedFeatures(TransformerMixin, BaseEstimator):
         self
             The transformer.
         """
-        _load(os.fspath(self.name_or_folder), resolve_device(self.device))
+        self.format_1_ = False
+        self.name_ = os.fspath(self.name_or_folder)
+        checkpoint = load_checkpoint(self.name_, None, resolve_device(self.device))
+        self.revision_, self.checksum_ = checkpoint.revision, checkpoint.checksum
         return self
 
     def transform(self, X: Any) -> np.ndarray:
-        """Return the model's pooled output or, if it has none, its first token.
+        """Return the features. Identical inputs get identical ones.
 
         Parameters
         ----------
         X : array or sequence
-            Images in any layout that the estimators take (integers to 255, or floats to 1),
-            Pillow images, or paths. A sequence may mix sizes.
+            Texts; or images in any layout that the estimators take (integers to 255, or floats
+            to 1), Pillow images, or paths. A sequence may mix sizes.
 
         Returns
         -------
@@ -121,22 +102,82 @@ class PretrainedFeatures(TransformerMixin, BaseEstimator):
             The features, in float32.
         """
         check_argument("PretrainedFeatures", "batch_size", self.batch_size, COUNT)
-        if len(X) == 0:
-            raise ValueError("X holds no images.")
-        device = resolve_device(self.device)
-        processor, model = _load(os.fspath(self.name_or_folder), device)
-        images, features = list(X), []
-        progress = tqdm(total=len(X), desc="Embedding", delay=2, disable=not self.verbose)
-        with progress, torch.no_grad(), exact_kernels(device):
-            for rows in gen_batches(len(images), self.batch_size):
-                batch = processor([_to_rgb(image) for image in images[rows]], return_tensors="pt")
-                output = model(pixel_values=batch["pixel_values"].to(device))
-                pooled = getattr(output, "pooler_output", None)
-                found = output.last_hidden_state[:, 0] if pooled is None else pooled
-                # A view would keep every token of every image alive.
-                features.append(found.flatten(1).cpu().numpy().copy())
-                progress.update(len(found))
-        return np.concatenate(features)
+        if isinstance(X, pd.DataFrame) and X.shape[1] == 1:
+            X = X.iloc[:, 0]
+        if isinstance(X, str | os.PathLike | pd.DataFrame) or len(X) == 0:
+            raise ValueError("X must be a sequence, or one column, of at least one image or text.")
+        checkpoint = self._checkpoint()
+        with torch.no_grad(), exact_kernels(checkpoint.model.device):
+            if checkpoint.pooling is None:
+                return self._embed_images(checkpoint, X)
+            return self._embed_texts(checkpoint, X)
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """Name the output's columns.
+
+        Parameters
+        ----------
+        input_features : object
+            Ignored.
+
+        Returns
+        -------
+        ndarray of str
+            ``pretrainedfeatures0``, ``pretrainedfeatures1`` and so on.
+        """
+        checkpoint = self._checkpoint()
+        with torch.no_grad():
+            if checkpoint.pooling is None:
+                probe = self._embed_images(checkpoint, [Image.new("RGB", (_PROBE_SIDE,) * 2)])
+            else:
+                probe = self._embed_texts(checkpoint, ["a"])
+        return np.array(
+            [f"pretrainedfeatures{each}" for each in range(probe.shape[1])], dtype=object
+        )
+
+    def _checkpoint(self) -> Checkpoint:
+        name, device = os.fspath(self.name_or_folder), resolve_device(self.device)
+        if not hasattr(self, "checksum_"):
+            return load_checkpoint(name, None, device)
+        # Under another name, the same weights may have moved to another folder.
+        checkpoint = load_checkpoint(name, self.revision_ if name == self.name_ else None, device)
+        if checkpoint.checksum != self.checksum_:
+            raise ValueError(
+                f"The weights of {name!r} are not those that this model was fitted with. Restore "
+                "them, or fit again."
+            )
+        return checkpoint
+
+    def _embed_texts(self, checkpoint: Checkpoint, X: Any) -> np.ndarray:
+        texts = ["" if pd.isna(each) is True else each for each in X]
+        if not all(isinstance(text, str) for text in texts):
+            raise ValueError(f"{self.name_or_folder!r} embeds texts, and X holds something else.")
+        # Texts of like length need little padding.
+        distinct = sorted(dict.fromkeys(texts), key=len)
+        found = [
+            embed_texts(checkpoint, batch).cpu().numpy().copy() for batch in self._batches(distinct)
+        ]
+        return np.concatenate(found)[pd.Index(distinct).get_indexer(texts)]
+
+    def _embed_images(self, checkpoint: Checkpoint, X: Any) -> np.ndarray:
+        first_of_its_kind: dict[object, int] = {}
+        rows: list[int] = []
+        found = []
+        for batch in self._batches(X):
+            images = [to_rgb(each, stretch=not self.format_1_) for each in batch]
+            for image in images:
+                key = image.size, hashlib.sha256(image.tobytes()).digest()
+                rows.append(first_of_its_kind.setdefault(key, len(rows)))
+            # A view would keep every token of every image alive.
+            found.append(embed_images(checkpoint, images, self.format_1_).cpu().numpy().copy())
+        # Rounding depends on the batch, and would hide that two rows are copies.
+        return np.concatenate(found)[rows]
+
+    def _batches(self, inputs: Any) -> Iterator[list[Any]]:
+        progress: Iterable[Any] = tqdm(inputs, desc="Embedding", delay=2, disable=not self.verbose)
+        remaining = iter(progress)
+        while batch := list(islice(remaining, self.batch_size)):
+            yield batch
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -1,42 +1,60 @@
-"""Encode a table of numbers, categories and text."""
+"""Encode a table of numbers, dates, categories and text."""
 
-from collections.abc import Sequence
-from contextlib import suppress
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.feature_extraction.text import CountVectorizer
-from sklearn.impute import SimpleImputer
-from sklearn.preprocessing import OneHotEncoder
 from sklearn.utils.validation import check_is_fitted
 
-from skuq._utils.names import fold
+from skuq._utils.constraints import check_argument, one_of
+from skuq._utils.names import fold, listed
+from skuq._utils.notes import note
+from skuq.preprocessing.columns import Style, find_columns, read_columns, settle_columns
 
-_MOST_FEATURES_PER_COLUMN = 256
-
-
-def _as_text(column: pd.Series) -> pd.Series:
-    return column.astype(object).map(lambda value: "" if pd.isna(value) else fold(value))
+_MOST_CATEGORIES, _MOST_WORDS = 256, 1000
+# No training text lacks a known word, so models ignore this mark, and find it far from the data.
+_MARK_OF_UNKNOWN_WORDS = 1000.0
+# New values are an error if they are nearly all of enough cells, in a column whose training
+# values nearly all occurred more than once.
+_NEARLY_ALL, _ENOUGH_CELLS = 0.9, 5
 
 
 class TableEncoder(TransformerMixin, BaseEstimator):
-    """Fill empty numbers with the median, and mark each category or word with 0 or 1.
+    """Decide what each column of a DataFrame is, and turn the table into numbers.
 
-    Columns are found by name and others are ignored; case and stray spaces never matter. A
-    column keeps its 256 most common categories or words. What is learned is kept as plain
-    values, so a saved model does not depend on scikit-learn's internals.
+    Empty numbers and dates get the median, and each category or word is marked with 0 or 1.
+    Columns that name rows are left out, with a warning. ``transform`` finds columns by name and
+    reads them as ``fit`` settled. :doc:`/data` gives the rules, which the commands share.
 
     Parameters
     ----------
     text_columns : sequence of str, default=()
-        Columns of free text. Other columns that are not numeric are categories.
+        Columns to read as free text, whatever they look like.
+    categorical : sequence of str, default=()
+        Columns to read as categories.
+    keep : sequence of str, default=()
+        Columns to use although they look like identifiers.
+    decimal : {".", ","}, default=None
+        The decimal mark of numbers held as text, where the table does not show it.
+    dates : {"day-first", "month-first"}, default=None
+        The order of dates such as 01/02/2024, where the column does not show it.
+    allow_new : sequence of str, default=()
+        Columns of categories in which ``transform`` accepts any number of new values.
+    text_features : transformer, default=None
+        What embeds free text, such as :class:`PretrainedFeatures`. By default words are marked.
+    sort : bool, default=False
+        Order the columns by name, so that their order in the table changes no result.
 
     Attributes
     ----------
     kinds_ : dict
-        Each column's kind: "number", "category" or "text".
+        The kind of each column in use: "number", "date", "category" or "text".
+    styles_ : dict
+        How each of them is written: its decimal mark, unit, order of dates, or letter case.
     medians_, categories_, vocabularies_ : dict
         What was learned for the columns of each kind.
 
@@ -44,18 +62,36 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     --------
     >>> import pandas as pd
     >>> from skuq.preprocessing import TableEncoder
-    >>> table = pd.DataFrame({"age": [30, None, 50], "town": ["Ely", "ely ", "York"]})
+    >>> table = pd.DataFrame({"age": [30, "?", 50], "town": ["Ely", "Ely ", "York"]})
     >>> TableEncoder().fit_transform(table)
     array([[30.,  1.,  0.],
            [40.,  1.,  0.],
            [50.,  0.,  1.]])
     """
 
-    def __init__(self, text_columns: Sequence[str] = ()) -> None:
+    def __init__(
+        self,
+        text_columns: Sequence[str] = (),
+        *,
+        categorical: Sequence[str] = (),
+        keep: Sequence[str] = (),
+        decimal: str | None = None,
+        dates: str | None = None,
+        allow_new: Sequence[str] = (),
+        text_features: Any = None,
+        sort: bool = False,
+    ) -> None:
         self.text_columns = text_columns
+        self.categorical = categorical
+        self.keep = keep
+        self.decimal = decimal
+        self.dates = dates
+        self.allow_new = allow_new
+        self.text_features = text_features
+        self.sort = sort
 
     def fit(self, X: pd.DataFrame, y: Any = None) -> Self:
-        """Learn the medians, categories and words.
+        """Settle each column's kind, and learn the medians, categories and words.
 
         Parameters
         ----------
@@ -69,28 +105,34 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         self
             The fitted encoder.
         """
-        table = self._select(X, [*map(str, getattr(X, "columns", ())), *self.text_columns])
-        self.kinds_: dict[str, str] = {}
+        check_argument("TableEncoder", "decimal", self.decimal, one_of(".", ","), None)
+        check_argument(
+            "TableEncoder", "dates", self.dates, one_of("day-first", "month-first"), None
+        )
+        self.kinds_, self.styles_ = self._settle(X)
+        if self.sort:
+            self.kinds_ = {name: self.kinds_[name] for name in sorted(self.kinds_, key=fold)}
+        self.feature_names_in_ = np.array([str(name) for name in X.columns], dtype=object)
+        self.n_features_in_ = X.shape[1]
+        table = self._read(X)
+        numbers = table[self._named("number", "date")]
+        self.medians_: dict[str, float] = numbers.median().fillna(0).to_dict()
         self.categories_: dict[str, list[str]] = {}
-        self.vocabularies_: dict[str, list[str]] = {}
-        for name, column in table.items():
-            if name in self.text_columns:
-                self.kinds_[name] = "text"
-                words = CountVectorizer(binary=True, max_features=_MOST_FEATURES_PER_COLUMN)
-                # A few rows may hold no word at all; the column then adds no features.
-                with suppress(ValueError):
-                    self.vocabularies_[name] = sorted(words.fit(_as_text(column)).vocabulary_)
-            elif column.dtype.kind in "iuf":
-                self.kinds_[name] = "number"
-            else:
-                self.kinds_[name] = "category"
-                counts = _as_text(column).value_counts().sort_index()
-                self.categories_[name] = sorted(counts.nlargest(_MOST_FEATURES_PER_COLUMN).index)
-        self.medians_: dict[str, float] = {}
-        if numeric := [name for name, kind in self.kinds_.items() if kind == "number"]:
-            imputer = SimpleImputer(strategy="median", keep_empty_features=True)
-            medians = imputer.fit(table[numeric].astype(float)).statistics_
-            self.medians_ = dict(zip(numeric, np.nan_to_num(medians).tolist(), strict=True))
+        self.closed_: list[str] = []
+        for name in self._named("category"):
+            counts = table[name].value_counts().sort_index()
+            self.categories_[name] = sorted(counts.nlargest(_MOST_CATEGORIES).index)
+            repeated = counts[self.categories_[name]][counts > 1].sum()
+            if repeated >= max(_NEARLY_ALL * len(table), _ENOUGH_CELLS):
+                self.closed_.append(name)
+        texts = self._named("text")
+        self.text_features_ = None
+        if texts and self.text_features is not None:
+            self.text_features_ = clone(self.text_features).fit(table[texts[0]])
+        self.vocabularies_ = {
+            name: _vocabulary(table[name]) for name in texts if self.text_features_ is None
+        }
+        self.marked_ = list(self.vocabularies_)
         return self
 
     def transform(self, X: pd.DataFrame) -> np.ndarray:
@@ -99,35 +141,100 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         Parameters
         ----------
         X : DataFrame
-            Rows with the columns seen in ``fit``, in any order.
+            Rows with the columns in ``kinds_``, in any order.
 
         Returns
         -------
         ndarray of shape (n_samples, n_features_out)
-            The numbers, then the categories, then the words.
+            The numbers and dates, then the categories, then the text.
         """
         check_is_fitted(self)
-        table = self._select(X, list(self.kinds_))
-        numbers = table[list(self.medians_)].to_numpy(dtype=float, na_value=np.nan)
+        table = self._read(X)
+        numbers = table[list(self.medians_)].to_numpy(dtype=float)
         parts = [np.where(np.isnan(numbers), list(self.medians_.values()), numbers)]
         for name, categories in self.categories_.items():
-            encoder = OneHotEncoder(
-                categories=[categories], handle_unknown="ignore", sparse_output=False
-            )
-            parts.append(np.asarray(encoder.fit_transform(_as_text(table[name]).to_frame())))
+            codes = pd.Index(categories).get_indexer(table[name])
+            self._check_new(name, table[name].to_numpy(), codes < 0)
+            parts.append(codes[:, None] == np.arange(len(categories)))
         for name, vocabulary in self.vocabularies_.items():
-            words = CountVectorizer(binary=True, vocabulary=vocabulary)
-            parts.append(words.transform(_as_text(table[name])).toarray())
+            marks = np.zeros((len(table), 0))
+            if vocabulary:
+                words = CountVectorizer(binary=True, vocabulary=vocabulary, preprocessor=fold)
+                marks = words.transform(table[name]).toarray()
+            parts.append(marks)
+            if name in self.marked_:
+                has_words = np.array([bool(_words(text)) for text in table[name]])
+                parts.append(_MARK_OF_UNKNOWN_WORDS * (has_words & ~marks.any(axis=1))[:, None])
+        if self.text_features_ is not None:
+            parts += [
+                np.asarray(self.text_features_.transform(table[name]))
+                for name in self._named("text")
+            ]
         return np.hstack(parts)
 
-    @staticmethod
-    def _select(X: Any, names: list[str]) -> pd.DataFrame:
-        if not isinstance(X, pd.DataFrame):
-            raise TypeError(f"TableEncoder needs a DataFrame, got a {type(X).__name__}.")
-        present = {fold(name): name for name in X}
-        if len(present) < X.shape[1]:
-            raise ValueError("X has two columns whose names differ only in case or spacing.")
-        if missing := [name for name in names if fold(name) not in present]:
-            raise ValueError(f"X has no column {', '.join(map(repr, missing))}.")
-        names = list(dict.fromkeys(names))
-        return X[[present[fold(name)] for name in names]].set_axis(names, axis=1)
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """Name the output's columns.
+
+        Parameters
+        ----------
+        input_features : object
+            Ignored.
+
+        Returns
+        -------
+        ndarray of str
+            The names, such as ``age``, ``town=ely`` and ``remark:fox``.
+        """
+        check_is_fitted(self)
+        names = list(self.medians_)
+        names += [f"{name}={each}" for name, values in self.categories_.items() for each in values]
+        for name, words in self.vocabularies_.items():
+            unknown = ["(no known word)"] if name in self.marked_ else []
+            names += [f"{name}:{word}" for word in [*words, *unknown]]
+        if self.text_features_ is not None:
+            features = self.text_features_.get_feature_names_out()
+            names += [f"{name}:{each}" for name in self._named("text") for each in features]
+        return np.array(names, dtype=object)
+
+    def _settle(self, X: pd.DataFrame) -> tuple[dict[str, str], dict[str, Style]]:
+        given = dict.fromkeys(find_columns(X, self.categorical), "category")
+        given |= dict.fromkeys(find_columns(X, self.text_columns), "text")
+        return settle_columns(X, given, find_columns(X, self.keep), self.decimal, self.dates)
+
+    def _read(self, X: pd.DataFrame) -> pd.DataFrame:
+        return read_columns(X, self.kinds_, self.styles_, self.decimal, self.dates)[0]
+
+    def _named(self, *kinds: str) -> list[str]:
+        return [name for name, kind in self.kinds_.items() if kind in kinds]
+
+    def _check_new(self, name: str, values: np.ndarray, is_new: np.ndarray) -> None:
+        filled = values != ""
+        new = values[is_new & filled]
+        if len(new) == 0 or fold(name) in map(fold, self.allow_new):
+            return
+        known = listed(filter(None, self.categories_[name]))
+        problem = (
+            f"{len(new)} of {filled.sum()} cells of column {name!r} hold values that the model "
+            f"does not know, such as {listed(dict.fromkeys(new), 3)}"
+        )
+        if name in self.closed_ and len(new) >= max(_NEARLY_ALL * filled.sum(), _ENOUGH_CELLS):
+            raise ValueError(f"{problem}. It knows {known}. Spell them so, or pass --allow-new.")
+        note(f"{problem}.")
+
+
+_analyse = CountVectorizer(preprocessor=fold).build_analyzer()
+
+
+def _words(text: str) -> set[str]:
+    return set(_analyse(text))
+
+
+def _vocabulary(texts: Iterable[str]) -> list[str]:
+    """Return the most common words, and the most common word of each text."""
+    rows = [words for words in map(_words, texts) if words]
+    counts = Counter(word for words in rows for word in words)
+
+    def rank(word: str) -> tuple[int, str]:
+        return -counts[word], word
+
+    return sorted({*sorted(counts, key=rank)[:_MOST_WORDS], *(min(row, key=rank) for row in rows)})

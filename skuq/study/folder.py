@@ -1,6 +1,7 @@
 """A study's folder: its settings, one file per trial, and the tables made from them."""
 
 import json
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,12 +11,14 @@ import pandas as pd
 from filelock import FileLock, Timeout
 
 from skuq._registry import METHODS
+from skuq._utils.notes import note
 from skuq.io.files import PARTIAL_SUFFIX, write_atomically, write_csv
 from skuq.model_selection.scoring import CLASSIFICATION_COLUMNS
 
 FORMAT_VERSION = 2
 # In format 1, lowshot was another model. Its trials take this name once the folder is extended.
 _FIRST_LOWSHOT = "lowshot-0.1"
+_MANIFEST_KEYS = {"settings": dict, "methods": dict, "commands": list, "about": dict}
 _MANIFEST, _LOCK = "study.json", ".lock"
 
 
@@ -28,7 +31,7 @@ class Trial(NamedTuple):
 
 
 class StudyFolder:
-    """The records in a folder. Only :func:`open_folder` may hand one out for writing."""
+    """The records in a folder. Only :func:`open_folder` may hand one out for adding trials."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -42,9 +45,16 @@ class StudyFolder:
                 f"{path} has format version {self.manifest['format_version']}, and this skuq "
                 f"reads up to {FORMAT_VERSION}. Upgrade skuq."
             )
-        for file in path.glob("trials/[!.]*.json"):
-            record = _read_json(file, *Trial._fields)
-            self.records[Trial(*(record[name] for name in Trial._fields))] = record
+        if not all(
+            isinstance(self.manifest.get(key), kind) for key, kind in _MANIFEST_KEYS.items()
+        ):
+            raise ValueError(f"{path / _MANIFEST} is damaged, or was not written by skuq.")
+        for file in sorted(path.glob("trials/[!.]*.json")):
+            record = _read_record(file)
+            if record is None:
+                note(f"{file} is damaged and is left out. The study's command runs it again.")
+            else:
+                self.records[Trial(*(record[name] for name in Trial._fields))] = record
 
     def claim(
         self, settings: dict[str, Any], methods: dict[str, dict[str, Any]], about: dict[str, Any]
@@ -61,7 +71,9 @@ class StudyFolder:
         ]
         for owner, old, new in pairs:
             for key in (key for key in old if key in new and old[key] != new[key]):
-                values = "" if key.endswith("data") else f" ({old[key]}, not {new[key]})"
+                values = (
+                    "" if key.endswith(("data", "weights")) else f" ({old[key]}, not {new[key]})"
+                )
                 raise ValueError(
                     f"{self.path} holds a study with other {owner}{key}{values}. "
                     "Repeat its settings, or choose another folder with --out."
@@ -70,6 +82,7 @@ class StudyFolder:
             self._rename_first_lowshot()
         self.manifest = stored | {
             "format_version": FORMAT_VERSION,
+            "settings": settings | stored["settings"],
             "methods": methods | stored["methods"],
             "about": {name: value for name, value in about.items() if name != "command"},
             "commands": list(dict.fromkeys([*stored["commands"], about["command"]])),
@@ -83,6 +96,7 @@ class StudyFolder:
     def add(self, trial: Trial, outcome: dict[str, Any]) -> None:
         """Store a trial's scores, or its error."""
         record = trial._asdict() | outcome
+        record["checksum"] = _checksum(record)
         write_atomically(self._file(trial), json.dumps(record))
         self.records[trial] = record
 
@@ -92,7 +106,7 @@ class StudyFolder:
     def results(self) -> pd.DataFrame:
         """Return one row per finished trial."""
         scores = self._scores()
-        has_ood = self.manifest["settings"]["OOD data"] is not None
+        has_ood = self.manifest["settings"].get("OOD data") is not None
         usual = [name for name in CLASSIFICATION_COLUMNS if has_ood or "ood" not in name]
         pcc = [name for name in scores if name.startswith("pcc")]
         return scores.reindex(columns=[*Trial._fields, *usual, "fit_time", *pcc])
@@ -106,10 +120,10 @@ class StudyFolder:
         scores.columns = pd.MultiIndex.from_tuples(names, names=["aggregation", None])
         return scores.stack("aggregation", future_stack=True).droplevel("method").reset_index()
 
-    def write_tables(self) -> None:
-        write_csv(self.path / "results.csv", self.results())
+    def write_tables(self, out: Path) -> None:
+        write_csv(out / "results.csv", self.results())
         if not (aggregations := self.aggregations()).empty:
-            write_csv(self.path / "aggregations.csv", aggregations)
+            write_csv(out / "aggregations.csv", aggregations)
 
     def _file(self, trial: Trial) -> Path:
         return self.path / "trials" / f"{'-'.join(map(str, trial))}.json"
@@ -132,6 +146,34 @@ def _renamed(method: str) -> str:
     return _FIRST_LOWSHOT if method == "lowshot" else method
 
 
+def _checksum(record: dict[str, Any]) -> int:
+    content = {key: value for key, value in record.items() if key != "checksum"}
+    return zlib.crc32(json.dumps(content, sort_keys=True).encode())
+
+
+def _read_record(file: Path) -> dict[str, Any] | None:
+    """Return a trial's record, unless it is cut off or edited. Format 1 had no checksum."""
+    try:
+        record = _read_json(file, *Trial._fields)
+        method, size, number = (record[name] for name in Trial._fields)
+        is_sound = (
+            record.get("checksum", _checksum(record)) == _checksum(record)
+            and file.stem == f"{method}-{size:d}-{number:d}"
+            and method in (*METHODS, _FIRST_LOWSHOT)
+            and all(isinstance(each, str) for each in record.get("environment", {}).values())
+            and (
+                isinstance(record.get("error"), str)
+                or all(
+                    isinstance(record["scores"][key], float)
+                    for key in {"accuracy", *record["scores"]}
+                )
+            )
+        )
+    except (ValueError, KeyError, TypeError, AttributeError):
+        return None
+    return record if is_sound else None
+
+
 def _read_json(path: Path, *required: str) -> dict[str, Any]:
     try:
         content = json.loads(path.read_bytes())
@@ -140,14 +182,18 @@ def _read_json(path: Path, *required: str) -> dict[str, Any]:
         raise ValueError(f"{path} is damaged, or was not written by skuq ({error!r}).") from error
 
 
-@contextmanager
-def open_folder(path: Path, create: bool) -> Iterator[StudyFolder]:
-    """Hold the folder against other processes. The system frees the lock if this one dies."""
+def read_folder(path: Path) -> StudyFolder:
+    """Return a study to look at. Every file in it is whole at any time, so no lock is needed."""
     if not (path / _MANIFEST).exists():
-        if not create:
-            raise ValueError(f"{path} holds no study: it has no {_MANIFEST}.")
-        if path.is_file() or any(path.glob("[!.]*")):
-            raise ValueError(f"{path} is in use and holds no study. Choose another with --out.")
+        raise ValueError(f"{path} holds no study: it has no {_MANIFEST}.")
+    return StudyFolder(path)
+
+
+@contextmanager
+def open_folder(path: Path) -> Iterator[StudyFolder]:
+    """Hold the folder against other processes. The system frees the lock if this one dies."""
+    if not (path / _MANIFEST).exists() and (path.is_file() or any(path.glob("[!.]*"))):
+        raise ValueError(f"{path} is in use and holds no study. Choose another with --out.")
     path.mkdir(parents=True, exist_ok=True)
     try:
         lock = FileLock(path / _LOCK).acquire(blocking=False)

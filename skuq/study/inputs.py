@@ -1,23 +1,28 @@
 """Assemble a study's training, test and OOD rows from what the user named."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from skuq._utils.names import fold
+from skuq._utils.notes import note
 from skuq._utils.sklearn_private import take_rows
 from skuq.base.validation import check_pixel_range, pixel_range
-from skuq.io.reading import ReadOptions, Rows
+from skuq.io.reading import Columns, ReadOptions, Rows
 from skuq.io.sources import (
-    layout_of,
+    Layout,
     match_labels,
     read_further,
     read_own_test,
     read_training,
 )
 from skuq.model_selection.trial import TrialData
+from skuq.preprocessing import TableEncoder
+from skuq.study.features import NO_FEATURES, choose_features
+from skuq.study.methods import settled_table
 
 
 @dataclass(frozen=True)
@@ -30,16 +35,31 @@ class Sources:
     ood_classes: Sequence[str] = ()
 
 
-def load_study_data(sources: Sources, options: ReadOptions) -> tuple[TrialData, list[str]]:
-    """Return the data, and notes on how it was read."""
-    train = read_training(sources.data, options)
-    layout = layout_of(train.X)
+def load_study_data(
+    sources: Sources,
+    options: ReadOptions,
+    encoder: TableEncoder | None = None,
+    features: str | None = NO_FEATURES,
+) -> tuple[TrialData, str | None]:
+    """Return the data, and the pretrained model that is to embed it."""
+    train = read_training(sources.data, replace(options, as_paths=features != NO_FEATURES))
+    layout: Layout = train.X.shape[1:]
+    is_table, encoder = isinstance(train.X, pd.DataFrame), encoder or TableEncoder()
+    if is_table:
+        layout = Columns(list(encoder.fit(train.X).kinds_), list(train.X))
+    features = choose_features(train.X, features, is_table and "text" in encoder.kinds_.values())
+    options = replace(options, as_paths=features is not None)
     if sources.test is None:
         test = read_own_test(sources.data, options, layout)
     else:
         test = read_further(sources.test, options, layout, labelled=True)
     ood = None if sources.ood is None else read_further(sources.ood, options, layout, False)
-    notes = [note for rows in (train, test, ood) if rows for note in rows.notes]
+    if is_table:
+        if test:
+            # This refuses test rows whose categories are spelled otherwise.
+            encoder.transform(test.X)
+        for rows in filter(None, (train, test, ood)):
+            rows.X = settled_table(encoder, rows.X)
     if test:
         test.y = match_labels(test.labels, np.unique(train.labels))
     if sources.ood_classes:
@@ -47,12 +67,14 @@ def load_study_data(sources: Sources, options: ReadOptions) -> tuple[TrialData, 
     if test and (unknown := set(test.labels.tolist()) - set(train.labels.tolist())):
         if unknown == set(test.labels.tolist()):
             raise ValueError(f"No test label, such as {unknown.pop()!r}, is a training class.")
-        notes.append(f"Test classes {sorted(map(str, unknown))} have no training rows.")
-    if options.features is None and isinstance(train.X, np.ndarray):
+        note(f"Test classes {sorted(map(str, unknown))} have no training rows.")
+    if features is None and isinstance(train.X, np.ndarray):
         for rows in filter(None, (test, ood)):
             check_pixel_range(rows.X, pixel_range(train.X))
     X_test, y_test = (test.X, test.y) if test else (None, None)
-    return TrialData(train.X, train.y, X_test, y_test, ood.X if ood else None, train.groups), notes
+    return TrialData(
+        train.X, train.y, X_test, y_test, ood.X if ood else None, train.groups
+    ), features
 
 
 def _hold_out(
@@ -65,7 +87,9 @@ def _hold_out(
         raise ValueError(
             f"--ood-classes: there is no class {unknown[0]!r}. The classes are {shown}."
         )
-    held = {label for label in labels if fold(label) in set(map(fold, names))}
+    held = set(
+        match_labels(np.array(names, dtype=object), np.array(list(labels), dtype=object)).tolist()
+    )
 
     def part(rows: Rows, is_held: bool) -> Rows:
         index = np.flatnonzero([(label in held) == is_held for label in rows.labels.tolist()])

@@ -2,14 +2,16 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from sklearn.pipeline import Pipeline
 
 import skuq
 from skuq._registry import METHODS, PAPER_METHODS
-from skuq.io.tables import column_kinds
 from skuq.preprocessing import TableEncoder
+from skuq.preprocessing.columns import Style, read_columns
 
+_KIND_OF_DTYPE = {"category": "category", "string": "text"}
 # Spelled out, so that a change of the estimators' defaults cannot move the paper's figures.
 _PAPER_TRAINING = {
     "backbone": "convnet",
@@ -40,9 +42,28 @@ def make_method(name: str, *, paper: bool = False, epochs: int | None = None, **
     return getattr(skuq, METHODS[name].classifier)(**settings | more)
 
 
+class _TrialEncoder(TableEncoder):
+    """Encode a table whose kinds were settled on the whole file; a few rows could not tell them."""
+
+    def _settle(self, X: pd.DataFrame) -> tuple[dict[str, str], dict[str, Style]]:
+        kinds = {name: _KIND_OF_DTYPE.get(dtype.name, "number") for name, dtype in X.dtypes.items()}
+        return kinds, {name: {"exact": True} for name in kinds}
+
+    def _check_new(self, name: str, values: np.ndarray, is_new: np.ndarray) -> None:
+        """Most values are new to a few rows."""
+
+
+def settled_table(encoder: TableEncoder, cells: pd.DataFrame) -> pd.DataFrame:
+    """Read cells as the fitted encoder does, into dtypes that show each column's kind."""
+    table = read_columns(cells, encoder.kinds_, encoder.styles_, encoder.decimal, encoder.dates)[0]
+    dtypes = {kind: dtype for dtype, kind in _KIND_OF_DTYPE.items()}
+    return table.astype(
+        {name: dtypes[kind] for name, kind in encoder.kinds_.items() if kind in dtypes}
+    )
+
+
 def with_encoder(estimator: Any, X: Any) -> Any:
-    """Put a table's encoding in front of the estimator, so that it learns from the same rows."""
+    """Put a settled table's encoding in front, so that it learns from the trial's rows alone."""
     if not isinstance(X, pd.DataFrame):
         return estimator
-    text = [name for name, kind in column_kinds(X).items() if kind == "text"]
-    return Pipeline([("encoder", TableEncoder(text_columns=text)), ("model", estimator)])
+    return Pipeline([("encoder", _TrialEncoder()), ("model", estimator)])

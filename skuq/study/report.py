@@ -2,9 +2,11 @@
 
 from base64 import b64encode
 from collections import defaultdict
+from pathlib import Path
 
 from jinja2 import Environment, PackageLoader
 
+from skuq._utils.notes import note
 from skuq.io.files import write_atomically
 from skuq.study.figures import curve_panels, png_bytes
 from skuq.study.folder import StudyFolder
@@ -17,14 +19,20 @@ _CURVES = (
 )
 
 
-def write_report(folder: StudyFolder) -> str:
+def write_report(folder: StudyFolder, out: Path) -> str:
     """Write the tables, ``curves.png`` and ``report.html``; return the summary as text."""
-    folder.write_tables()
+    try:
+        folder.write_tables(out)
+    except PermissionError as error:
+        note(
+            f"{error.filename} is locked or open elsewhere, and is out of date. Then run: skuq "
+            f"report {folder.path}"
+        )
     results = folder.results()
     picture = b""
     if not results.empty:
         picture = png_bytes(curve_panels(results, _CURVES, legend_side="upper"))
-        write_atomically(folder.path / "curves.png", picture)
+        write_atomically(out / "curves.png", picture)
     versions = defaultdict(set)
     for record in folder.records.values():
         for name, value in record.get("environment", {}).items():
@@ -40,5 +48,5 @@ def write_report(folder: StudyFolder) -> str:
         table=table,
         versions={name: ", ".join(sorted(values)) for name, values in versions.items()},
     )
-    write_atomically(folder.path / "report.html", page)
+    write_atomically(out / "report.html", page)
     return "" if results.empty else "\n".join([table.to_string(index=False), *sentences])

@@ -2,7 +2,7 @@
 
 import platform
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -87,8 +87,9 @@ def run_study(
     transformer = None
     if plan.features:
         transformer = PretrainedFeatures(plan.features, device=plan.device).fit()
-    with open_folder(path, create=True) as folder:
-        folder.claim(_settings(data, plan), _parameters(plan), about)
+    with open_folder(path) as folder:
+        weights = {"pretrained weights": transformer.checksum_} if transformer else {}
+        folder.claim(_settings(data, plan) | weights, _parameters(plan), about)
         if todo := [trial for trial in trials if not folder.is_done(trial)]:
             if transformer:
                 draws = {trial[1:] for trial in todo}
@@ -98,7 +99,7 @@ def run_study(
                 data = embed(data, drawn, transformer, path / "features")
             _run_trials(folder, data, plan, todo)
         failures = {trial: error for trial, error in folder.failures().items() if trial in todo}
-        return write_report(folder), failures
+        return write_report(folder, path), failures
 
 
 def failure_message(failures: dict[Trial, str]) -> str:
@@ -144,7 +145,9 @@ def _run_trials(folder: StudyFolder, data: TrialData, plan: Plan, todo: list[Tri
         progress.set_description_str(f"0/{len(todo)} trials")
         for count, (index, outcome) in enumerate(outcomes, start=1):
             folder.add(todo[index], outcome)
-            folder.write_tables()
+            # Windows locks a table that a spreadsheet has open.
+            with suppress(PermissionError):
+                folder.write_tables(folder.path)
             progress.set_description_str(f"{count}/{len(todo)} trials", refresh=False)
             progress.update(costs[index])
 

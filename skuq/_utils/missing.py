@@ -1,0 +1,52 @@
+"""The spellings of a missing value."""
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from skuq._utils.names import tidy
+
+_NEVER_A_VALUE = {
+    *("", "na", "n/a", "n.a.", "n.a", "<na>", "nan", "-nan", "nat", "null", "(null)", "\\n"),
+    *("#n/a", "#na", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"),
+    *("?", ".", "--", "–", "—"),
+}
+# Among other labels, these may name a class: no defect, a missing part, a negative test.
+_MAYBE_A_CLASS = {"none", "missing", "-"}
+_ALL = _NEVER_A_VALUE | _MAYBE_A_CLASS
+
+
+def is_missing(text: str) -> bool:
+    """Tell whether a tidy cell stands for no value."""
+    return text.casefold() in _ALL
+
+
+def missing_labels(y: ArrayLike) -> np.ndarray:
+    """Mark the labels that stand for no value. "none" is a class if it is written as the others."""
+    codes, labels = pd.factorize(np.asarray(y, dtype=object).ravel())
+    texts = [tidy(label) for label in labels]
+    others = [text for text in texts if not is_missing(text)]
+
+    def is_a_class(text: str) -> bool:
+        if text == "-":
+            return "+" in others
+        same_style = (each.islower() == text.islower() and each[0].isalpha() for each in others)
+        return text.casefold() in _MAYBE_A_CLASS and any(same_style)
+
+    # The code of None and NaN is -1.
+    return np.array([*(is_missing(text) and not is_a_class(text) for text in texts), True])[codes]
+
+
+def check_labels(y: ArrayLike | None, name: str = "y") -> None:
+    """Refuse missing labels, which would otherwise be taken for a class."""
+    if y is None:
+        return
+    values = np.asarray(y)
+    if values.dtype.kind in "biu" or (values.dtype.kind == "f" and not np.isnan(values).any()):
+        return
+    if len(rows := np.flatnonzero(missing_labels(y))):
+        first = np.asarray(y, dtype=object).ravel()[rows[0]]
+        raise ValueError(
+            f"{name} has {len(rows)} missing value(s), such as NaN, None or 'NA'; the first is "
+            f"{first!r} in row {rows[0]}. Leave those rows out or, if it is a class, rename it."
+        )

@@ -1,0 +1,69 @@
+"""Read the rows that a saved model is to look at, and name them for the output."""
+
+from argparse import Namespace
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from skuq._utils.names import fold, tidy
+from skuq.io.reading import Columns, ReadOptions, Rows
+from skuq.io.sources import Layout, read_to_predict
+from skuq.metrics.uncertainty import reach, unwrap
+from skuq.preprocessing import PretrainedFeatures, TableEncoder
+from skuq.preprocessing.cells import Cells
+from skuq.preprocessing.columns import read_columns
+from skuq.preprocessing.kinds import names_rows
+
+
+class NewRows(NamedTuple):
+    """The innermost estimator, the rows as they arrive there, and what names each of them."""
+
+    estimator: Any
+    X: Any
+    # Indexed by the rows' numbers in their file.
+    names: pd.DataFrame
+    blanks: list[int]
+
+
+def read_new_rows(model: Any, args: Namespace) -> NewRows:
+    transformers, final = unwrap(model)
+    first = transformers[0] if transformers else final
+    first = getattr(first, "encoder_", None) or first
+    if isinstance(first, TableEncoder):
+        first.set_params(decimal=args.decimal, dates=args.dates, allow_new=args.allow_new or ())
+    layout = _expected_layout(first)
+    options = replace(ReadOptions.of(args), as_paths=isinstance(first, PretrainedFeatures))
+    rows = read_to_predict(args.data, options, layout)
+    names = _names(rows, layout)
+    if isinstance(layout, Columns) and not isinstance(first, TableEncoder):
+        rows.X = read_columns(rows.X, dict.fromkeys(layout.used, "number"), {}, args.decimal, None)[
+            0
+        ]
+    return NewRows(*reach(model, rows.X), names, rows.blanks)
+
+
+def _expected_layout(first: Any) -> Layout:
+    if isinstance(first, TableEncoder):
+        return Columns(list(first.kinds_), list(getattr(first, "feature_names_in_", first.kinds_)))
+    if hasattr(first, "feature_names_in_"):
+        return Columns(list(first.feature_names_in_), list(first.feature_names_in_))
+    return tuple(getattr(first, "row_shape_", [getattr(first, "n_features_in_", 0)]))
+
+
+def _names(rows: Rows, layout: Layout) -> pd.DataFrame:
+    if rows.files is not None:
+        return pd.DataFrame({"file": rows.files})
+    if not isinstance(layout, Columns):
+        return pd.DataFrame({"row": np.arange(1, len(rows.X) + 1)})
+    numbers = rows.X.index - rows.X.attrs["header"]
+    used, given = (set(map(fold, names)) for names in layout)
+    identifiers = {
+        name: column.map(tidy, na_action="ignore").to_numpy()
+        for name, column in rows.X.items()
+        if fold(name) not in used
+        and (cells := Cells(column)).texts
+        and (fold(name) in given or names_rows(cells))
+    }
+    return pd.DataFrame(identifiers or {"row": numbers}, index=numbers)

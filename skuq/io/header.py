@@ -1,0 +1,117 @@
+"""Find a table's header in a grid of cells, and the rows under it."""
+
+import operator
+import re
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from skuq._utils.names import fold, listed, tidy
+from skuq._utils.notes import note
+
+ROWS_TO_SEARCH = 50
+_NUMBER = re.compile(r"-?\d+[.,]\d+")
+
+Row = Sequence[Any]
+
+
+def is_blank(table: pd.DataFrame, is_empty: Callable[[str], bool] = operator.not_) -> np.ndarray:
+    """Mark the rows without a filled cell."""
+    blank = np.ones(len(table), dtype=bool)
+    for position in range(table.shape[1]):
+        if not blank.any():
+            break
+        blank[blank] = [is_empty(_text(cell)) for cell in table.iloc[blank, position]]
+    return blank
+
+
+def _text(cell: Any) -> str:
+    return "" if pd.isna(cell) is True else tidy(cell)
+
+
+def filled_width(row: Row) -> int:
+    return next((len(row) - back for back, cell in enumerate(reversed(row)) if _text(cell)), 0)
+
+
+def find_header(rows: Sequence[Row], wanted: Collection[str]) -> tuple[tuple[int, int], int]:
+    """Return the best row's score and place. A title is too narrow; R leaves out one name."""
+    folded = set(map(fold, wanted))
+    usual = Counter(filter(None, map(filled_width, rows))).most_common(1) or [(0, 0)]
+    wide_enough = max(usual[0][0] - 1, 2)
+    scores = [
+        (len(folded & {fold(cell) for cell in row}), min(filled_width(row), wide_enough))
+        for row in rows
+    ]
+    return max(scores), scores.index(max(scores))
+
+
+def under_header(
+    path: Path, grid: pd.DataFrame, wanted: Collection[str], no_header: bool
+) -> tuple[pd.DataFrame, int]:
+    grid = grid.set_axis(range(1, len(grid) + 1))
+    blank = is_blank(grid)
+    is_empty_line = blank & grid.iloc[:, 1:2].isna().all(axis=1).to_numpy()
+    grid, filled = grid[~is_empty_line], grid[~blank]
+    rows = filled.to_numpy()[:ROWS_TO_SEARCH].tolist()
+    if no_header:
+        header_line, names = 0, [str(place + 1) for place in range(max(map(filled_width, rows)))]
+    else:
+        (n_found, _), place = find_header(rows, wanted)
+        header_line, names = filled.index[place], _names(path, rows, place, n_found > 0, wanted)
+        if place:
+            note(f"The header of {path} is on line {header_line}; what is above it is left out.")
+        repeats = (
+            filled.iloc[:, filled_width(rows[place]) - 1].map(str).str.strip() == names[-1]
+        ).to_numpy()
+        again = [
+            line
+            for line, row in filled[repeats].iterrows()
+            if list(map(_text, row)) == list(map(_text, rows[place]))
+        ]
+        grid, filled = (
+            each.loc[header_line + 1 :].drop(index=again, errors="ignore")
+            for each in (grid, filled)
+        )
+        if len(filled) and _has_row_names(filled, len(names), rows[place]):
+            names.insert(0, "Unnamed: 0")
+    is_uneven = filled.iloc[:, len(names) - 1].isna() | ~is_blank(filled.iloc[:, len(names) :])
+    if is_uneven.any():
+        line = is_uneven.idxmax()
+        raise ValueError(
+            f"{path}, line {line}: {filled.loc[line].count()} cells under a header of "
+            f"{len(names)}. "
+            "Complete or remove the line, or quote cells that contain the separator."
+        )
+    last = filled.index[-1] if len(filled) else 0
+    return grid.loc[:last].iloc[:, : len(names)].set_axis(names, axis=1), header_line
+
+
+def _has_row_names(body: pd.DataFrame, n_names: int, header: Row) -> bool:
+    """Recognise R's tables, whose every row has one cell more than the header: a distinct name."""
+    is_short = pd.Series(header).count() == n_names < body.shape[1]
+    return bool(
+        is_short and not is_blank(body.iloc[:, [n_names]]).any() and body.iloc[:, 0].is_unique
+    )
+
+
+def _names(
+    path: Path, rows: Sequence[Row], place: int, is_found: bool, wanted: Collection[str]
+) -> list[str]:
+    names = [_text(cell) for cell in rows[place][: filled_width(rows[place])]]
+    is_data = (
+        place and any(map(_NUMBER.fullmatch, names)) and filled_width(rows[place - 1]) >= len(names)
+    )
+    if wanted and (not is_found or is_data):
+        first = names if not is_found else list(map(_text, rows[0][: filled_width(rows[0])]))
+        raise ValueError(
+            f"{path} has no column {next(iter(wanted))!r}; its first row holds "
+            f"{listed(first, 12)}. "
+            "If it has no header, pass --no-header."
+        )
+    if twice := [name for name, count in Counter(map(fold, names)).items() if name and count > 1]:
+        raise ValueError(f"{path} has more than one column named {twice[0]!r}.")
+    return [name or f"Unnamed: {position}" for position, name in enumerate(names)]

@@ -1,0 +1,56 @@
+"""Bring images to a common shape."""
+
+import math
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+from tqdm import tqdm
+
+from skuq._utils.images import open_image, plain_image
+from skuq._utils.shapes import as_picture, channels_are_last
+from skuq.io.reading import MOST_ARRAY_BYTES, check_limit
+
+_DEFAULT_SIDE = 32
+_LARGEST_SIDE_KEPT = 64
+
+
+def load_images(paths: list[Path], side: int | None, like: tuple[int, ...] | None) -> np.ndarray:
+    """Read files as rows of the shape ``like`` or, without one, of a shape that suits them."""
+    images = map(open_image, tqdm(paths, desc="Reading images", delay=2, leave=False))
+    if like is not None:
+        return conform(images, len(paths), like)
+    height = width = side or _DEFAULT_SIDE
+    if side is None:
+        first = open_image(paths[0]).size
+        if max(first) <= _LARGEST_SIDE_KEPT and all(open_image(p).size == first for p in paths):
+            width, height = first
+    colour = conform(images, len(paths), (height, width, 3))
+    return colour if np.ptp(colour, axis=3).any() else colour[..., 0].copy()
+
+
+def conform(images: Iterable[Image.Image], count: int, shape: tuple[int, ...]) -> np.ndarray:
+    """Stack images as rows of ``shape``: uint8, or float32 where 8 bits would lose detail."""
+    planes_first = len(shape) == 3 and not channels_are_last(shape)
+    if planes_first:
+        n_channels, height, width = shape
+    else:
+        height, width, n_channels = shape if len(shape) == 3 else (*shape, 1)
+    if n_channels not in (1, 3):
+        raise ValueError(f"Grey or colour images cannot become rows of shape {shape}.")
+    check_limit("bytes of images", count * math.prod(shape), MOST_ARRAY_BYTES)
+    stack: np.ndarray = np.empty((count, height, width, n_channels), np.uint8)
+    for index, image in enumerate(images):
+        if image.mode == "F":
+            stack = stack.astype(np.float32, copy=False)
+        elif n_channels == 1:
+            image = image.convert("L")
+        resized = image.resize((width, height), Image.Resampling.BILINEAR)
+        stack[index] = np.atleast_3d(np.asarray(resized))
+    return np.moveaxis(stack, 3, 1) if planes_first else stack.reshape(count, *shape)
+
+
+def conform_array(X: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """Resize and recolour an array of uint8 images."""
+    return conform((plain_image(Image.fromarray(as_picture(row))) for row in X), len(X), shape)

@@ -1,0 +1,215 @@
+"""Turn skuq's objects into dicts of plain values and back, so that no module path is stored.
+
+scikit-learn's own objects are left to skops.
+"""
+
+import copy
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from inspect import isfunction
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from scipy import stats
+from sklearn.base import BaseEstimator
+from skorch.history import History
+
+import skuq
+from skuq import model_selection, preprocessing
+from skuq._utils.parts import PARTS
+from skuq.base.backbone import Backbone
+from skuq.base.network_estimator import NetworkEstimator
+from skuq.io.migrations import upgrade
+from skuq.io.trusted import FUNCTIONS, HOLDERS, path_of
+from skuq.training.devices import resolve_device, seeded
+
+_ESTIMATOR, _PART, _FUNCTION = "skuq estimator", "skuq part", "skuq function"
+_DISTRIBUTION, _TABLE = "skuq distribution", "skuq table"
+_FUNCTION_NAMES = {function: name for name, function in FUNCTIONS.items()}
+
+
+def _public_classes() -> dict[str, type]:
+    homes = skuq, preprocessing, model_selection
+    found = {name: getattr(home, name) for home in homes for name in home.__all__}
+    return {name: each for name, each in found.items() if isinstance(each, type)}
+
+
+def _rebuild(value: Any, replace: Callable[[Any], Any]) -> Any:
+    """Copy a tree of containers and scikit-learn objects, passing each node to ``replace``."""
+    if (replaced := replace(value)) is not value:
+        return replaced
+    if type(value) in (list, tuple):
+        return type(value)(_rebuild(each, replace) for each in value)
+    if isinstance(value, dict):
+        rebuilt = copy.copy(value)
+        rebuilt.update({key: _rebuild(each, replace) for key, each in value.items()})
+        return rebuilt
+    if isinstance(value, partial):
+        function, arguments, keywords = _rebuild((value.func, value.args, value.keywords), replace)
+        return {_FUNCTION: function, "arguments": arguments, "keywords": keywords}
+    if isinstance(value, np.ndarray) and value.dtype == object and value.ndim == 1:
+        rebuilt_array = value.copy()
+        for index, each in enumerate(np.asarray(value)):
+            np.asarray(rebuilt_array)[index] = _rebuild(each, replace)
+        return rebuilt_array
+    if isinstance(value, BaseEstimator) or path_of(type(value)) in HOLDERS:
+        value = copy.copy(value)
+        vars(value).update(_rebuild(vars(value), replace))
+    return value
+
+
+def describe(model: Any) -> Any:
+    """Return a copy in which skuq's objects are dicts."""
+    return _rebuild(model, _describe)
+
+
+def _describe(value: Any) -> Any:
+    name = type(value).__name__
+    if PARTS.get(name) is type(value):
+        return {_PART: name, "fields": describe(vars(value))}
+    if isfunction(value) and value in _FUNCTION_NAMES:
+        return {_FUNCTION: _FUNCTION_NAMES[value]}
+    if isinstance(value, stats.distributions.rv_frozen):
+        return {_DISTRIBUTION: value.dist.name, "arguments": value.args, "keywords": value.kwds}
+    if isinstance(value, pd.DataFrame):
+        return {_TABLE: {column: value[column].tolist() for column in value}}
+    if isinstance(value, NetworkEstimator) or _is_skuqs(value):
+        return _describe_estimator(value)
+    return value
+
+
+def _is_skuqs(value: Any) -> bool:
+    return type(value).__module__.startswith("skuq.") and type(value) in _public_classes().values()
+
+
+def _describe_estimator(value: Any) -> dict[str, Any]:
+    # A splitter's attributes are its parameters.
+    parameters = value.get_params(deep=False) if isinstance(value, BaseEstimator) else vars(value)
+    record: dict[str, Any] = {
+        _ESTIMATOR: type(value).__name__,
+        "parameters": _plain_parameters(parameters),
+    }
+    if not _is_skuqs(value):
+        record["from outside"] = True
+    fitted = {key: each for key, each in vars(value).items() if key.endswith("_")}
+    if net := fitted.pop("net_", None):
+        record["fitted with"] = _plain_parameters(value._fitted_parameters)
+        record["weights"] = {
+            key: each.cpu().numpy() for key, each in net.module_.state_dict().items()
+        }
+        record["train_loss"] = list(net.history[:, "train_loss"])
+    return record | {"fitted": describe(fitted)}
+
+
+def _plain_parameters(given: dict[str, Any]) -> dict[str, Any]:
+    parameters = dict(given)
+    if "device" in parameters:
+        parameters["device"] = str(parameters["device"])
+    if "name_or_folder" in parameters:
+        parameters["name_or_folder"] = os.fspath(parameters["name_or_folder"])
+    if hasattr(parameters.get("class_prior"), "items"):
+        # A Series of shares, or a dict with NumPy's keys, becomes a dict of Python's values.
+        pairs = parameters["class_prior"].items()
+        parameters["class_prior"] = {np.asarray(key).item(): float(share) for key, share in pairs}
+    if "backbone" in parameters:
+        # Both are code, which the file never holds.
+        parameters["callbacks"] = None
+        parameters["backbone"] = given["backbone"] if isinstance(given["backbone"], str) else None
+    return describe(parameters)
+
+
+@dataclass
+class Restorer:
+    """The file's format version, and what the caller adds to the file."""
+
+    version: int
+    backbone: Backbone | None
+    device: str | None
+    classes: Sequence[type]
+
+    def restore(self, model: Any) -> Any:
+        """Undo :func:`describe`."""
+        return _rebuild(model, self._restore)
+
+    def _restore(self, record: Any) -> Any:
+        if isinstance(record, partial):
+            return partial(record)
+        if not isinstance(record, dict):
+            return record
+        if _PART in record:
+            return PARTS[record[_PART]](**self.restore(record["fields"]))
+        if _TABLE in record:
+            return pd.DataFrame(record[_TABLE])
+        if _FUNCTION in record and "arguments" not in record:
+            return FUNCTIONS[record[_FUNCTION]]
+        if _FUNCTION in record:
+            function, arguments, keywords = self.restore(
+                [record[key] for key in (_FUNCTION, "arguments", "keywords")]
+            )
+            return partial(function, *arguments, **keywords)
+        if _DISTRIBUTION in record:
+            family = getattr(stats, record[_DISTRIBUTION])
+            return family.freeze(*record["arguments"], **record["keywords"])
+        return self._estimator(record) if _ESTIMATOR in record else record
+
+    def _estimator(self, record: dict[str, Any]) -> Any:
+        parameters = self._parameters(record["parameters"])
+        fitted_with = (
+            self._parameters(record["fitted with"]) if "fitted with" in record else parameters
+        )
+        estimator = self._class_of(record)(**fitted_with)
+        fitted = self.restore(record["fitted"])
+        if self.version == 1 and (fitted or record[_ESTIMATOR] == "PretrainedFeatures"):
+            fitted = upgrade(record[_ESTIMATOR], fitted, record.get("weights", {}))
+        vars(estimator).update({name: each for name, each in fitted.items() if name.endswith("_")})
+        if "weights" in record:
+            _restore_net(estimator, record)
+            estimator._fitted_parameters = estimator.get_params(deep=False)
+            estimator.set_params(**parameters)
+        return estimator
+
+    def _parameters(self, stored: dict[str, Any]) -> dict[str, Any]:
+        parameters = dict(self.restore(stored))
+        if parameters.get("backbone", "") is None:
+            if self.backbone is None:
+                raise ValueError(
+                    "The model has a backbone of your own, and the file holds no code. Pass the "
+                    "same module or factory: skuq.load(path, backbone=...)."
+                )
+            parameters["backbone"] = self.backbone
+        if "device" in parameters:
+            parameters["device"] = self.device or (
+                "cpu" if parameters["device"] == "cpu" else "auto"
+            )
+        return parameters
+
+    def _class_of(self, record: dict[str, Any]) -> type:
+        name = record[_ESTIMATOR]
+        if not record.get("from outside"):
+            return _public_classes()[name]
+        for each in self.classes:
+            if each.__name__ == name:
+                return each
+        raise ValueError(
+            f"The model is a {name}, which is not one of skuq's, and the file holds no code. Pass "
+            f"the class: skuq.load(path, classes=[{name}])."
+        )
+
+
+def _restore_net(estimator: NetworkEstimator, record: dict[str, Any]) -> None:
+    device = resolve_device(estimator.device)
+    with seeded(0, device):
+        model = estimator._make_model().eval()
+    try:
+        model.load_state_dict({key: torch.tensor(each) for key, each in record["weights"].items()})
+    except RuntimeError as error:
+        raise ValueError(f"The saved weights do not fit this backbone. {error}") from error
+    estimator.net_ = estimator._make_net(model, estimator._make_likelihood(), device).initialize()
+    estimator.net_.history = History(
+        {"epoch": epoch, "train_loss": loss, "batches": []}
+        for epoch, loss in enumerate(record["train_loss"], start=1)
+    )
