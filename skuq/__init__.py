@@ -10,7 +10,14 @@ __version__ = "0.1.0"
 # Imported on first use, so that the command line and the metrics start without torch.
 _HOMES = {
     **{name: METHODS[method].module for name, method in METHOD_OF_CLASS.items()},
+    "PostHocClassifier": "posthoc.classifier",
     "predict_uncertainty": "metrics.uncertainty",
+    "predict_set": "metrics.decisions",
+    "predict_interval": "metrics.decisions",
+    "predict_novel": "metrics.decisions",
+    "predict_accept": "metrics.decisions",
+    "suggest_labels": "metrics.decisions",
+    "assess": "metrics.decisions",
     "save": "io.models",
     "load": "io.models",
 }
@@ -35,7 +42,14 @@ if TYPE_CHECKING:
     from skuq.methods.gradient import (
         GradientUncertaintyClassifier as GradientUncertaintyClassifier,
     )
+    from skuq.metrics.decisions import assess as assess
+    from skuq.metrics.decisions import predict_accept as predict_accept
+    from skuq.metrics.decisions import predict_interval as predict_interval
+    from skuq.metrics.decisions import predict_novel as predict_novel
+    from skuq.metrics.decisions import predict_set as predict_set
+    from skuq.metrics.decisions import suggest_labels as suggest_labels
     from skuq.metrics.uncertainty import predict_uncertainty as predict_uncertainty
+    from skuq.posthoc.classifier import PostHocClassifier as PostHocClassifier
 
 
 def __getattr__(name: str) -> Any:

@@ -40,3 +40,5 @@ METHOD_OF_CLASS = {
     if class_name is not None
 }
 PAPER_METHODS = ("baseline", "dropout", "dropconnect", "ensemble", "duq", "flipout", "gradient")
+# What a user would try first, as colours and markers. A study runs them beside the methods.
+YARDSTICKS = {"linear": ("#882255", "<"), "forest": ("#999933", "p")}

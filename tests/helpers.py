@@ -10,8 +10,9 @@ from sklearn.base import is_classifier
 from sklearn.datasets import make_blobs
 
 import skuq
+from skuq._registry import METHOD_OF_CLASS
 
-ESTIMATORS = [getattr(skuq, name) for name in skuq.__all__ if name[0].isupper()]
+ESTIMATORS = [getattr(skuq, name) for name in METHOD_OF_CLASS]
 CLASSIFIERS = [cls for cls in ESTIMATORS if is_classifier(cls())]
 REGRESSORS = [cls for cls in ESTIMATORS if cls not in CLASSIFIERS]
 SAMPLERS = [cls for cls in ESTIMATORS if "n_passes" in cls().get_params()]
@@ -28,6 +29,14 @@ def quick(cls, **parameters):
 
 def blobs(n_samples=30, n_features=4, seed=0):
     return make_blobs(n_samples, n_features=n_features, centers=3, random_state=seed)
+
+
+def gaussians(counts, seed, width=4, gap=2):
+    """Two classes whose first column differs by ``gap``: the log odds are gap * x, when equal."""
+    y = np.repeat([0, 1], counts)
+    X = np.random.RandomState(seed).normal(size=(len(y), width))
+    X[:, 0] += gap * (y - 0.5)
+    return X, y
 
 
 def stripes(per_class=4, shape=(8, 8), seed=0):

@@ -13,11 +13,14 @@ import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
+from sklearn.datasets import load_digits, make_blobs
 
 import skuq
+from skuq._utils.seeds import draw_seed
+from skuq.model_selection.subsampler import draw_rows
+from skuq.model_selection.trial import estimator_seed
 from skuq.study import folder
 from skuq.study import run as runner
-from skuq.study.summary import find_leader
 from tests.helpers import results, stripes
 
 STORED = Path(__file__).parent / "stored"
@@ -47,24 +50,19 @@ def test_the_default_study(run):
     ]
     assert (
         " ".join(table["method"])
-        == "baseline dropout dropconnect ensemble duq flipout gradient lowshot"
+        == "baseline dropout dropconnect ensemble duq flipout gradient lowshot linear forest"
     )
     assert f"{table['accuracy'][7]:.3f}" in printed
     page = Path("out/report.html").read_text()
     assert (
-        page.index("The best method")
+        page.index("<h2>Use ")
+        < page.index("How good is it")
+        < page.index("no forecast")
+        < page.index("The best method")
         < page.index("data:image/png")
         < page.index("skuq study --spc")
     )
     assert "http" not in page.replace(page.partition("base64,")[2].partition('"')[0], "")
-
-
-def test_leaders():
-    trials = pd.DataFrame({"method": list("aabbcc"), "trial": [0, 1] * 3, "x": [5, 7, 1, 2, 4, 6]})
-    high, low = find_leader(trials, "x", True), find_leader(trials, "x", False)
-    assert (high.method, high.runner_up, high.lead, high.is_clear) == ("a", "c", 1, False)
-    assert (low.method, low.lead, low.is_clear) == ("b", 3.5, True)
-    assert "one trial" in find_leader(trials[::2], "x", True).verdict
 
 
 def test_a_folder_grows_without_repeating_work(run, fits):
@@ -181,6 +179,7 @@ def test_two_classes_with_hostile_names(run):
     run("predict model new.csv")
     found, model = pd.read_csv("predictions.csv"), skuq.load("model")
     assert list(found)[:6] == ["id", "label", "probability", "uncertainty", "label_set", "novel"]
+    assert list(found)[6] == "accept"
     assert found["label"].tolist() == [name.replace("=", "'=") for name in model.predict(table)]
     assert not found["label_set"].str.startswith("=").any()
     np.testing.assert_allclose(
@@ -361,3 +360,48 @@ def test_a_read_only_folder_gets_its_report_elsewhere(run, monkeypatch, tmp_path
     report = Path(run("report out").split()[-1]).resolve()
     assert not report.is_relative_to(folder_path) and "duq" in report.read_text()
     assert sorted(Path("out").iterdir()) == before
+
+
+def test_from_a_file_to_decisions(run, monkeypatch):
+    X, y = make_blobs(400, centers=2, cluster_std=2, random_state=3)
+    table = pd.DataFrame(X, columns=["a", "b"]).assign(kind=np.array(["ill", "well"])[y])
+    table.loc[7, "kind"] = "ill" if y[7] else "well"
+    table[:100].to_csv("train.csv", index=False)
+    table[100:].to_csv("new.csv", index=False)
+    printed = run("fit train.csv --target kind --epochs 5 --out model")
+    model = skuq.load("model")
+    assert f"right {skuq.assess(model).accuracy:.0%} of the time" in printed
+    assert "second look: line 9" in printed
+
+    passes, predict = [], skuq.LowShotClassifier._predict
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            skuq.LowShotClassifier, "_predict", lambda *args: passes.append(1) or predict(*args)
+        )
+        run("predict model new.csv --error-rate 0.1")
+    accepted = pd.read_csv("predictions.csv")["accept"]
+    assert len(passes) == 1 and accepted.mean() > 0.5
+    assert accepted.tolist() == skuq.predict_accept(model, table[100:], 0.1).tolist()
+    assert "at least 1609 labelled rows" in run("predict model new.csv --error-rate 0.001")
+
+    run("suggest model new.csv --n 4")
+    assert (pd.read_csv("to-label.csv")["row"] - 1).tolist() == skuq.suggest_labels(
+        model, table[100:], 4
+    ).tolist()
+
+
+def test_the_report_shows_what_the_decisions_did(run):
+    run(f"study digits --ood-classes 8 9 --methods lowshot --spc 10 --trials 1 {SMALL}")
+    X, y = load_digits(return_X_y=True)
+    key, unseen = (10, 0, draw_seed(0)), X[y >= 8]
+    X, y = X[y < 8], y[y < 8]
+    train = draw_rows(y, *key)
+    model = skuq.LowShotClassifier(max_epochs=3, random_state=estimator_seed(*key)).fit(
+        X[train], y[train]
+    )
+    X, y = np.delete(X, train, axis=0), np.delete(y, train)
+    page = Path("out/report.html").read_text()
+    assert f"let {model.predict_accept(X).mean():.0%} of the rows through" in page
+    assert f"true label {model.predict_set(X)[np.arange(len(y)), y].mean():.0%} of the time" in page
+    assert f"flagged {model.predict_novel(unseen).mean():.0%} of the unfamiliar" in page
+    assert f"<td>3</td><td>{np.mean(model.predict(X[y == 3]) == 3):.0%}</td>" in page

@@ -10,10 +10,10 @@ from sklearn.linear_model import LogisticRegression
 
 from skuq.heldout.copies import drop_copies
 from skuq.heldout.folds import make_folds
-from skuq.heldout.novelty import Alarm, Signal, fit_alarm, fit_novelty
+from skuq.heldout.novelty import Alarm, Signal, fit_novelty
 from skuq.heldout.pooling import PoolPrior, WeightPrior, fit_pool
 from skuq.heldout.sets import fit_label_sets, is_plausible
-from skuq.heldout.shares import class_shares
+from skuq.heldout.shares import class_shares, effective
 
 
 @pytest.fixture
@@ -122,7 +122,7 @@ def test_threshold_holds_its_rate_on_gaussian_scores(count, rng):
 
 def test_the_threshold_follows_the_real_shares(rng):
     y = np.repeat([0, 1], 2000)
-    alarm = fit_alarm(rng.normal(3 * y), np.ones(4000), np.array([0.2, 1.8])[y])
+    alarm = Alarm(rng.normal(3 * y), effective(np.ones(4000), np.array([0.2, 1.8])[y]))
     real = rng.normal(3 * (rng.rand(100_000) < 0.9))
     assert (real > alarm.threshold(0.05)).mean() == pytest.approx(0.05, abs=0.01)
 

@@ -27,15 +27,7 @@ from skuq import LowShotClassifier
 from skuq.lowshot import classifier
 from skuq.metrics import expected_calibration_error, ood_auc_score
 from skuq.model_selection import PerClassSubsampler
-from tests.helpers import blobs, outputs, quick, real_data, stripes
-
-
-def gaussians(counts, seed, width=4, gap=2):
-    """Two classes whose first column differs by ``gap``: the log odds are gap * x, when equal."""
-    y = np.repeat([0, 1], counts)
-    X = np.random.RandomState(seed).normal(size=(len(y), width))
-    X[:, 0] += gap * (y - 0.5)
-    return X, y
+from tests.helpers import blobs, gaussians, outputs, quick, real_data, stripes
 
 
 def covered(model, X, y):

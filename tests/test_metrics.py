@@ -106,7 +106,17 @@ def test_pcc_interval_matches_the_normal_approximation():
     margin = 1.96 * np.sqrt(0.7 * 0.3 / 100 + 0.9 * 0.1 / 900) / 2
     found = metrics.pcc_interval(truth, predicted, random_state=0)
     assert found == pytest.approx((0.8 - margin, 0.8 + margin), abs=0.005)
-    assert metrics.pcc_interval([0, 1], [0, 1]) == (1, 1)
+
+
+@pytest.mark.parametrize("n_positives", [2, 7, 30])
+def test_pcc_interval_keeps_its_level_on_few_rows(n_positives):
+    rng, truth, inside = np.random.RandomState(0), np.repeat([1, 0], [n_positives, 60]), []
+    for seed in range(500):
+        rates = rng.uniform(0.6, 0.98, 2)
+        predicted = np.where(rng.rand(len(truth)) < rates[truth], truth, 1 - truth)
+        low, high = metrics.pcc_interval(truth, predicted, random_state=seed)
+        inside.append(low <= rates.mean() <= high)
+    assert 0.93 < np.mean(inside) < 0.995
 
 
 @pytest.mark.parametrize("rare", ["ill", "zzz"])

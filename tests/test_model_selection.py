@@ -57,7 +57,9 @@ def auc(first, second):
 )
 def test_columns_match_a_trial_by_hand(model):
     options = {"n_trials": 2, "random_state": 3}
-    row = low_shot_curve(model, X, y, samples_per_class=4, X_ood=FAR, **options).iloc[1]
+    row = low_shot_curve(
+        model, X, y, samples_per_class=4, X_ood=FAR, paper_confidence=True, **options
+    ).iloc[1]
     train, test = list(PerClassSubsampler(4, **options).split(X, y))[1]
     proba = model.fit(X[train], y[train]).predict_proba(X[test])
     own = getattr(model, "measures_", ["max_prob"])[0]
@@ -81,6 +83,15 @@ def test_columns_match_a_trial_by_hand(model):
         expected["train_ece"] = expected_calibration_error(y[train], model.predict_proba(X[train]))
     assert row[list(expected)].to_dict() == pytest.approx(expected)
     assert row.filter(like="entropy").isna().tolist() == [own == "gradient"] * 4
+
+
+@pytest.mark.parametrize("cls", [skuq.DUQClassifier, skuq.GradientUncertaintyClassifier])
+def test_outside_the_papers_protocol_calibration_is_predict_probas(cls):
+    row = low_shot_curve(quick(cls), X, y, samples_per_class=4, n_trials=1, random_state=3).iloc[0]
+    train, test = next(PerClassSubsampler(4, random_state=3).split(X, y))
+    proba = quick(cls).fit(X[train], y[train]).predict_proba(X[test])
+    assert row["test_ece"] == pytest.approx(expected_calibration_error(y[test], proba))
+    assert row["max_prob"] == pytest.approx(proba.max(axis=1).mean())
 
 
 class Spy(LogisticRegression):

@@ -210,3 +210,13 @@ def test_any_changed_byte_is_harmless_or_one_clear_error():
             assert "damaged" in str(error)
             refused += 1
     assert refused > 40
+
+
+def test_a_format_1_lowshot_accepts_nothing_and_says_why():
+    model, rows = (
+        skuq.load(STORED / "models-v1" / "LowShotClassifier.skops"),
+        pd.read_csv(STORED / "pets.csv"),
+    )
+    with pytest.warns(UserWarning, match="Fit it again"):
+        assert not skuq.predict_accept(model, rows, 0.5).any()
+    assert len(skuq.suggest_labels(model, rows, 2)) == 2

@@ -31,6 +31,7 @@ PACKAGES = [
     ".diagnostics",
     ".datasets",
     ".base",
+    ".heldout",
 ]
 SOURCE = Path(skuq.__file__).parent
 # What each part may import, besides itself, _utils and _registry. "skuq" is the top level.
@@ -46,6 +47,7 @@ MAY_IMPORT = {
     "methods": {"base", "training", "nn"},
     "preprocessing": {"training"},
     "lowshot": {"heldout", "preprocessing", "base", "training", "nn"},
+    "posthoc": {"lowshot", "heldout", "preprocessing", "base", "training"},
     "model_selection": {"metrics"},
     "plot": {"model_selection", "metrics"},
     "diagnostics": {"plot", "metrics", "nn"},

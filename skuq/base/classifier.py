@@ -19,6 +19,18 @@ from skuq.training.net import ClassifierNet, Net
 from skuq.training.prediction import Predictor
 
 
+def encode_classes(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the sorted labels, and each row's number among them."""
+    with warnings.catch_warnings():
+        # One row per class is ordinary here, not a sign of a regression target.
+        warnings.filterwarnings("ignore", "The number of unique classes")
+        check_classification_targets(y)
+    classes, encoded = np.unique(y, return_inverse=True)
+    if len(classes) < 2:
+        raise ValueError(f"y holds one class, {classes.tolist()[0]!r}; at least 2 are needed.")
+    return classes, encoded.astype(np.int64)
+
+
 @estimator
 class NetworkClassifier(ClassifierMixin, NetworkEstimator):
     """Base of the classifiers: probabilities are the mean softmax of a method's draws.
@@ -93,16 +105,8 @@ class NetworkClassifier(ClassifierMixin, NetworkEstimator):
         return super().score(X, y, sample_weight)
 
     def _encode_target(self, y: np.ndarray) -> np.ndarray:
-        with warnings.catch_warnings():
-            # One row per class is ordinary here, not a sign of a regression target.
-            warnings.filterwarnings("ignore", "The number of unique classes")
-            check_classification_targets(y)
-        self.classes_, encoded = np.unique(y, return_inverse=True)
-        if len(self.classes_) < 2:
-            raise ValueError(
-                f"y holds one class, {self.classes_.tolist()[0]!r}; at least 2 are needed."
-            )
-        return encoded.astype(np.int64)
+        self.classes_, encoded = encode_classes(y)
+        return encoded
 
     def _n_outputs(self) -> int:
         return len(self.classes_)

@@ -26,7 +26,13 @@ from skuq._utils.seeds import draw_seed
 from skuq._utils.wild import tame_wild_cells
 from skuq.base.backbone import Backbone, make_backbone
 from skuq.base.parameters import check_parameters, estimator, parameter
-from skuq.base.validation import ARRAY_CHECKS, check_pixel_range, check_row_shape, pixel_range
+from skuq.base.validation import (
+    ARRAY_CHECKS,
+    check_pixel_range,
+    check_row_shape,
+    pixel_range,
+    resolve_measures,
+)
 from skuq.nn.losses import Loss
 from skuq.nn.network import Model, Network
 from skuq.nn.scaling import Scaler
@@ -165,7 +171,7 @@ class NetworkEstimator(BaseEstimator):
         ndarray of shape (n_samples,)
             The uncertainty.
         """
-        name = self._resolve_measure(measure)
+        name = resolve_measures(self, measure)[measure]
         return self._predict(X, [name])[name]
 
     def predict_with_uncertainty(
@@ -187,8 +193,7 @@ class NetworkEstimator(BaseEstimator):
         uncertainty : dict of ndarray
             Each measure, under the name it was asked by.
         """
-        asked = [measures] if isinstance(measures, str) else measures
-        names = {measure: self._resolve_measure(measure) for measure in asked}
+        names = resolve_measures(self, measures)
         found = self._predict(X, {self._prediction_name, *names.values()})
         return found[self._prediction_name], {key: found[name] for key, name in names.items()}
 
@@ -316,15 +321,6 @@ class NetworkEstimator(BaseEstimator):
             verbose=self.verbose,
             device=str(device),
         )
-
-    def _resolve_measure(self, measure: str) -> str:
-        offered = self.measures_
-        if measure != "auto" and measure not in offered:
-            raise ValueError(
-                f"{type(self).__name__} has no measure {measure!r}. "
-                f"It offers 'auto', {', '.join(map(repr, offered))}."
-            )
-        return offered[0] if measure == "auto" else measure
 
     def _predict(self, X: ArrayLike, names: Collection[str]) -> dict[str, np.ndarray]:
         check_is_fitted(self)

@@ -14,7 +14,7 @@ from skuq._utils.notes import note
 from skuq.cli.options import asked_features, make_encoder, naming_the_way_out
 from skuq.io.files import output_path
 from skuq.io.models import is_model_file, save
-from skuq.io.reading import ReadOptions
+from skuq.io.reading import ReadOptions, Rows
 from skuq.io.sources import match_labels, read_training
 from skuq.preprocessing import PretrainedFeatures, TableEncoder
 from skuq.study.features import NO_FEATURES, choose_features, lasting_name
@@ -40,6 +40,14 @@ def run(args: Namespace) -> None:
         model.fit(rows.X, rows.y, **groups_argument(model, rows.groups))
     save(model, out)
     print(f"Fitted {args.method} on {len(rows.X):,} rows of {len(classes)} classes: {out}")
+    if hasattr(estimator, "assess"):
+        print(f"\n{estimator.assess().describe(_row_names(rows))}")
+
+
+def _row_names(rows: Rows) -> list[str] | None:
+    if isinstance(rows.X, pd.DataFrame):
+        return [f"{rows.X.index.name} {number}" for number in rows.X.index]
+    return rows.files
 
 
 def _with_preparation(estimator: Any, X: Any, asked: str | None, args: Namespace) -> Any:

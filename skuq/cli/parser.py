@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from skuq import __version__
-from skuq._registry import METHODS
+from skuq._registry import METHODS, YARDSTICKS
 
 
 class _Parser(argparse.ArgumentParser):
@@ -98,7 +98,7 @@ def _add_study(parser: argparse.ArgumentParser) -> None:
     unfamiliar = parser.add_mutually_exclusive_group().add_argument
     unfamiliar("--ood", metavar="DATA", help="out-of-distribution rows or images")
     unfamiliar("--ood-classes", nargs="+", metavar="C", help="classes to hold out as OOD")
-    names = list(METHODS)
+    names = [*METHODS, *YARDSTICKS]
     add("--methods", nargs="+", choices=names, default=names, metavar="NAME", help=" ".join(names))
     add("--spc", nargs="+", type=_COUNT, metavar="N", help="samples per class (default: 1 5 10 50)")
     add("--trials", type=_COUNT, default=5, metavar="K", help="draws per size (default: 5)")
@@ -133,17 +133,30 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
     _add_machine(parser, parallel=False)
 
 
-def _add_predict(parser: argparse.ArgumentParser) -> None:
+def _add_model_and_rows(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("model", metavar="MODEL", help="a file from skuq fit or skuq.save")
     add("data", metavar="DATA", help="rows or images like those the model was fitted on")
+    _add_reading(parser, training=False)
+    _add_machine(parser, parallel=False)
+
+
+def _add_suggest(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    _add_model_and_rows(parser)
+    add("--n", type=_COUNT, default=20, metavar="N", help="how many to choose (default: 20)")
+    add("--out", default="to-label.csv", metavar="CSV", help="default: to-label.csv")
+
+
+def _add_predict(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    _add_model_and_rows(parser)
     add("--out", default="predictions.csv", metavar="CSV", help="default: predictions.csv")
     add("--confidence-level", type=_SHARE, default=0.9, metavar="P", help="of label sets (0.9)")
     add(
         "--false-alarm-rate", type=_SHARE, default=0.05, metavar="P", help="of novelty flags (0.05)"
     )
-    _add_reading(parser, training=False)
-    _add_machine(parser, parallel=False)
+    add("--error-rate", type=_SHARE, default=0.05, metavar="P", help="among accepted rows (0.05)")
 
 
 def _add_paper(parser: argparse.ArgumentParser) -> None:
@@ -165,6 +178,7 @@ _COMMANDS = {
     "report": ("draw a study's report again", _add_report),
     "fit": ("train one method on all rows, and save it", _add_fit),
     "predict": ("label rows or images with a saved model", _add_predict),
+    "suggest": ("choose the rows or images to label next", _add_suggest),
     "paper": ("regenerate the figures of the published study", _add_paper),
 }
 

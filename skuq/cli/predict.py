@@ -30,6 +30,11 @@ def run(args: Namespace) -> None:
             table["row"] = table.index
     write_csv(out, table, float_format="%.6g")
     print(f"Wrote {len(found):,} predictions: {out}")
+    if "accept" in found:
+        print(
+            f"{found['accept'].sum():,} can go through unseen, and {found['novel'].sum():,} are "
+            "unlike the training data."
+        )
 
 
 def _holds_predictions(path: Path) -> bool:
@@ -46,17 +51,23 @@ def _in_a_set(label: str) -> str:
 
 
 def _predictions(estimator: Any, X: Any, args: Namespace) -> pd.DataFrame:
-    proba, found = estimator.predict_with_uncertainty(X)
-    classes = estimator.classes_.astype(str)
-    table = {
-        "label": classes[proba.argmax(axis=1)],
-        "probability": proba.max(axis=1),
-        "uncertainty": found["auto"],
-    }
-    if hasattr(estimator, "predict_set"):
-        sets = estimator.predict_set(X, confidence_level=args.confidence_level)
+    classes, decisions = estimator.classes_.astype(str), {}
+    if hasattr(estimator, "predict_decisions"):
+        found = estimator.predict_decisions(
+            X, args.confidence_level, args.false_alarm_rate, args.error_rate
+        )
+        proba, uncertainty = found.proba, found.novelty
+        codes = pd.Index(estimator.classes_).get_indexer(found.label)
         quoted = np.array([_in_a_set(label) for label in classes])
-        table["label_set"] = [" | ".join(quoted[members]) for members in sets]
-        table["novel"] = found["auto"] > estimator.novelty_threshold(args.false_alarm_rate)
+        sets = [" | ".join(quoted[members]) for members in found.sets]
+        decisions = {"label_set": sets, "novel": found.novel, "accept": found.accept}
+    else:
+        proba, measures = estimator.predict_with_uncertainty(X)
+        codes, uncertainty = proba.argmax(axis=1), measures["auto"]
+    table = {
+        "label": classes[codes],
+        "probability": proba[np.arange(len(proba)), codes],
+        "uncertainty": uncertainty,
+    }
     by_class = {f"p({name})": column for name, column in zip(classes, proba.T, strict=True)}
-    return pd.DataFrame(table | by_class)
+    return pd.DataFrame(table | decisions | by_class)

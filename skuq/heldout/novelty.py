@@ -76,9 +76,3 @@ class Alarm:
         margin = stats.t.isf(false_alarm_rate, max(count - 1, 1)) * math.sqrt(1 + 1 / count)
         spread = max(self.scores.std(ddof=1), 1)
         return float(max(self.scores.max(), self.scores.mean() + margin * spread))
-
-
-def fit_alarm(scores: np.ndarray, evidence: np.ndarray, importance: np.ndarray) -> Alarm:
-    """Weigh rows by how common their like will be; uneven weights leave fewer effective rows."""
-    weighted = evidence * importance
-    return Alarm(scores, weighted * weighted.sum() / (weighted @ importance))

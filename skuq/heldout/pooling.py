@@ -11,9 +11,8 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax
 
 from skuq._utils.parts import part
+from skuq.heldout.shares import class_counts
 
-# Members try to treat all classes alike, and lean towards the larger ones all the same.
-_USUAL_LEAN, _SPREAD_OF_THE_LEAN = 0.45, 0.4
 _LARGEST_LOG_FACTOR = 15
 _ERROR_WITHOUT_EVIDENCE = 0.5
 
@@ -36,6 +35,9 @@ class PoolPrior(NamedTuple):
     # The mean of all folds' networks can be sharper than one, the more so the weaker they are.
     # These are the factors on the weights when every held-out row is right, and when none is.
     sharpening: tuple[float, float] = (1, 1)
+    # How much of the classes' log shares the scores usually hold, and its spread; 0 fixes it.
+    # Members that try to treat all classes alike lean towards the larger ones all the same.
+    lean: tuple[float, float] = (0.45, 0.4)
 
 
 @part
@@ -62,7 +64,9 @@ def fit_pool(
     a collapse when a few rows are all right.
     """
     priors, freedom = prior.weights, prior.degrees_of_freedom
-    log_shares = np.log(np.bincount(y) / len(y))
+    usual_lean, spread_of_lean = prior.lean
+    lean_precision = spread_of_lean**-2 if spread_of_lean else 0
+    log_shares = np.log(class_counts(y, next(iter(scores.values())).shape[1]))
     log_shares -= log_shares.mean()
     usual, spreads = np.array(list(priors.values())).T
     precision = np.linalg.inv(np.diag(spreads**2) + prior.shared_spread**2)
@@ -77,16 +81,20 @@ def fit_pool(
         residuals = np.exp(log_proba)
         residuals[truth] -= 1
         residuals *= counts[:, None]
-        pull, lean_pull = precision @ log_factors, (lean - _USUAL_LEAN) / _SPREAD_OF_THE_LEAN**2
+        pull, lean_pull = precision @ log_factors, (lean - usual_lean) * lean_precision
         surprise = 1 + log_factors @ pull / freedom
-        penalty = ((freedom + 1) * np.log(surprise) + (lean - _USUAL_LEAN) * lean_pull) / 2
+        penalty = ((freedom + 1) * np.log(surprise) + (lean - usual_lean) * lean_pull) / 2
         slopes = factors * np.tensordot(residuals, terms, 2) + pull * (1 + 1 / freedom) / surprise
         lean_slope = lean_pull - residuals.sum(axis=0) @ log_shares
         return penalty - counts @ log_proba[truth], np.append(slopes, lean_slope)
 
-    best, error = np.append(np.zeros(len(priors)), _USUAL_LEAN), _ERROR_WITHOUT_EVIDENCE
+    best, error = np.append(np.zeros(len(priors)), usual_lean), _ERROR_WITHOUT_EVIDENCE
     if held.any():
-        bounds = [(-_LARGEST_LOG_FACTOR, _LARGEST_LOG_FACTOR)] * len(best)
+        bounds: list[tuple[float, float]] = [(-_LARGEST_LOG_FACTOR, _LARGEST_LOG_FACTOR)] * len(
+            best
+        )
+        if not spread_of_lean:
+            bounds[-1] = usual_lean, usual_lean
         best = minimize(cost, best, jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-12).x
         error = np.average((terms @ np.exp(best[:-1])).argmax(axis=1) != y[held], weights=counts)
     weights = usual * np.exp(best[:-1]) * np.interp(error, (0, 1), prior.sharpening)

@@ -53,11 +53,11 @@ class LabelSets:
 
 
 def fit_label_sets(
-    scores: np.ndarray, y: np.ndarray, folds: np.ndarray, evidence: np.ndarray
+    scores: np.ndarray, y: np.ndarray, folds: np.ndarray, evidence: np.ndarray, n_classes: int = 0
 ) -> LabelSets:
     """Keep the held-out rows, whose evidence is above zero."""
     held = evidence > 0
-    sizes = np.bincount(y, evidence).round(6)
+    sizes = np.bincount(y, evidence, n_classes).round(6)
     return LabelSets(scores[held], folds[held], y[held], evidence[held], sizes)
 
 

@@ -9,6 +9,17 @@ import numpy as np
 _ROUNDING = 0.005
 
 
+def class_counts(y: np.ndarray, n_classes: int) -> np.ndarray:
+    """Count each class's rows. One that a trained model knows, and y lacks, gets half a row."""
+    return np.bincount(y, minlength=n_classes).clip(0.5)
+
+
+def effective(evidence: np.ndarray, importance: np.ndarray) -> np.ndarray:
+    """Weigh rows by how common their like will be; uneven weights leave fewer effective rows."""
+    weighted = evidence * importance
+    return weighted * weighted.sum() / (weighted @ importance) if weighted.any() else weighted
+
+
 def class_shares(class_prior: Any, classes: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """Return the given shares. Classes without one divide the rest as their rows do."""
     if class_prior is None:

@@ -16,6 +16,7 @@ import pandas as pd
 import torch
 from scipy import stats
 from sklearn.base import BaseEstimator
+from skorch import NeuralNet
 from skorch.history import History
 
 import skuq
@@ -75,6 +76,10 @@ def _describe(value: Any) -> Any:
         return {_FUNCTION: _FUNCTION_NAMES[value]}
     if isinstance(value, stats.distributions.rv_frozen):
         return {_DISTRIBUTION: value.dist.name, "arguments": value.args, "keywords": value.kwds}
+    if isinstance(value, torch.nn.Module | NeuralNet):
+        raise TypeError(
+            f"A model file holds no code, and so no {name}. Store this one with joblib."
+        )
     if isinstance(value, pd.DataFrame):
         return {_TABLE: {column: value[column].tolist() for column in value}}
     if isinstance(value, NetworkEstimator) or _is_skuqs(value):

@@ -13,19 +13,19 @@ from sklearn.utils import Tags, check_array, check_X_y
 from sklearn.utils.validation import check_is_fitted, validate_data
 from torch import Tensor
 
-from skuq._utils.constraints import FRACTION, RATE, check_argument
+from skuq._utils.constraints import RATE
 from skuq._utils.seeds import draw_seed
 from skuq._utils.sklearn_private import Interval
 from skuq._utils.wild import tame_wild_cells
 from skuq.base import Loss, NetworkClassifier, estimator, parameter
 from skuq.base.validation import ARRAY_CHECKS
 from skuq.heldout.copies import drop_copies
+from skuq.heldout.decisions import DecisionsMixin
 from skuq.heldout.folds import Folds, make_folds
-from skuq.heldout.sets import is_plausible
+from skuq.heldout.judgement import judge
 from skuq.heldout.shares import class_shares
 from skuq.lowshot import leaks, tables
-from skuq.lowshot.committee import fit_committee
-from skuq.lowshot.judgement import HeldOut, judge
+from skuq.lowshot.committee import MOST_REFERENCE_ROWS, fit_committee
 from skuq.lowshot.networks import memorise
 from skuq.lowshot.prediction import CommitteePredictor
 from skuq.lowshot.recipes import FEATURES, NETWORKS, choose_recipe
@@ -38,14 +38,12 @@ from skuq.training.devices import one_blas_thread, seeded
 from skuq.training.net import Net
 from skuq.training.prediction import Predictor
 
-# Beyond this, all but the networks' training works on a subset, so that time grows linearly.
-MOST_REFERENCE_ROWS = 1000
 _CHECKS = ARRAY_CHECKS | {"ensure_all_finite": "allow-nan"}
 
 
 @estimator
-class LowShotClassifier(NetworkClassifier):
-    """Calibrated probabilities, label sets and a novelty flag, from a few rows per class.
+class LowShotClassifier(DecisionsMixin, NetworkClassifier):
+    """Calibrated probabilities and decisions, from a few rows per class.
 
     It is a committee of discriminants, kernels and networks, each fitted on the same folds.
     The held-out rows set the members' weights, the scale of the ``"novelty"`` measure and the
@@ -148,69 +146,10 @@ class LowShotClassifier(NetworkClassifier):
         with seeded(seed, device), one_blas_thread():
             net, held_out = self._fit_members(inputs, folds, device, rng)
         self.folds_ = folds.of_row[distinct.stand_in]
-        self.held_out_scores_ = held_out.scores[distinct.stand_in]
-        self.held_out_novelty_ = held_out.novelty[distinct.stand_in]
+        self.held_out_scores_ = held_out[distinct.stand_in]
+        self.held_out_novelty_ = self.judgement_.alarm.scores[distinct.stand_in]
         self.net_ = net
         return self
-
-    def predict_set(self, X: ArrayLike, confidence_level: float = 0.9) -> np.ndarray:
-        """Return each row's cross-conformal set of plausible labels.
-
-        A set always holds the predicted label, and every class that has too few rows for this
-        level. :ref:`label-sets` states the guarantee.
-
-        Parameters
-        ----------
-        X : array-like
-            Rows like those given to ``fit``.
-        confidence_level : float, default=0.9
-            How often a set should hold the true label.
-
-        Returns
-        -------
-        ndarray of bool, of shape (n_samples, n_classes)
-            The sets, with columns in the order of ``classes_``.
-        """
-        check_argument("predict_set", "confidence_level", confidence_level, FRACTION)
-        found = self._predict(X, ["proba", "p_values"])
-        sets = is_plausible(found["p_values"], confidence_level)
-        sets[np.arange(len(sets)), found["proba"].argmax(axis=1)] = True
-        return sets
-
-    def predict_novel(self, X: ArrayLike, false_alarm_rate: float = 0.05) -> np.ndarray:
-        """Flag the rows that are unlike the training data, to hand to a person.
-
-        Parameters
-        ----------
-        X : array-like
-            Rows like those given to ``fit``.
-        false_alarm_rate : float, default=0.05
-            The share of familiar rows that may be flagged, on average over training sets.
-
-        Returns
-        -------
-        ndarray of bool, of shape (n_samples,)
-            Whether the ``"novelty"`` measure exceeds :meth:`novelty_threshold`.
-        """
-        threshold = self.novelty_threshold(false_alarm_rate)
-        return self.predict_uncertainty(X, "novelty") > threshold
-
-    def novelty_threshold(self, false_alarm_rate: float = 0.05) -> float:
-        """Return the novelty above which :meth:`predict_novel` flags a row.
-
-        Parameters
-        ----------
-        false_alarm_rate : float, default=0.05
-            The share of familiar rows that may be flagged.
-
-        Returns
-        -------
-        float
-            The threshold.
-        """
-        check_is_fitted(self)
-        check_argument("predict_novel", "false_alarm_rate", false_alarm_rate, FRACTION)
-        return self.judgement_.alarm.threshold(false_alarm_rate)
 
     @property
     def weights_(self) -> dict[str, float]:
@@ -224,7 +163,7 @@ class LowShotClassifier(NetworkClassifier):
 
     def _fit_members(
         self, X: np.ndarray, folds: Folds, device: torch.device, rng: np.random.RandomState
-    ) -> tuple[Net, HeldOut]:
+    ) -> tuple[Net, np.ndarray]:
         has_own_backbone = not isinstance(self.backbone, str)
         references = folds.spread_subset(MOST_REFERENCE_ROWS, rng)
         sample, chunk_size = X[references], self._rows_per_chunk()
@@ -246,7 +185,9 @@ class LowShotClassifier(NetworkClassifier):
         )
         if may_know_the_rows:
             leaks.warn_if_too_good(scores, folds)
-        self.judgement_, held_out = judge(scores, distances, folds, recipe, self.class_prior_)
+        self.judgement_, held_out = judge(
+            scores, distances, folds, recipe.prior, recipe.signals, self.class_prior_
+        )
         return net, held_out
 
     def _to_arrays(self, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:

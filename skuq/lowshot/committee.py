@@ -7,10 +7,13 @@ import numpy as np
 
 from skuq._utils.parts import part
 from skuq.heldout.folds import Folds
+from skuq.heldout.judgement import Arrays
 from skuq.lowshot.distances import Distance
 from skuq.lowshot.members import Member
 
-Arrays = dict[str, np.ndarray]
+# Beyond this, all but the networks' training works on a subset, so that time grows linearly.
+MOST_REFERENCE_ROWS = 1000
+
 View = Callable[[np.ndarray], Arrays]
 
 

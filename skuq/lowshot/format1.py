@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from skuq.heldout.judgement import Judgement
 from skuq.heldout.novelty import Alarm, Novelty
 from skuq.heldout.pooling import Pool
 from skuq.heldout.sets import LabelSets
 from skuq.lowshot.committee import Committee, CrossFit, View
 from skuq.lowshot.distances import Mahalanobis, NearestRow
-from skuq.lowshot.judgement import Judgement
 from skuq.lowshot.patches import Pixels, Texture
 from skuq.lowshot.recipes import FEATURES, NETWORKS
 

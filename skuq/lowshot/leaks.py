@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from skuq.heldout.folds import Folds
-from skuq.lowshot.committee import Arrays
+from skuq.heldout.judgement import Arrays
 from skuq.lowshot.recipes import NETWORKS
 from skuq.nn.network import Model
 

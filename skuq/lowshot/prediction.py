@@ -7,8 +7,8 @@ import torch
 from scipy.special import log_softmax
 from torch import Tensor
 
+from skuq.heldout.judgement import Judgement
 from skuq.lowshot.committee import Committee
-from skuq.lowshot.judgement import Judgement
 from skuq.lowshot.networks import FoldNetworks
 from skuq.lowshot.recipes import FEATURES, NETWORKS
 from skuq.lowshot.views import Sketch
@@ -45,6 +45,10 @@ class CommitteePredictor:
         logits = judgement.pool(committee.scores(seen) | {NETWORKS: network_logits.mean(axis=0)})
         with_prior = torch.from_numpy(logits * nearness + judgement.log_prior)
         found = summarise_classes(with_prior[None], {*self.names, "entropy"})
+        found["label"] = with_prior.argmax(1)
+        if "place" in self.names:
+            views = (seen[name] for name in ("direction", "columns") if name in seen)
+            found["place"] = torch.from_numpy(next(views, network_logits.mean(axis=0)))
         if not self.names & _FROM_THE_FOLDS:
             return found
 

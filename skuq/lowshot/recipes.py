@@ -51,6 +51,8 @@ _USUAL_SIZE = _Size(rows=10, classes=3, columns=20)
 _SELECTIVE_DISCRIMINANT = Seat(
     "columns", partial(members.fit_selective_discriminant, shrinkage=15, floor=0.005, power=1.5)
 )
+_NEAREST_ROW = Seat("input", distances.fit_nearest_row)
+_FAR_ROW = Signal(weight=1, handicap=0.5, smallest_spread=0.05)
 _ON_DIRECTIONS = {
     "discriminant": Seat(
         "direction", partial(members.fit_discriminant, shrinkage=0.15, length_share=0.25)
@@ -74,9 +76,7 @@ def choose_recipe(
         recipe = _for_images(X, size, rng)
     else:
         recipe = _for_embeddings(X, size) if views.is_embedding(X) else _for_tables(X, size)
-        if len(np.unique(folds.units)) >= _FEWEST_UNITS_TO_JUDGE_A_CELL:
-            recipe.distances["cell"] = Seat("input", distances.fit_farthest_column)
-            recipe.signals["cell"] = Signal(weight=0, handicap=2, smallest_spread=0.1)
+        _judge_cells(recipe.distances, recipe.signals, folds)
     if has_own_backbone:
         # It may be pretrained or fit the problem, so it starts as an equal and can move far.
         weights = {
@@ -87,6 +87,19 @@ def choose_recipe(
     if not folds.held_out.any():
         recipe.signals.pop("kernel", None)
     return recipe
+
+
+def table_distances(folds: Folds) -> tuple[dict[str, Seat], dict[str, Signal]]:
+    """Return what tells an unfamiliar row of numbers, for any model."""
+    seats, signals = {"nearest": _NEAREST_ROW}, {"nearest": _FAR_ROW}
+    _judge_cells(seats, signals, folds)
+    return seats, signals
+
+
+def _judge_cells(seats: dict[str, Seat], signals: dict[str, Signal], folds: Folds) -> None:
+    if len(np.unique(folds.units)) >= _FEWEST_UNITS_TO_JUDGE_A_CELL:
+        seats["cell"] = Seat("input", distances.fit_farthest_column)
+        signals["cell"] = Signal(weight=0, handicap=2, smallest_spread=0.1)
 
 
 def _network_weight(size: _Size) -> float:
@@ -118,9 +131,9 @@ def _for_tables(X: np.ndarray, size: _Size) -> Recipe:
             },
             shared_spread=0.15,
         ),
-        distances={"nearest": Seat("input", distances.fit_nearest_row)},
+        distances={"nearest": _NEAREST_ROW},
         signals={
-            "nearest": Signal(weight=1, handicap=0.5, smallest_spread=0.05),
+            "nearest": _FAR_ROW,
             FEATURES: Signal(weight=0.3, handicap=2, smallest_spread=0.02),
             "kernel": Signal(weight=0.3, handicap=2, smallest_spread=0.02),
         },
@@ -142,7 +155,7 @@ def _for_embeddings(X: np.ndarray, size: _Size) -> Recipe:
         ),
         distances={
             "nearest": Seat("direction", distances.fit_nearest_direction),
-            "row": Seat("input", distances.fit_nearest_row),
+            "row": _NEAREST_ROW,
         },
         signals={
             "row": Signal(weight=0, handicap=3, smallest_spread=0.2),

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.stats import bootstrap
 from sklearn.utils import check_consistent_length, column_or_1d
 
 from skuq._utils.constraints import COUNT, FRACTION, check_argument
@@ -82,9 +81,9 @@ def pcc_interval(
     n_resamples: int = 2000,
     random_state: int | np.random.Generator | None = None,
 ) -> tuple[float, float]:
-    """Return a percentile bootstrap interval of PCC, resampling each class by itself.
+    """Return an interval of PCC that keeps about its level at any number of rows.
 
-    A class with no errors adds no width, so on a few test rows the interval is too narrow.
+    Each class's rate is drawn from its Jeffreys posterior, so even one without errors adds width.
 
     Parameters
     ----------
@@ -97,9 +96,9 @@ def pcc_interval(
     confidence_level : float, default=0.95
         The interval's level.
     n_resamples : int, default=2000
-        The number of bootstrap samples.
+        The number of draws.
     random_state : int or Generator, default=None
-        Fixes the samples.
+        Fixes the draws.
 
     Returns
     -------
@@ -108,18 +107,12 @@ def pcc_interval(
     """
     check_argument("pcc_interval", "confidence_level", confidence_level, FRACTION)
     check_argument("pcc_interval", "n_resamples", n_resamples, COUNT)
-    # SciPy wants two rows a sample; resampling a lone row or its double gives the same.
-    hits = [
-        np.resize(each, max(len(each), 2))
-        for each in _hits_by_class(y_true, y_pred, alpha, pos_label)
-    ]
-    low, high = bootstrap(
-        hits,
-        lambda first, second, axis: alpha * first.mean(axis) + (1 - alpha) * second.mean(axis),
-        n_resamples=n_resamples,
-        batch=max(1, 2**22 // sum(map(len, hits))),
-        confidence_level=confidence_level,
-        method="percentile",
-        rng=np.random.default_rng(random_state),
-    ).confidence_interval
-    return float(low), float(high)
+    rng, samples = np.random.default_rng(random_state), np.zeros(n_resamples)
+    estimate = 0.0
+    for weight, hits in zip(
+        (alpha, 1 - alpha), _hits_by_class(y_true, y_pred, alpha, pos_label), strict=True
+    ):
+        samples += weight * rng.beta(hits.sum() + 0.5, len(hits) - hits.sum() + 0.5, n_resamples)
+        estimate += weight * hits.mean()
+    low, high = np.quantile(samples, [(1 - confidence_level) / 2, (1 + confidence_level) / 2])
+    return float(min(low, estimate)), float(max(high, estimate))

@@ -11,7 +11,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-_FROM_PROBABILITIES = {
+FROM_PROBABILITIES = {
     "entropy": lambda proba: entr(proba).sum(axis=1),
     "max_prob": lambda proba: 1 - proba.max(axis=1),
 }
@@ -51,7 +51,7 @@ def offered_measures(estimator: Any) -> tuple[str, ...]:
         return tuple(final.measures_)
     if is_regressor(final):
         return ("total",) if "return_std" in signature(final.predict).parameters else ()
-    return tuple(_FROM_PROBABILITIES) if hasattr(final, "predict_proba") else ()
+    return tuple(FROM_PROBABILITIES) if hasattr(final, "predict_proba") else ()
 
 
 def predict_with_uncertainty(
@@ -72,7 +72,7 @@ def predict_with_uncertainty(
         mean, std = final.predict(X, return_std=True)
         return mean, dict.fromkeys(measures, std)
     proba = final.predict_proba(X)
-    formulas = _FROM_PROBABILITIES | {"auto": _FROM_PROBABILITIES["entropy"]}
+    formulas = FROM_PROBABILITIES | {"auto": FROM_PROBABILITIES["entropy"]}
     return proba, {measure: formulas[measure](proba) for measure in measures}
 
 

@@ -1,6 +1,7 @@
 """Scores against the number of training rows."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from tqdm.auto import tqdm
 from skuq._utils.constraints import COUNT, check_argument
 from skuq._utils.seeds import draw_seed
 from skuq.model_selection.parallel import map_trials
-from skuq.model_selection.scoring import CLASSIFICATION_COLUMNS, REGRESSION_COLUMNS
+from skuq.model_selection.scoring import CLASSIFICATION_COLUMNS, REGRESSION_COLUMNS, Scoring
 from skuq.model_selection.trial import TrialData, run_trial
 
 
@@ -27,6 +28,7 @@ def low_shot_curve(
     X_ood: Any = None,
     groups: Any = None,
     train_sizes: int | Sequence[int] | None = None,
+    paper_confidence: bool = False,
     random_state: int | np.random.RandomState | None = None,
     n_jobs: int | None = None,
     verbose: bool = False,
@@ -55,6 +57,9 @@ def low_shot_curve(
         passes the groups to an estimator whose ``fit`` takes them.
     train_sizes : int or sequence of int, default=None
         For regressors, in place of ``samples_per_class``; the column is then ``train_size``.
+    paper_confidence : bool, default=False
+        Judge DUQ's and the gradient method's calibration by the paper's confidences, and not by
+        ``predict_proba``.
     random_state : int or RandomState, default=None
         Fixes the draws and the estimators' seeds.
     n_jobs : int, default=None
@@ -103,7 +108,11 @@ def low_shot_curve(
     keys = [(name, size, trial) for name in named for size in sizes for trial in range(n_trials)]
     tasks = [(named[name], size, trial, seed) for name, size, trial in keys]
     finished = dict(
-        tqdm(map_trials(_run, data, tasks, n_jobs), total=len(tasks), disable=not verbose)
+        tqdm(
+            map_trials(partial(_run, scoring=Scoring(paper_confidence)), data, tasks, n_jobs),
+            total=len(tasks),
+            disable=not verbose,
+        )
     )
     scores = pd.DataFrame([finished[index] for index in range(len(tasks))])
     usual = [*(REGRESSION_COLUMNS if regression else CLASSIFICATION_COLUMNS), "fit_time"]
@@ -111,8 +120,8 @@ def low_shot_curve(
     return pd.DataFrame(keys, columns=["method", size_column, "trial"]).join(scores)
 
 
-def _run(data: TrialData, task: tuple[Any, int, int, int]) -> dict[str, float]:
-    return run_trial(task[0], data, *task[1:])
+def _run(data: TrialData, task: tuple[Any, int, int, int], scoring: Scoring) -> dict[str, float]:
+    return run_trial(task[0], data, *task[1:], scoring)
 
 
 def _by_name(estimators: Any) -> dict[str, Any]:

@@ -1,12 +1,14 @@
 """A trial's columns, from one prediction of each data set."""
 
+import warnings
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.metrics import r2_score, root_mean_squared_error
 from sklearn.preprocessing import minmax_scale
 
+from skuq._utils.notes import Note
 from skuq.metrics import (
     gaussian_nll,
     ood_auc_score,
@@ -16,7 +18,13 @@ from skuq.metrics import (
 )
 from skuq.metrics.calibration import calibration_bins, true_class_mask
 from skuq.metrics.scorers import gaussian_coverage
-from skuq.metrics.uncertainty import offered_measures, predict_with_uncertainty
+from skuq.metrics.uncertainty import (
+    FROM_PROBABILITIES,
+    offered_measures,
+    predict_with_uncertainty,
+    reach,
+    unwrap,
+)
 
 # One data set's predictions by name: "prediction", "y" if it is labelled, and the measures.
 Found = dict[str, np.ndarray]
@@ -28,23 +36,43 @@ CLASSIFICATION_COLUMNS = (
     "auc_test_ood",
 )
 REGRESSION_COLUMNS = ("rmse", "r2", "nll", "coverage", "calibration_error", "std", "auc_test_ood")
+DETAIL = "detail/"
 _COVERAGE_LEVEL = 0.9
 
 
-def predict_once(estimator: Any, X: Any, extra_measures: Sequence[str]) -> Found:
+class Scoring(NamedTuple):
+    """What to measure besides the usual columns."""
+
+    # Whether DUQ and the gradient method are calibrated by the paper's confidences.
+    paper: bool = False
+    # Each gets columns named ``measure:column``.
+    extra_measures: Sequence[str] = ()
+    # Whether to add each class's recall and the decisions' rates, named ``detail/...``.
+    details: bool = False
+
+
+def predict_once(estimator: Any, X: Any, scoring: Scoring) -> Found:
     """Predict all that the columns need. Without probabilities, that is the labels."""
     offered = offered_measures(estimator)
     if not offered:
         return {"prediction": np.asarray(estimator.predict(X))}
+    if scoring.details and hasattr(unwrap(estimator)[1], "predict_decisions"):
+        final, rows = reach(estimator, X)
+        with warnings.catch_warnings(action="ignore", category=Note):
+            found = final.predict_decisions(rows, confidence_level=_COVERAGE_LEVEL)._asdict()
+        proba = found.pop("proba")
+        return (
+            found
+            | {"prediction": proba}
+            | {name: each(proba) for name, each in FROM_PROBABILITIES.items()}
+        )
     wanted = [name for name in offered if name in (offered[0], "entropy", "max_prob")]
-    prediction, found = predict_with_uncertainty(estimator, X, [*wanted, *extra_measures])
+    prediction, found = predict_with_uncertainty(estimator, X, [*wanted, *scoring.extra_measures])
     return {"prediction": prediction, **found}
 
 
-def score_classifier(
-    estimator: Any, sets: dict[str, Found], extra_measures: Sequence[str]
-) -> dict[str, float]:
-    """Return the study's columns; an extra measure's are named ``measure:column``."""
+def score_classifier(estimator: Any, sets: dict[str, Found], scoring: Scoring) -> dict[str, float]:
+    """Return the study's columns."""
     offered, test = offered_measures(estimator), sets["test"]
     classes = np.asarray(estimator.classes_)
     for found in sets.values():
@@ -61,15 +89,38 @@ def score_classifier(
     scores["nll"] = -np.log(np.maximum((proba * truth).sum(axis=1), np.finfo(float).eps)).mean()
     # A label that was never trained on is a further class, of probability 0.
     scores["brier"] = (np.square(proba - truth).sum(axis=1) + ~truth.any(axis=1)).mean()
-    scores |= _confidence_columns(sets, own if own in ("kernel", "gradient") else "max_prob")
-    if own != "gradient":
+    confidence = own if scoring.paper and own in ("kernel", "gradient") else "max_prob"
+    scores |= _confidence_columns(sets, confidence)
+    if confidence != "gradient":
         scores |= {"entropy": test["entropy"].mean(), **_auc_columns(sets, "entropy", "entropy")}
     if "ood" in sets:
         scores["auc_test_ood"] = ood_auc_score(test[own], sets["ood"][own])
-    for measure in extra_measures:
+    for measure in scoring.extra_measures:
         columns = _confidence_columns(sets, measure)
         scores |= {f"{measure}:{name}": value for name, value in columns.items()}
+    if scoring.details:
+        scores |= {DETAIL + name: value for name, value in _details(sets, truth).items()}
     return scores
+
+
+def _details(sets: dict[str, Found], truth: np.ndarray) -> dict[str, float]:
+    test = sets["test"]
+    found = {
+        f"recall/{number}": test["correct"][rows].mean()
+        for number, rows in enumerate(truth.T)
+        if rows.any()
+    }
+    if "sets" in test:
+        found |= {
+            "coverage": (test["sets"] & truth).any(axis=1).mean(),
+            "set_size": test["sets"].sum(axis=1).mean(),
+            "accepted": test["accept"].mean(),
+            "accepted_and_wrong": (test["accept"] & ~test["correct"]).mean(),
+            "false_alarms": test["novel"].mean(),
+        }
+        if "ood" in sets:
+            found["unfamiliar_flagged"] = sets["ood"]["novel"].mean()
+    return found
 
 
 def _confidence_columns(sets: dict[str, Found], measure: str) -> dict[str, float]:

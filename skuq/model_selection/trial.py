@@ -1,6 +1,5 @@
 """One trial: draw, fit and score."""
 
-from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -13,7 +12,13 @@ from sklearn.utils import check_consistent_length, column_or_1d
 
 from skuq._utils.groups import group_numbers, groups_argument
 from skuq._utils.missing import check_labels
-from skuq.model_selection.scoring import Found, predict_once, score_classifier, score_regressor
+from skuq.model_selection.scoring import (
+    Found,
+    Scoring,
+    predict_once,
+    score_classifier,
+    score_regressor,
+)
 from skuq.model_selection.subsampler import check_drawable, draw_rows, rows_left
 
 
@@ -61,7 +66,7 @@ def run_trial(
     size: int,
     trial: int,
     seed: int,
-    extra_measures: Sequence[str] = (),
+    scoring: Scoring,
 ) -> dict[str, float]:
     """Return one row of scores. It depends on the estimator, the data and these numbers alone."""
     strata = np.zeros(len(data.y)) if is_regressor(estimator) else data.y
@@ -82,7 +87,7 @@ def run_trial(
             data.X,
             data.y,
             cv=[(train, train)],
-            scoring=partial(_score, data=data, train=train, extra_measures=extra_measures),
+            scoring=partial(_score, data=data, train=train, scoring=scoring),
             params=groups_argument(estimator, data.groups),
             error_score="raise",
         )
@@ -97,9 +102,9 @@ def _score(
     *,
     data: TrialData,
     train: np.ndarray,
-    extra_measures: Sequence[str],
+    scoring: Scoring,
 ) -> dict[str, float]:
-    predict = partial(predict_once, estimator, extra_measures=extra_measures)
+    predict = partial(predict_once, estimator, scoring=scoring)
     sets: dict[str, Found] = {}
     if data.y_test is None:
         found = predict(data.X) | {"y": data.y}
@@ -113,4 +118,4 @@ def _score(
         sets["ood"] = predict(data.X_ood)
     if is_regressor(estimator):
         return score_regressor(sets)
-    return score_classifier(estimator, sets, extra_measures)
+    return score_classifier(estimator, sets, scoring)

@@ -5,7 +5,7 @@ from typing import Any
 
 from matplotlib.axes import Axes
 
-from skuq._registry import METHOD_OF_CLASS, METHODS
+from skuq._registry import METHOD_OF_CLASS, METHODS, YARDSTICKS
 from skuq.metrics.uncertainty import unwrap
 
 # From Paul Tol's muted palette.
@@ -29,6 +29,8 @@ def method_style(name: str | None) -> dict[str, Any]:
     method = METHODS.get(METHOD_OF_CLASS.get(str(name), str(name)))
     if method is not None:
         return {"color": method.colour, "marker": method.marker}
+    if name in YARDSTICKS:
+        return dict(zip(("color", "marker"), YARDSTICKS[name], strict=True))
     code = zlib.crc32(str(name).encode())
     return {
         "color": OTHER_COLOURS[code % len(OTHER_COLOURS)],

@@ -9,6 +9,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from skuq.plot import LowShotCurveDisplay
+from skuq.study.forecast import Forecast
 
 
 def curve_panels(
@@ -26,6 +27,29 @@ def curve_panels(
     return figure
 
 
+def forecast_figure(forecast: Forecast) -> Figure:
+    """Draw the measured accuracies, and the fitted curve with its interval."""
+    figure = Figure(figsize=(5.2, 3.2), layout="constrained")
+    ax, curve, measured = figure.add_subplot(), forecast.curve, forecast.measured
+    ax.fill_between(
+        curve.index,
+        curve["low"],
+        curve["high"],
+        color="#0072B2",
+        alpha=0.2,
+        lw=0,
+        label="95% interval",
+    )
+    ax.plot(curve.index, curve["accuracy"], color="#0072B2", label="fitted curve")
+    ax.plot(measured.index, measured["mean"], "ko", markersize=5, label="measured")
+    sizes = [*measured.index, *forecast.ahead.index]
+    ax.set(xscale="log", xlabel="Samples per class", ylabel="Accuracy")
+    ax.set_xticks(sizes, [f"{size:.0f}" for size in sizes])
+    ax.minorticks_off()
+    ax.legend(frameon=False, loc="lower right")
+    return figure
+
+
 def share_legend(figure: Figure, side: str = "lower") -> None:
     """Replace the panels' legends by one on the figure's lower or upper side."""
     lines: dict[str, Any] = {}
@@ -34,7 +58,7 @@ def share_legend(figure: Figure, side: str = "lower") -> None:
         lines |= dict(zip(labels, handles, strict=True))
         if legend := ax.get_legend():
             legend.remove()
-    n_columns = 8 if figure.get_figwidth() > 10 else 4
+    n_columns = 10 if figure.get_figwidth() > 10 else 4
     place: Any = f"outside {side} center"
     figure.legend(lines.values(), lines, loc=place, ncols=n_columns, frameon=False)
 

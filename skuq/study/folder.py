@@ -2,7 +2,7 @@
 
 import json
 import zlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,14 +10,17 @@ from typing import Any, NamedTuple
 import pandas as pd
 from filelock import FileLock, Timeout
 
-from skuq._registry import METHODS
+from skuq._registry import METHODS, YARDSTICKS
 from skuq._utils.notes import note
 from skuq.io.files import PARTIAL_SUFFIX, write_atomically, write_csv
-from skuq.model_selection.scoring import CLASSIFICATION_COLUMNS
+from skuq.model_selection.scoring import CLASSIFICATION_COLUMNS, DETAIL
 
 FORMAT_VERSION = 2
-# In format 1, lowshot was another model. Its trials take this name once the folder is extended.
-_FIRST_LOWSHOT = "lowshot-0.1"
+# In format 1, lowshot was another model, and outside the paper's protocol two methods were scored
+# on other confidences. Their trials get this ending once the folder is extended.
+_FIRST = "-0.1"
+_CHANGED = {"paper": ("lowshot",), "defaults": ("duq", "gradient", "lowshot")}
+_ORDER = [*METHODS, *YARDSTICKS, *(name + _FIRST for name in _CHANGED["defaults"])]
 _MANIFEST_KEYS = {"settings": dict, "methods": dict, "commands": list, "about": dict}
 _MANIFEST, _LOCK = "study.json", ".lock"
 
@@ -62,10 +65,12 @@ class StudyFolder:
         """Start a study here, or check that the one here has the same data and settings."""
         settings, methods = json.loads(json.dumps([settings, methods]))
         stored = self.manifest or {"settings": settings, "methods": {}, "commands": []}
-        is_format_1 = stored.get("format_version") == 1
-        if is_format_1:
-            renamed = {_renamed(name): each for name, each in stored["methods"].items()}
-            stored = stored | {"methods": renamed}
+        changed = _CHANGED[settings["protocol"]] if stored.get("format_version") == 1 else ()
+        renamed = {
+            name + _FIRST if name in changed else name: each
+            for name, each in stored["methods"].items()
+        }
+        stored = stored | {"methods": renamed}
         pairs = [("", stored["settings"], settings)] + [
             (f"{name} ", stored["methods"].get(name, {}), methods[name]) for name in methods
         ]
@@ -78,8 +83,7 @@ class StudyFolder:
                     f"{self.path} holds a study with other {owner}{key}{values}. "
                     "Repeat its settings, or choose another folder with --out."
                 )
-        if is_format_1:
-            self._rename_first_lowshot()
+        self._set_apart(changed)
         self.manifest = stored | {
             "format_version": FORMAT_VERSION,
             "settings": settings | stored["settings"],
@@ -120,6 +124,11 @@ class StudyFolder:
         scores.columns = pd.MultiIndex.from_tuples(names, names=["aggregation", None])
         return scores.stack("aggregation", future_stack=True).droplevel("method").reset_index()
 
+    def details(self) -> pd.DataFrame:
+        """Return each trial's recall by class number, and the rates of its decisions."""
+        scores = self._scores().set_index(list(Trial._fields)).filter(like=DETAIL)
+        return scores.rename(columns=lambda name: name.removeprefix(DETAIL)).reset_index()
+
     def write_tables(self, out: Path) -> None:
         write_csv(out / "results.csv", self.results())
         if not (aggregations := self.aggregations()).empty:
@@ -128,22 +137,17 @@ class StudyFolder:
     def _file(self, trial: Trial) -> Path:
         return self.path / "trials" / f"{'-'.join(map(str, trial))}.json"
 
-    def _rename_first_lowshot(self) -> None:
+    def _set_apart(self, methods: Collection[str]) -> None:
         """Each record is written again before it is removed, so a stop loses none."""
-        for trial in [each for each in self.records if each.method == "lowshot"]:
-            renamed = trial._replace(method=_FIRST_LOWSHOT)
+        for trial in [each for each in self.records if each.method in methods]:
+            renamed = trial._replace(method=trial.method + _FIRST)
             self.add(renamed, self.records.pop(trial) | renamed._asdict())
             self._file(trial).unlink()
 
     def _scores(self) -> pd.DataFrame:
-        order = [*METHODS, _FIRST_LOWSHOT]
-        done = sorted(filter(self.is_done, self.records), key=lambda t: (order.index(t[0]), t[1:]))
+        done = sorted(filter(self.is_done, self.records), key=lambda t: (_ORDER.index(t[0]), t[1:]))
         rows = [trial._asdict() | self.records[trial]["scores"] for trial in done]
         return pd.DataFrame(rows, columns=None if rows else list(Trial._fields))
-
-
-def _renamed(method: str) -> str:
-    return _FIRST_LOWSHOT if method == "lowshot" else method
 
 
 def _checksum(record: dict[str, Any]) -> int:
@@ -159,7 +163,7 @@ def _read_record(file: Path) -> dict[str, Any] | None:
         is_sound = (
             record.get("checksum", _checksum(record)) == _checksum(record)
             and file.stem == f"{method}-{size:d}-{number:d}"
-            and method in (*METHODS, _FIRST_LOWSHOT)
+            and method in _ORDER
             and all(isinstance(each, str) for each in record.get("environment", {}).values())
             and (
                 isinstance(record.get("error"), str)

@@ -4,13 +4,17 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.pipeline import Pipeline
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 import skuq
-from skuq._registry import METHODS, PAPER_METHODS
+from skuq._registry import METHODS, PAPER_METHODS, YARDSTICKS
 from skuq.preprocessing import TableEncoder
 from skuq.preprocessing.columns import Style, read_columns
 
+_MOST_ITERATIONS = 1000
 _KIND_OF_DTYPE = {"category": "category", "string": "text"}
 # Spelled out, so that a change of the estimators' defaults cannot move the paper's figures.
 _PAPER_TRAINING = {
@@ -36,10 +40,25 @@ _PAPER_SETTINGS: dict[str, dict[str, Any]] = {
 
 def make_method(name: str, *, paper: bool = False, epochs: int | None = None, **more: Any) -> Any:
     """Return the estimator with its defaults or, for the paper's methods, the paper's protocol."""
+    if name in YARDSTICKS:
+        return _make_yardstick(name)
     settings = _PAPER_TRAINING | _PAPER_SETTINGS[name] if paper and name in PAPER_METHODS else {}
     if epochs is not None:
         settings["max_epochs"] = epochs
     return getattr(skuq, METHODS[name].classifier)(**settings | more)
+
+
+def _make_yardstick(name: str) -> Pipeline:
+    flatten = FunctionTransformer(_flatten)
+    if name == "linear":
+        return make_pipeline(
+            flatten, StandardScaler(), LogisticRegression(max_iter=_MOST_ITERATIONS)
+        )
+    return make_pipeline(flatten, RandomForestClassifier())
+
+
+def _flatten(X: np.ndarray) -> np.ndarray:
+    return X.reshape(len(X), -1)
 
 
 class _TrialEncoder(TableEncoder):

@@ -3,14 +3,18 @@
 from base64 import b64encode
 from collections import defaultdict
 from pathlib import Path
+from typing import Any
 
+import pandas as pd
 from jinja2 import Environment, PackageLoader
 
 from skuq._utils.notes import note
 from skuq.io.files import write_atomically
-from skuq.study.figures import curve_panels, png_bytes
+from skuq.study.figures import curve_panels, forecast_figure, png_bytes
 from skuq.study.folder import StudyFolder
-from skuq.study.summary import leaders, pcc_sentences, summary_table
+from skuq.study.forecast import Forecast, forecast
+from skuq.study.ranking import rankings, recommend
+from skuq.study.summary import decision_sentences, pcc_sentences, recalls, summary_table
 
 _CURVES = (
     *("accuracy", "test_ece", "auc_test_ood", "nll", "entropy", "max_prob", "train_ece"),
@@ -38,10 +42,12 @@ def write_report(folder: StudyFolder, out: Path) -> str:
         for name, value in record.get("environment", {}).items():
             versions[name].add(value)
     table, sentences = summary_table(results), pcc_sentences(results)
+    answers = {} if results.empty else _answers(folder, results)
     templates = Environment(loader=PackageLoader("skuq.study", ""), autoescape=True)
     page = templates.get_template("report.html").render(
         manifest=folder.manifest,
-        leaders=leaders(results),
+        leaders=rankings(results),
+        **answers,
         sentences=sentences,
         failures=folder.failures(),
         picture=b64encode(picture).decode(),
@@ -49,4 +55,28 @@ def write_report(folder: StudyFolder, out: Path) -> str:
         versions={name: ", ".join(sorted(values)) for name, values in versions.items()},
     )
     write_atomically(out / "report.html", page)
-    return "" if results.empty else "\n".join([table.to_string(index=False), *sentences])
+    if results.empty:
+        return ""
+    if choice := answers.get("choice"):
+        sentences = [*sentences, "", " ".join([f"Use {choice.method}.", *choice.reasons])]
+    return "\n".join([table.to_string(index=False), *sentences])
+
+
+def _answers(folder: StudyFolder, results: pd.DataFrame) -> dict[str, Any]:
+    """Answer the reader's questions: which method, how good it is, and what more labels buy."""
+    if (choice := recommend(results)) is None:
+        return {}
+    own = results[results["method"] == choice.method]
+    details = folder.details().query("samples_per_class == @choice.size")
+    ahead = forecast(own)
+    picture = png_bytes(forecast_figure(ahead)) if isinstance(ahead, Forecast) else b""
+    return {
+        "choice": choice,
+        "accuracy": own.loc[own["samples_per_class"] == choice.size, "accuracy"],
+        "recalls": recalls(
+            details[details["method"] == choice.method], folder.manifest["about"]["classes"]
+        ),
+        "decisions": decision_sentences(details[details["method"] == "lowshot"]),
+        "forecast": ahead,
+        "forecast_picture": b64encode(picture).decode(),
+    }

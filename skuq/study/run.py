@@ -13,9 +13,10 @@ import torch
 from tqdm import tqdm
 
 from skuq import __version__
-from skuq._registry import METHODS
+from skuq._registry import METHODS, YARDSTICKS
 from skuq._utils.seeds import draw_seed
 from skuq.model_selection.parallel import map_trials
+from skuq.model_selection.scoring import Scoring
 from skuq.model_selection.subsampler import draw_rows
 from skuq.model_selection.trial import TrialData, run_trial
 from skuq.nn.aggregation import AGGREGATIONS
@@ -31,13 +32,14 @@ DEFAULT_SIZES = (1, 5, 10, 50)
 MOST_TRIALS = 100_000
 # In rows trained on.
 _COST_OF_AN_EPOCH, _COST_OF_A_PREDICTION, _COST_OF_A_GRADIENT = 10, 0.2, 1.5
+_COST_OF_A_YARDSTICK = 100
 
 
 @dataclass(frozen=True)
 class Plan:
     """Which trials to run, and how."""
 
-    methods: Sequence[str] = tuple(METHODS)
+    methods: Sequence[str] = (*METHODS, *YARDSTICKS)
     sizes: Sequence[int] = DEFAULT_SIZES
     n_trials: int = 5
     paper: bool = False
@@ -130,6 +132,7 @@ def _parameters(plan: Plan) -> dict[str, dict[str, Any]]:
     return {
         name: {k: v for k, v in plan.estimator(name).get_params().items() if k not in incidental}
         for name in plan.methods
+        if name not in YARDSTICKS
     }
 
 
@@ -161,7 +164,14 @@ def _attempt(data: TrialData, task: tuple[Trial, Plan]) -> dict[str, Any]:
         torch.optim.Adam([torch.zeros(1)])
         with thread_limit(plan.threads):
             estimator = with_encoder(plan.estimator(method), data.X)
-            scores = run_trial(estimator, data, size, number, draw_seed(plan.seed), extra)
+            scores = run_trial(
+                estimator,
+                data,
+                size,
+                number,
+                draw_seed(plan.seed),
+                Scoring(plan.paper, extra, details=True),
+            )
         return {"scores": scores, "environment": _environment(plan.device)}
     except Exception as error:
         return {"error": f"{type(error).__name__}: {error}"}
@@ -175,6 +185,8 @@ def _environment(device: str) -> dict[str, str]:
 
 def _cost(trial: Trial, plan: Plan, data: TrialData, n_classes: int) -> float:
     """Guess a trial's work in rows trained on, so that the time left means something."""
+    if trial.method in YARDSTICKS:
+        return _COST_OF_A_YARDSTICK
     estimator = plan.estimator(trial.method)
     n_networks = getattr(estimator, "n_members", 1)
     n_train = trial.samples_per_class * n_classes

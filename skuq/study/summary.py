@@ -1,79 +1,41 @@
-"""What a table of trials says: means, leaders, and PCC in words."""
+"""What a table of trials says, as a table and in words."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 import pandas as pd
 
 from skuq.plot.curve import TITLES
 
-# Each question's column, and whether higher is better.
-QUESTIONS = {
-    "Accuracy": ("accuracy", True),
-    "Calibration (test ECE)": ("test_ece", False),
-    "Unfamiliar input (OOD AUC)": ("auc_test_ood", True),
-}
 _SUMMARY_COLUMNS = ("accuracy", "test_ece", "nll", "auc_test_ood", "pcc", "fit_time")
 
 
-@dataclass(frozen=True)
-class Leader:
-    """The best method by its mean, and how its lead compares with the trials' spread."""
+def recalls(details: pd.DataFrame, classes: Sequence[str]) -> dict[str, float]:
+    """Return the mean recall of each class in some trials, the hardest class first."""
+    means = details.filter(like="recall/").mean().dropna().sort_values(kind="stable")
+    return {classes[int(name.removeprefix("recall/"))]: value for name, value in means.items()}
 
-    method: str
-    value: float
-    runner_up: str | None
-    lead: float
-    spread: float
 
-    @property
-    def is_tied(self) -> bool:
-        return round(self.lead, 3) == 0
-
-    @property
-    def is_clear(self) -> bool:
-        return not self.is_tied and self.lead > self.spread
-
-    @property
-    def verdict(self) -> str:
-        if self.runner_up is None:
-            return "the only method measured"
-        if self.is_tied:
-            return f"tied with {self.runner_up}"
-        lead = f"leads {self.runner_up} by {self.lead:.3f}"
-        if pd.isna(self.spread):
-            return f"{lead}; with one trial, the spread is unknown"
-        return (
-            f"{lead}, {'more than' if self.is_clear else 'within'} the spread ({self.spread:.3f})"
+def decision_sentences(details: pd.DataFrame) -> list[str]:
+    """Say how some trials' decisions fared on the test rows."""
+    means = details.mean(numeric_only=True).dropna()
+    if "coverage" not in means:
+        return []
+    accepted = "No row could go through unseen at 5% errors."
+    if means["accepted"]:
+        accepted = (
+            f"Asked for at most 5% errors, it let {means['accepted']:.0%} of the rows through "
+            f"unseen, and {means['accepted_and_wrong'] / means['accepted']:.1%} of those were "
+            "wrong."
         )
-
-
-def find_leader(trials: pd.DataFrame, column: str, higher_is_better: bool) -> Leader | None:
-    """Rank one size's methods. The spread is the larger deviation of the best two."""
-    scores = trials.pivot(index="trial", columns="method", values=column).dropna(axis=1, how="all")
-    # An unfinished study is compared on the draws that every method has finished.
-    if not scores.dropna().empty:
-        scores = scores.dropna()
-    if scores.empty:
-        return None
-    means = scores.mean().sort_values(ascending=not higher_is_better, kind="stable")
-    best_two = means.index[:2]
-    lead = abs(means[best_two[0]] - means[best_two[-1]])
-    runner_up = best_two[1] if len(best_two) == 2 else None
-    return Leader(
-        best_two[0], means.iloc[0], runner_up, lead, scores[best_two].std().max(skipna=False)
-    )
-
-
-def leaders(results: pd.DataFrame) -> dict[int, dict[str, Leader | None]]:
-    """Answer each question at each size."""
-    return {
-        size: {
-            question: find_leader(trials, *how)
-            for question, how in QUESTIONS.items()
-            if how[0] in trials
-        }
-        for size, trials in results.groupby("samples_per_class")
-    }
+    flagged = f"{means['false_alarms']:.0%} of the familiar rows"
+    if "unfamiliar_flagged" in means:
+        flagged = f"{means['unfamiliar_flagged']:.0%} of the unfamiliar rows, and {flagged},"
+    return [
+        accepted,
+        f"Its 90% label sets held the true label {means['coverage']:.0%} of the time, with "
+        f"{means['set_size']:.1f} labels on average.",
+        f"It flagged {flagged} as unlike the training data.",
+    ]
 
 
 def summary_table(results: pd.DataFrame) -> pd.DataFrame:

@@ -1,0 +1,139 @@
+"""Ask an estimator for its decisions, through the pipelines and searches around it."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+
+from skuq.metrics.uncertainty import reach, unwrap
+
+
+def _method(estimator: Any, name: str) -> Any:
+    if not hasattr(estimator, name):
+        can_be_wrapped = is_classifier(estimator) and name != "predict_interval"
+        advice = " Wrap it in skuq.PostHocClassifier." if can_be_wrapped else ""
+        raise TypeError(f"{type(estimator).__name__} has no {name}.{advice}")
+    return getattr(estimator, name)
+
+
+def predict_set(estimator: Any, X: Any, confidence_level: float = 0.9) -> np.ndarray:
+    """Return each row's set of plausible labels.
+
+    Parameters
+    ----------
+    estimator : fitted estimator
+        One that has this method, or a pipeline or a search around one.
+    X : array-like
+        The rows, as the outermost estimator takes them.
+    confidence_level : float, default=0.9
+        How often a set should hold the true label.
+
+    Returns
+    -------
+    ndarray of bool, of shape (n_samples, n_classes)
+        The sets, with columns in the order of ``classes_``.
+    """
+    final, rows = reach(estimator, X)
+    return _method(final, "predict_set")(rows, confidence_level)
+
+
+def predict_interval(estimator: Any, X: Any, confidence_level: float = 0.9) -> np.ndarray:
+    """Return a regressor's interval for each row.
+
+    Parameters
+    ----------
+    estimator : fitted estimator
+        One that has this method, or a pipeline or a search around one.
+    X : array-like
+        The rows, as the outermost estimator takes them.
+    confidence_level : float, default=0.9
+        The intervals' level.
+
+    Returns
+    -------
+    ndarray of shape (n_samples, 2)
+        The lower and upper ends.
+    """
+    final, rows = reach(estimator, X)
+    return _method(final, "predict_interval")(rows, confidence_level)
+
+
+def predict_novel(estimator: Any, X: Any, false_alarm_rate: float = 0.05) -> np.ndarray:
+    """Flag the rows that are unlike the training data.
+
+    Parameters
+    ----------
+    estimator : fitted estimator
+        One that has this method, or a pipeline or a search around one.
+    X : array-like
+        The rows, as the outermost estimator takes them.
+    false_alarm_rate : float, default=0.05
+        The share of familiar rows that may be flagged.
+
+    Returns
+    -------
+    ndarray of bool, of shape (n_samples,)
+        The flags.
+    """
+    final, rows = reach(estimator, X)
+    return _method(final, "predict_novel")(rows, false_alarm_rate)
+
+
+def predict_accept(estimator: Any, X: Any, error_rate: float = 0.05) -> np.ndarray:
+    """Mark the rows whose prediction can go through without a person.
+
+    Parameters
+    ----------
+    estimator : fitted estimator
+        One that has this method, or a pipeline or a search around one.
+    X : array-like
+        The rows, as the outermost estimator takes them.
+    error_rate : float, default=0.05
+        The share of the accepted rows that may be wrong.
+
+    Returns
+    -------
+    ndarray of bool, of shape (n_samples,)
+        Whether each row is accepted.
+    """
+    final, rows = reach(estimator, X)
+    return _method(final, "predict_accept")(rows, error_rate)
+
+
+def suggest_labels(estimator: Any, X_pool: Any, n: int) -> np.ndarray:
+    """Choose the rows whose labels would teach the model most.
+
+    Parameters
+    ----------
+    estimator : fitted estimator
+        One that has this method, or a pipeline or a search around one.
+    X_pool : array-like
+        The rows, as the outermost estimator takes them.
+    n : int
+        How many to choose.
+
+    Returns
+    -------
+    ndarray of int
+        Positions in ``X_pool``, the best first.
+    """
+    final, rows = reach(estimator, X_pool)
+    return _method(final, "suggest_labels")(rows, n)
+
+
+def assess(estimator: Any, error_rate: float = 0.05) -> Any:
+    """Say how good a model is, from its held-out rows.
+
+    Parameters
+    ----------
+    estimator : fitted estimator
+        One that has this method, or a pipeline or a search around one.
+    error_rate : float, default=0.05
+        The rate at which to count the rows that it would accept.
+
+    Returns
+    -------
+    Assessment
+        It prints as a scorecard.
+    """
+    return _method(unwrap(estimator)[1], "assess")(error_rate)

@@ -1,0 +1,1 @@
+"""Uncertainty and decisions for models that are not skuq's."""

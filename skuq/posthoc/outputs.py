@@ -1,0 +1,99 @@
+"""Get class scores out of any classifier, skorch net or torch module, and change nothing in it."""
+
+import copy
+from typing import Any
+
+import numpy as np
+import torch
+from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
+from skorch import NeuralNet
+from torch import nn
+
+from skuq.training.devices import seeded
+
+_ROWS_AT_ONCE = 256
+
+
+def trained_model(estimator: Any) -> Any:
+    """Return the model if it is to be taken as trained, else None. A network is copied."""
+    is_frozen = isinstance(estimator, FrozenEstimator)
+    model = estimator.estimator if is_frozen else estimator
+    if isinstance(model, nn.Module):
+        return copy.deepcopy(model).eval()
+    if isinstance(model, NeuralNet) and model.initialized_:
+        return copy.deepcopy(model)
+    return model if is_frozen else None
+
+
+def fit_copy(estimator: Any, X: Any, codes: np.ndarray, classes: np.ndarray) -> Any:
+    """Fit a clone. A skorch net learns class numbers, and anything else the labels themselves."""
+    if isinstance(estimator, NeuralNet):
+        return clone(estimator).fit(np.asarray(X, dtype=np.float32), codes)
+    return clone(estimator).fit(X, classes[codes])
+
+
+def is_network(model: Any) -> bool:
+    return isinstance(model, nn.Module | NeuralNet)
+
+
+def raw_outputs(model: Any, X: Any) -> np.ndarray:
+    """Return (rows, outputs): probabilities, or else logits, or else marks on the labels."""
+    if isinstance(model, nn.Module):
+        with torch.no_grad():
+            batches = _as_input(model, X).split(_ROWS_AT_ONCE)
+            device = next(model.parameters(), torch.empty(0)).device
+            found = (
+                torch.cat([_logits(model(batch.to(device))).cpu() for batch in batches])
+                .double()
+                .numpy()
+            )
+    elif isinstance(model, NeuralNet):
+        # skorch's prediction advances torch's generator.
+        with seeded(0, torch.device("cpu")):
+            found = model.predict_proba(X if isinstance(X, dict) else _as_input(model.module_, X))
+    elif hasattr(model, "predict_proba"):
+        found = model.predict_proba(X)
+    elif hasattr(model, "decision_function"):
+        found = model.decision_function(X)
+    else:
+        found = np.asarray(model.predict(X))[:, None] == model.classes_
+    found = np.asarray(found, dtype=np.float64)
+    if not np.isfinite(found).all():
+        raise ValueError(
+            f"The model's output for row {np.argwhere(~np.isfinite(found))[0, 0]} of X is not "
+            "finite."
+        )
+    return found.reshape(len(found), -1)
+
+
+def are_probabilities(outputs: np.ndarray, model: Any) -> bool:
+    """Tell probabilities from logits. A network's one output may be either."""
+    if not is_network(model):
+        return hasattr(model, "predict_proba") or not hasattr(model, "decision_function")
+    in_range = outputs.min() >= 0 and outputs.max() <= 1
+    return bool(
+        in_range and (outputs.shape[1] == 1 or np.allclose(outputs.sum(axis=1), 1, atol=1e-3))
+    )
+
+
+def to_logits(outputs: np.ndarray, are_probabilities: bool, smallest: float) -> np.ndarray:
+    """Return one logit per class. One output speaks of the second of two classes."""
+    if outputs.shape[1] == 1:
+        outputs = np.column_stack([1 - outputs if are_probabilities else 0 * outputs, outputs])
+    return np.log(outputs + smallest) if are_probabilities else outputs
+
+
+def _as_input(module: nn.Module, X: Any) -> torch.Tensor:
+    inputs = X if isinstance(X, torch.Tensor) else torch.tensor(np.ascontiguousarray(X))
+    takes_indices = any(
+        isinstance(layer, nn.Embedding | nn.EmbeddingBag) for layer in module.modules()
+    )
+    if takes_indices and not inputs.is_floating_point():
+        return inputs
+    return inputs.to(next(module.parameters(), torch.empty(0)).dtype)
+
+
+def _logits(output: Any) -> torch.Tensor:
+    """Take the logits of a Hugging Face model's output, or the first of several outputs."""
+    return output[0] if isinstance(output, tuple | list) else getattr(output, "logits", output)

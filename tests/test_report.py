@@ -1,0 +1,67 @@
+"""The report's recommendation and its forecast, on trials whose truth is known."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.stats import ttest_rel
+
+from skuq.study.forecast import Forecast, forecast
+from skuq.study.ranking import rank, recommend
+
+DRAWS = np.array([0.9, 0.2, 0.5, 0.7])
+NOISE = np.array([0.02, -0.03, 0.04, -0.02])
+
+
+def trials(**losses):
+    table = pd.DataFrame(losses).rename_axis("trial").reset_index()
+    return table.melt("trial", var_name="method", value_name="nll").assign(samples_per_class=10)
+
+
+def test_a_small_steady_lead_is_clear_although_the_draws_differ_more():
+    table = trials(a=DRAWS, b=DRAWS + 0.05 + NOISE / 10, c=DRAWS + NOISE)
+    ranking = rank(table, "nll", higher_is_better=False)
+    assert (ranking.best, ranking.tied) == ("a", ["c"])
+    low, high = ttest_rel(DRAWS + NOISE, DRAWS).confidence_interval()
+    assert ranking.margins["c"] == pytest.approx((high - low) / 2)
+    assert rank(table, "nll", higher_is_better=True).verdict.startswith("leads c")
+    assert "one trial" in rank(table[table["trial"] == 0], "nll", False).verdict
+
+
+def test_one_recommendation_with_ties_called_ties():
+    tied = recommend(trials(linear=DRAWS, lowshot=DRAWS + NOISE, duq=DRAWS + 1))
+    assert tied.method == "lowshot" and "tied in log loss with linear." in tied.reasons[0]
+    assert "No network is needed" in tied.reasons[1]
+    clear = recommend(trials(linear=DRAWS + 1, lowshot=DRAWS + 0.5, duq=DRAWS))
+    assert clear.method == "duq" and len(clear.reasons) == 1 and "clearly" in clear.reasons[0]
+
+
+def curve(accuracy, seed=0, sizes=(1, 5, 10, 50), noise=0.03):
+    sizes = np.repeat(sizes, 5)
+    wobble = np.random.RandomState(seed).normal(0, noise, len(sizes)) / sizes**0.3
+    return pd.DataFrame({"samples_per_class": sizes, "accuracy": accuracy(sizes) + wobble})
+
+
+def test_the_forecast_covers_a_known_curve():
+    def truth(size):
+        return 0.9 - 0.5 / size**0.5
+
+    found = [forecast(curve(truth, seed)) for seed in range(60)]
+    ahead = pd.DataFrame([each.ahead.loc[200] for each in found if isinstance(each, Forecast)])
+    assert len(ahead) > 50
+    assert ((ahead["low"] <= truth(200)) & (truth(200) <= ahead["high"])).mean() > 0.9
+    assert (ahead["high"] - ahead["low"]).mean() < 0.08
+
+
+@pytest.mark.parametrize(
+    ("table", "reason"),
+    [
+        (curve(lambda size: 0.9 - 0.5 / size, sizes=(1, 5, 10)), "takes 4 sizes"),
+        (curve(lambda size: 0.7 + 0 * size), "does not clearly rise"),
+        (
+            curve(lambda size: 0.6 - 0.2 / size + 0.3 * (size > 10), noise=0.01),
+            "misses the accuracy at 50",
+        ),
+    ],
+)
+def test_it_is_withheld_where_the_trials_cannot_support_it(table, reason):
+    assert reason in forecast(table)
