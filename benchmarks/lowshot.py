@@ -66,15 +66,17 @@ def compare(name, X, y, draws, unfamiliar):
         classes, counts = np.unique(y, return_counts=True)
         classes = classes[counts >= size + FEWEST_TEST_ROWS_PER_CLASS][:MOST_CLASSES]
         rows = np.flatnonzero(np.isin(y, classes))
+        # scikit-learn's temperature scaling takes whole-number labels for column numbers.
+        codes = np.searchsorted(classes, y)
         for keys, train, seed in trials(y[rows], [size], count) if len(classes) > 1 else ():
             rest = np.random.RandomState(seed).permutation(np.delete(rows, train))
-            codes = np.searchsorted(classes, y[rest])
             test = rest[
-                rank_within(codes) < min(np.bincount(codes).min(), MOST_TEST_ROWS // len(classes))
+                rank_within(codes[rest])
+                < min(np.bincount(codes[rest]).min(), MOST_TEST_ROWS // len(classes))
             ]
             for method, model in methods(X, size, seed).items():
-                model.fit(take_rows(X, rows[train]), y[rows[train]])
-                found = scores(model, take_rows(X, test), y[test], unfamiliar)
+                model.fit(take_rows(X, rows[train]), codes[rows[train]])
+                found = scores(model, take_rows(X, test), codes[test], unfamiliar)
                 yield {"data": name, "method": method} | keys | found
 
 

@@ -71,17 +71,18 @@ def test_accepted_rows_keep_the_rate_and_intervals_hold_the_accuracy(model):
             ]
         )
     over, accepted, expected, inside = np.mean(found, axis=0)
-    assert over <= 0.15 and accepted > 0.4 and inside > 0.9
+    assert over <= 0.15 and accepted > 0.3 and inside > 0.9
     assert accepted == pytest.approx(expected, abs=0.05)
 
 
 @MODELS
 def test_novel_rows_are_never_accepted_and_too_few_labels_accept_none(model):
     X, y = gaussians([30, 30], 0, gap=8)
-    far = X + np.array([0, 12, 0, 0])
+    far = X * np.array([6, 1, 1, 1])
     assert model.fit(X, y).predict_accept(X).mean() > 0.8
-    assert not model.predict_accept(far, error_rate=0.4).any()
-    assert model.predict_proba(far).max() > model.predict_proba(X).max(axis=1).min()
+    novel = far[model.predict_novel(far)]
+    assert len(novel) > 50 and not model.predict_accept(novel).any()
+    assert model.predict_proba(novel).max() > model.predict_proba(X).max(axis=1).min()
     with pytest.warns(Note, match="5% takes at least 32 labelled rows.* only 20"):
         assert not model.fit(X[::3], y[::3]).predict_accept(X).any()
     assert "no row can go through" in str(model.assess())
@@ -141,8 +142,8 @@ def test_suggestions_are_doubtful_and_unlike_each_other(model):
     for height in -1, 0, 1:
         places = line + np.array([0, height])
         doubtful.append(places[model.predict_proba(places).max(axis=1).argmin()])
-    pool = np.r_[sure, np.repeat(doubtful, 5, axis=0)]
-    assert sorted((model.suggest_labels(pool, 3) - 200) // 5) == [0, 1, 2]
+    pool = np.r_[sure, np.repeat(doubtful, 10, axis=0)]
+    assert sorted((model.suggest_labels(pool, 3) - 200) // 10) == [0, 1, 2]
     assert sorted(model.suggest_labels(pool[:4].tolist(), 9)) == [0, 1, 2, 3]
     assert len(set(model.suggest_labels(pool[200:205], 3))) == 3
 

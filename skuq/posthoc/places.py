@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn.utils import check_array
 
 from skuq._utils.notes import Note
 from skuq._utils.parts import part
@@ -34,7 +35,8 @@ def fit_places(X: Any) -> Places | None:
             names = [str(name) for name in table]
             with warnings.catch_warnings(action="ignore", category=Note):
                 encoder = TableEncoder(allow_new=names).fit(table)
-        return Places(encoder, column_medians(_numbers(X, encoder)))
+        numbers = check_array(_numbers(X, encoder), ensure_all_finite="allow-nan")
+        return Places(encoder, column_medians(numbers))
     except (TypeError, ValueError):
         return None
 

@@ -107,12 +107,12 @@ def recommend(results: pd.DataFrame) -> Recommendation | None:
         ]
     else:
         why = (
-            "also offers label sets, flags and accepting"
+            "alone also makes decisions: label sets, flags, and which rows to accept"
             if method == _DECIDES
             else "has the best mean"
         )
         others = ", ".join(name for name in equals if name != method)
-        reasons = [f"{where} it is tied in log loss with {others}. Among these it {why}."]
+        reasons = [f"{where} it is tied in log loss with {others}. Of these, it {why}."]
     if plain := [name for name in equals if name in YARDSTICKS and not ranking.has_one_trial]:
         reasons.append(
             f"No network is needed here: no method clearly beats the yardstick {plain[0]}. In "
