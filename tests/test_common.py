@@ -11,7 +11,7 @@ import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import config_context
-from sklearn.base import clone
+from sklearn.base import clone, is_classifier
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV, cross_validate
@@ -210,7 +210,7 @@ def test_higher_means_less_sure_between_the_classes(cls):
 @each(ESTIMATORS)
 def test_a_wild_cell_does_not_erase_its_column(cls):
     rows = np.random.RandomState(0).normal(size=(260, 4))
-    target = rows[:, 0] > 0 if cls in CLASSIFIERS else rows[:, 0]
+    target = rows[:, 0] > 0 if is_classifier(cls()) else rows[:, 0]
     wild = rows[:60].copy()
     wild[[3, 4], 0] = 99999, -9999
     model = quick(cls, max_epochs=60, lr=0.01)

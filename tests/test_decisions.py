@@ -15,7 +15,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss, recall_score
 from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV
-from sklearn.naive_bayes import GaussianNB
+from sklearn.naive_bayes import GaussianNB, MultinomialNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
@@ -269,3 +269,14 @@ def test_a_pipeline_of_texts_gets_every_decision():
         assert model.predict_accept(form(texts[80:])).mean() > 0.7
         assert model.predict_novel(form(["zebra quartz nimbus"])).all()
         assert len(model.suggest_labels(form(texts[80:]), 3)) == 3
+
+
+def test_only_true_copies_are_kept_from_the_model():
+    texts = [
+        f"order {digit} of the {kind} has not come"
+        for kind in ("card", "book")
+        for digit in range(10)
+    ]
+    y = np.repeat([0, 1], 10)
+    model = PostHocClassifier(make_pipeline(TfidfVectorizer(), MultinomialNB()))
+    assert model.fit(texts * 2, np.tile(y, 2)).estimator_[-1].class_count_.tolist() == [10, 10]

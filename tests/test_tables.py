@@ -85,6 +85,7 @@ def test_variants_read_as_the_clean_file(content):
         ),
         (CLEAN.replace("town", "Size"), "more than one column named 'size'"),
         (CLEAN.replace("1.5", "1,5"), "line 2: 4 cells"),
+        ("size,kind\n1,5,cat\n2,25,dog\n", "line 2: 3 cells"),
         (CLEAN + "Exported today\n", "line 7: 1 cells"),
         (CLEAN.replace("York,dog", '"York,dog'), "quote left open"),
         (CLEAN.replace("-3", "3 kg"), "line 5: '3 kg' in column 'size' is not a number"),

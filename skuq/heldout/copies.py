@@ -24,13 +24,16 @@ class Distinct(NamedTuple):
     stand_in: np.ndarray  # for each row of X, the position in ``rows`` of the row that it equals
 
 
-def drop_copies(X: np.ndarray, y: np.ndarray, groups: ArrayLike | None = None) -> Distinct:
+def drop_copies(
+    X: np.ndarray, y: np.ndarray, groups: ArrayLike | None = None, keys: np.ndarray | None = None
+) -> Distinct:
     """Keep one of each set of identical rows, and join each subject's rows into a unit.
 
     Identical inputs with different labels are one unit, and keep their labels' proportions.
+    ``keys`` tells rows apart where X is only a summary of them.
     """
     subjects = np.arange(len(y)) if groups is None else group_numbers(groups, len(y))
-    inputs = _number_rows(X)
+    inputs = _number_rows(X) if keys is None else pd.factorize(keys)[0]
     if inputs.max() + 1 < len(y) and _repeats_by_chance(X[np.unique(inputs, return_index=True)[1]]):
         return Distinct(np.arange(len(y)), subjects, np.arange(len(y)))
 
@@ -53,7 +56,8 @@ def _number_rows(X: np.ndarray) -> np.ndarray:
 
 def _repeats_by_chance(distinct: np.ndarray) -> bool:
     """Tell whether a new row would be likely to equal one of these, given each column's values."""
-    if distinct.ndim != 2:
+    # Rows that differ only in what X leaves out are not coarse.
+    if distinct.ndim != 2 or _number_rows(distinct).max() + 1 < len(distinct):
         return False
     matches = float(len(distinct))
     for column in distinct.T:

@@ -14,10 +14,17 @@ import pandas as pd
 from skuq._utils.names import listed, tidy
 from skuq._utils.notes import note
 from skuq.io.header import ROWS_TO_SEARCH, filled_width, find_header, under_header
-from skuq.io.reading import MOST_CELLS, MOST_COLUMNS, MOST_TABLE_BYTES, ReadOptions, check_limit
+from skuq.io.reading import (
+    MOST_CELLS,
+    MOST_COLUMNS,
+    MOST_TABLE_BYTES,
+    MOST_WORKBOOK_CELLS,
+    ReadOptions,
+    check_limit,
+)
 
-WORKBOOKS = (".xlsx", ".xlsm")
-SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".data", ".dat", ".parquet", ".pq", *WORKBOOKS)
+_WORKBOOKS, _PARQUET = (".xlsx", ".xlsm"), (".parquet", ".pq")
+SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".data", ".dat", *_WORKBOOKS, *_PARQUET)
 _SEPARATORS = ";\t,| "
 # It is in no text, so that a file of one column may hold any of the others.
 _NO_SEPARATOR = "\x1f"
@@ -29,15 +36,18 @@ def read_cells(path: Path, wanted: Collection[str], options: ReadOptions) -> pd.
     The index holds line numbers. An empty line is dropped, and a row of empty cells is kept.
     """
     check_limit(f"bytes in {path}", path.stat().st_size, MOST_TABLE_BYTES)
-    separator = ""
-    if path.suffix.lower() in (".parquet", ".pq"):
+    separator, suffix = "", path.suffix.lower()
+    if suffix in _PARQUET:
         table, header_line = _read_parquet(path), 0
+    elif suffix in _WORKBOOKS:
+        grid = _read_workbook(path, wanted)
+        table, header_line = under_header(path, grid, wanted, options.no_header, False)
     else:
-        if path.suffix.lower() in WORKBOOKS:
-            grid = _read_workbook(path, wanted)
-        else:
-            grid, separator = _read_text(path, wanted, options)
-        table, header_line = under_header(path, grid, wanted, options.no_header)
+        text = _decode(path, options.encoding)
+        grid, separator = _split_text(path, text, wanted, options.no_header)
+        # R quotes its header. Between commas, one cell too many may also be a decimal comma.
+        may_be_from_r = separator != "," or text.startswith('"')
+        table, header_line = under_header(path, grid, wanted, options.no_header, may_be_from_r)
     if table.empty:
         raise ValueError(f"{path} has no rows under its header.")
     table.index.name = "line" if separator else "row"
@@ -45,15 +55,18 @@ def read_cells(path: Path, wanted: Collection[str], options: ReadOptions) -> pd.
     return table
 
 
-def _read_text(
-    path: Path, wanted: Collection[str], options: ReadOptions
-) -> tuple[pd.DataFrame, str]:
+def _decode(path: Path, encoding: str) -> str:
     try:
-        text = path.read_text(encoding=options.encoding)
+        return path.read_text(encoding=encoding)
     except (UnicodeError, LookupError) as error:
         raise ValueError(
             f"Cannot read {path} as text ({error}). Save it as CSV UTF-8, or pass --encoding."
         ) from error
+
+
+def _split_text(
+    path: Path, text: str, wanted: Collection[str], no_header: bool
+) -> tuple[pd.DataFrame, str]:
     samples = {}
     for separator in _SEPARATORS:
         # The wrong separator can make one overlong cell of a wide row.
@@ -62,7 +75,7 @@ def _read_text(
             samples[separator] = list(islice(filter(filled_width, rows), ROWS_TO_SEARCH))
     if not any(samples.values()):
         raise ValueError(f"{path} is empty, or is not a CSV or TSV file.")
-    separator = _choose_separator(samples, wanted, options.no_header)
+    separator = _choose_separator(samples, wanted, no_header)
     width = max(map(len, samples.get(separator, [[""]])))
     check_limit(f"columns in {path}", width, MOST_COLUMNS)
     check_limit(f"cells in {path}", width * text.count("\n"), MOST_CELLS)
@@ -93,20 +106,11 @@ def _choose_separator(
 
 
 def _read_workbook(path: Path, wanted: Collection[str]) -> pd.DataFrame:
-    from openpyxl.utils import column_index_from_string
-
     with _reading(path), ZipFile(path) as archive:
         size = sum(member.file_size for member in archive.infolist())
         check_limit("bytes unpacked", size, MOST_TABLE_BYTES)
-        # One far cell is a few bytes in the file, and a vast grid in memory.
-        for name in (name for name in archive.namelist() if name.endswith(".xml")):
-            content = archive.read(name)
-            letters = set(re.findall(rb"""\sr=["']([A-Z]{1,3})\d""", content))
-            width = max((column_index_from_string(each.decode()) for each in letters), default=0)
-            height = max(
-                map(int, re.findall(rb"""row\s+(?:[^>]*?\s)?r=["'](\d+)""", content)), default=0
-            )
-            check_limit("cells", width * height, MOST_CELLS)
+        for name in archive.namelist():
+            check_limit("cells", _extent(archive.read(name)), MOST_WORKBOOK_CELLS)
         sheets = pd.read_excel(
             path, None, header=None, dtype=object, keep_default_na=False, engine="openpyxl"
         )
@@ -117,18 +121,25 @@ def _read_workbook(path: Path, wanted: Collection[str]) -> pd.DataFrame:
     }
     if not sheets:
         raise ValueError(f"{path} is empty.")
-    name = max(
-        sheets,
-        key=lambda name: find_header(sheets[name].to_numpy()[:ROWS_TO_SEARCH].tolist(), wanted)[0][
-            0
-        ],
-    )
-    if len(sheets) > 1:
-        note(
-            f"Sheet {name!r} of {path} is read, and not "
-            f"{listed(each for each in sheets if each != name)}."
-        )
+
+    def names_found(name: str) -> int:
+        (n_found, _), _ = find_header(sheets[name][:ROWS_TO_SEARCH].to_numpy().tolist(), wanted)
+        return n_found
+
+    name = max(sheets, key=names_found)
+    if others := [each for each in sheets if each != name]:
+        note(f"Sheet {name!r} of {path} is read, and not {listed(others)}.")
     return sheets[name]
+
+
+def _extent(sheet: bytes) -> int:
+    """Return the size of a sheet's grid. One far cell is a few bytes here, and vast in memory."""
+    from openpyxl.utils import column_index_from_string
+
+    letters = set(re.findall(rb"""\sr=["']([A-Z]{1,3})\d""", sheet))
+    width = max((column_index_from_string(each.decode()) for each in letters), default=1)
+    rows = re.findall(rb"""row\s+(?:[^<>]*?\s)?r=["'](\d+)""", sheet)
+    return width * max(map(int, rows), default=sheet.count(b"<row"))
 
 
 def _read_parquet(path: Path) -> pd.DataFrame:

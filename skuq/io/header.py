@@ -14,6 +14,7 @@ from skuq._utils.names import fold, listed, tidy
 from skuq._utils.notes import note
 
 ROWS_TO_SEARCH = 50
+_MOST_NAMES_SHOWN = 12
 _NUMBER = re.compile(r"-?\d+[.,]\d+")
 
 Row = Sequence[Any]
@@ -50,13 +51,16 @@ def find_header(rows: Sequence[Row], wanted: Collection[str]) -> tuple[tuple[int
 
 
 def under_header(
-    path: Path, grid: pd.DataFrame, wanted: Collection[str], no_header: bool
+    path: Path, grid: pd.DataFrame, wanted: Collection[str], no_header: bool, may_be_from_r: bool
 ) -> tuple[pd.DataFrame, int]:
+    """Return the rows under the header's names, by line number, and the header's own line."""
     grid = grid.set_axis(range(1, len(grid) + 1))
     blank = is_blank(grid)
     is_empty_line = blank & grid.iloc[:, 1:2].isna().all(axis=1).to_numpy()
     grid, filled = grid[~is_empty_line], grid[~blank]
-    rows = filled.to_numpy()[:ROWS_TO_SEARCH].tolist()
+    rows = filled[:ROWS_TO_SEARCH].to_numpy().tolist()
+    if not rows:
+        raise ValueError(f"{path} is empty.")
     if no_header:
         header_line, names = 0, [str(place + 1) for place in range(max(map(filled_width, rows)))]
     else:
@@ -64,53 +68,52 @@ def under_header(
         header_line, names = filled.index[place], _names(path, rows, place, n_found > 0, wanted)
         if place:
             note(f"The header of {path} is on line {header_line}; what is above it is left out.")
-        repeats = (
-            filled.iloc[:, filled_width(rows[place]) - 1].map(str).str.strip() == names[-1]
-        ).to_numpy()
-        again = [
-            line
-            for line, row in filled[repeats].iterrows()
-            if list(map(_text, row)) == list(map(_text, rows[place]))
-        ]
-        grid, filled = (
-            each.loc[header_line + 1 :].drop(index=again, errors="ignore")
-            for each in (grid, filled)
-        )
-        if len(filled) and _has_row_names(filled, len(names), rows[place]):
+        skipped = [*range(header_line), *_copies_of(rows[place], filled)]
+        grid, filled = (each.drop(index=skipped, errors="ignore") for each in (grid, filled))
+        if may_be_from_r and len(filled) and _has_row_names(filled, rows[place]):
             names.insert(0, "Unnamed: 0")
-    is_uneven = filled.iloc[:, len(names) - 1].isna() | ~is_blank(filled.iloc[:, len(names) :])
-    if is_uneven.any():
-        line = is_uneven.idxmax()
-        raise ValueError(
-            f"{path}, line {line}: {filled.loc[line].count()} cells under a header of "
-            f"{len(names)}. "
-            "Complete or remove the line, or quote cells that contain the separator."
-        )
+    _check_widths(path, filled, len(names))
     last = filled.index[-1] if len(filled) else 0
     return grid.loc[:last].iloc[:, : len(names)].set_axis(names, axis=1), header_line
 
 
-def _has_row_names(body: pd.DataFrame, n_names: int, header: Row) -> bool:
+def _copies_of(header: Row, grid: pd.DataFrame) -> list[int]:
+    """Return the header's line, and those that repeat it where files were joined."""
+    names, last = list(map(_text, header)), filled_width(header) - 1
+    alike = grid[grid.iloc[:, last].map(_text) == names[last]]
+    return [line for line, row in alike.iterrows() if list(map(_text, row)) == names]
+
+
+def _has_row_names(body: pd.DataFrame, header: Row) -> bool:
     """Recognise R's tables, whose every row has one cell more than the header: a distinct name."""
-    is_short = pd.Series(header).count() == n_names < body.shape[1]
-    return bool(
-        is_short and not is_blank(body.iloc[:, [n_names]]).any() and body.iloc[:, 0].is_unique
-    )
+    n_names = pd.Series(header).count()
+    if n_names >= body.shape[1]:
+        return False
+    return not is_blank(body.iloc[:, [n_names]]).any() and body.iloc[:, 0].is_unique
+
+
+def _check_widths(path: Path, body: pd.DataFrame, n_names: int) -> None:
+    is_uneven = body.iloc[:, n_names - 1].isna() | ~is_blank(body.iloc[:, n_names:])
+    if is_uneven.any():
+        line = is_uneven.idxmax()
+        raise ValueError(
+            f"{path}, line {line}: {body.loc[line].count()} cells under a header of {n_names}. "
+            "Complete or remove the line, or quote cells that contain the separator."
+        )
 
 
 def _names(
     path: Path, rows: Sequence[Row], place: int, is_found: bool, wanted: Collection[str]
 ) -> list[str]:
     names = [_text(cell) for cell in rows[place][: filled_width(rows[place])]]
-    is_data = (
-        place and any(map(_NUMBER.fullmatch, names)) and filled_width(rows[place - 1]) >= len(names)
-    )
+    # A row of data can hold a label that is spelled like a wanted column.
+    is_under_a_full_row = place > 0 and filled_width(rows[place - 1]) >= len(names)
+    is_data = is_under_a_full_row and any(map(_NUMBER.fullmatch, names))
     if wanted and (not is_found or is_data):
-        first = names if not is_found else list(map(_text, rows[0][: filled_width(rows[0])]))
+        first = map(_text, rows[0][: filled_width(rows[0])]) if is_found else names
         raise ValueError(
             f"{path} has no column {next(iter(wanted))!r}; its first row holds "
-            f"{listed(first, 12)}. "
-            "If it has no header, pass --no-header."
+            f"{listed(first, _MOST_NAMES_SHOWN)}. If it has no header, pass --no-header."
         )
     if twice := [name for name, count in Counter(map(fold, names)).items() if name and count > 1]:
         raise ValueError(f"{path} has more than one column named {twice[0]!r}.")

@@ -168,6 +168,7 @@ def _for_embeddings(X: np.ndarray, size: _Size) -> Recipe:
 
 def _for_images(X: np.ndarray, size: _Size, rng: np.random.RandomState) -> Recipe:
     pixels = patches.fit_pixels(X)
+    # The networks improve faster with more rows than the other members do.
     scale = size.classes**0.6 * size.rows**0.05
     weights = {
         "discriminant": WeightPrior(0.65 * scale, spread=0.15),

@@ -31,7 +31,7 @@ from skuq.heldout.shares import class_counts, class_shares
 from skuq.lowshot.committee import MOST_REFERENCE_ROWS, fit_committee
 from skuq.lowshot.recipes import table_distances
 from skuq.posthoc import outputs
-from skuq.posthoc.places import fit_places
+from skuq.posthoc.places import fit_places, row_keys
 
 # Both scores rise with a class's probability, so no weights change which class leads. The second
 # mends a model whose probabilities of 0 and 1 mean less than they say.
@@ -134,7 +134,7 @@ class PostHocClassifier(DecisionsMixin, ClassifierMixin, MetaEstimatorMixin, Bas
         codes = self._encode(X, labels, trained)
         self.places_ = fit_places(X)
         places = self.places_(X) if self.places_ else np.arange(len(codes))[:, None] + 0.5
-        distinct = drop_copies(places, codes, groups)
+        distinct = drop_copies(places, codes, groups, row_keys(X))
         X, codes, places = take_rows(X, distinct.rows), codes[distinct.rows], places[distinct.rows]
         rng = np.random.RandomState(draw_seed(self.random_state))
         folds = make_folds(codes, distinct.units, self.cv, rng)

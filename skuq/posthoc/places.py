@@ -41,6 +41,16 @@ def fit_places(X: Any) -> Places | None:
         return None
 
 
+def row_keys(X: Any) -> np.ndarray | None:
+    """Identify a table's or texts' rows by all that they hold, and not by their encoding."""
+    table = _as_table(X)
+    return (
+        None
+        if table is None
+        else pd.util.hash_pandas_object(table.astype(str), index=False).to_numpy()
+    )
+
+
 def _as_table(X: Any) -> pd.DataFrame | None:
     if isinstance(X, pd.DataFrame):
         return X

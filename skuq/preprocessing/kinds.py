@@ -78,7 +78,7 @@ def _are_slips(cells: Cells, is_word: np.ndarray) -> bool:
 
 
 def _is_free_text(cells: Cells, fewest_words: int) -> bool:
-    is_varied = len(cells.texts) > min(cells.counts.sum() / 2, _MANY)
+    is_varied = len(cells.texts) > min(cells.counts.sum() / 2, _FEW)
     return is_varied and bool(
         np.mean([len(_WORD.findall(text)) for text in cells.texts]) >= fewest_words
     )

@@ -218,7 +218,10 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             f"does not know, such as {listed(dict.fromkeys(new), 3)}"
         )
         if name in self.closed_ and len(new) >= max(_NEARLY_ALL * filled.sum(), _ENOUGH_CELLS):
-            raise ValueError(f"{problem}. It knows {known}. Spell them so, or pass --allow-new.")
+            raise ValueError(
+                f"{problem}. It knows {known}. Spell them so, or pass --allow-new (in Python, "
+                "TableEncoder's allow_new)."
+            )
         note(f"{problem}.")
 
 
