@@ -19,7 +19,7 @@ from skuq.io import cells
 from skuq.io.reading import Columns, ReadOptions
 from skuq.io.sources import read_further, read_training
 from skuq.preprocessing import TableEncoder
-from skuq.preprocessing.numbers import parse_number
+from skuq.preprocessing.numbers import _both_readings, parse_number
 from skuq.study.methods import settled_table
 
 pytestmark = pytest.mark.filterwarnings("ignore::skuq._utils.notes.Note")
@@ -124,6 +124,12 @@ def test_numbers_round_trip(cents, grouped):
         == parse_number(text.translate(str.maketrans(".,", ",.")), ",")
         == cents / 100
     )
+
+
+@given(st.from_regex(r"-?[0-9]{1,5}(\.[0-9]{1,5})?", fullmatch=True))
+def test_plain_cells_are_read_as_the_grammar_reads_them(text):
+    expected = [parse_number(text, mark) for mark in ".,"]
+    np.testing.assert_array_equal(_both_readings(text, text, ""), expected)
 
 
 @pytest.mark.parametrize(

@@ -40,8 +40,8 @@ def settle_columns(
     keep: Collection[Any],
     decimal: str | None,
     dates: str | None,
-) -> tuple[dict[str, str], dict[str, Style]]:
-    """Return the kinds and the styles of the columns to learn from."""
+) -> tuple[dict[str, str], pd.DataFrame, dict[str, Style]]:
+    """Return the kinds of the columns to learn from, the columns as read, and their styles."""
     kinds: dict[str, str] = {}
     styles: dict[str, Style] = {}
     identifiers, empty = [], []
@@ -59,7 +59,9 @@ def settle_columns(
             identifiers.append(cells)
         else:
             kinds[name] = kind
-            styles[name] = _category_style(cells) if kind == "category" else {"unit": unit}
+            styles[name] = {"unit": unit} if unit else {}
+            if kind == "category":
+                styles[name] = _category_style(cells)
     for cells in [cells for cells in identifiers if not kinds and is_short_text(cells)]:
         kinds[cells.name], styles[cells.name] = "text", {}
         identifiers.remove(cells)
@@ -69,7 +71,7 @@ def settle_columns(
         note(f"Left out as empty: column {listed(empty)}.")
     if not kinds:
         raise ValueError(f"{X.attrs.get('source', 'X')} has no column to learn from.")
-    return kinds, read_columns(X, kinds, styles, decimal, dates)[1]
+    return kinds, *read_columns(X, kinds, styles, decimal, dates)
 
 
 def _holds_fractions(column: pd.Series) -> bool:

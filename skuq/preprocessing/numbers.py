@@ -18,6 +18,8 @@ _NUMBER = {
     ",": re.compile(_GRAMMAR.format(group=".", mark=","), re.ASCII),
 }
 _PLAIN_SIGNS = str.maketrans("−－．，０１２３４５６７８９", "--.,0123456789")  # noqa: RUF001
+# Most cells are this plain, and need no grammar. A point before three digits may group them.
+_PLAIN = re.compile(r"-?(?:\d{1,20}(?:\.(?:\d\d?|\d{4,}))?|0\.\d{3})", re.ASCII)
 _CURRENCY = re.compile(r" ?[$€£¥] ?")
 _GROUP_MARKS = re.compile(r"[^\d+\-eE#]")
 _WITH_UNIT = re.compile(r"([-+−]?[\d.,'’ ]*\d)( ?(?:°|[^\W\d_])[^\s\d]{0,11}(?:\^?[23])?)")
@@ -40,6 +42,20 @@ def parse_number(text: str, mark: str) -> float:
     return value if bare == text else value / 100
 
 
+def _both_readings(value: object, text: str, unit: str) -> tuple[float, float]:
+    """Return a cell's number under a decimal point, and under a decimal comma."""
+    if (
+        not isinstance(value, str)
+        and isinstance(value, Real | Decimal)
+        and not isinstance(value, bool)
+    ):
+        return float(value), float(value)
+    if _PLAIN.fullmatch(text):
+        return float(text), math.nan if "." in text else float(text)
+    bare = text[: -len(unit)].rstrip() if unit and text.lower().endswith(unit) else text
+    return parse_number(bare, "."), parse_number(bare, ",")
+
+
 def units_of(cells: Cells) -> list[str]:
     """Return what follows the number in each cell, with its space if it has one."""
     return [match[2] if (match := _WITH_UNIT.fullmatch(text)) else "" for text in cells.texts]
@@ -49,13 +65,8 @@ class Readings:
     """A column's distinct cells under both decimal marks, once ``unit`` is taken off."""
 
     def __init__(self, cells: Cells, unit: str = "") -> None:
-        self.cells, both = cells, []
-        for value, text in zip(cells.values, cells.texts, strict=True):
-            if isinstance(value, Real | Decimal) and not isinstance(value, bool):
-                both.append([float(value)] * 2)
-            else:
-                bare = text[: -len(unit)].rstrip() if unit and text.lower().endswith(unit) else text
-                both.append([parse_number(bare, mark) for mark in _NUMBER])
+        self.cells = cells
+        both = [_both_readings(*cell, unit) for cell in zip(cells.values, cells.texts, strict=True)]
         point, comma = np.reshape(both, (-1, 2)).T
         self.by_mark = {".": point, ",": comma}
         self.is_word = np.isnan(point) & np.isnan(comma)

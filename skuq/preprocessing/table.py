@@ -109,12 +109,11 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         check_argument(
             "TableEncoder", "dates", self.dates, one_of("day-first", "month-first"), None
         )
-        self.kinds_, self.styles_ = self._settle(X)
+        self.kinds_, table, self.styles_ = self._settle(X)
         if self.sort:
             self.kinds_ = {name: self.kinds_[name] for name in sorted(self.kinds_, key=fold)}
         self.feature_names_in_ = np.array([str(name) for name in X.columns], dtype=object)
         self.n_features_in_ = X.shape[1]
-        table = self._read(X)
         numbers = table[self._named("number", "date")]
         self.medians_: dict[str, float] = numbers.median().fillna(0).to_dict()
         self.categories_: dict[str, list[str]] = {}
@@ -149,7 +148,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             The numbers and dates, then the categories, then the text.
         """
         check_is_fitted(self)
-        table = self._read(X)
+        table, _ = read_columns(X, self.kinds_, self.styles_, self.decimal, self.dates)
         numbers = table[list(self.medians_)].to_numpy(dtype=float)
         parts = [np.where(np.isnan(numbers), list(self.medians_.values()), numbers)]
         for name, categories in self.categories_.items():
@@ -196,13 +195,10 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             names += [f"{name}:{each}" for name in self._named("text") for each in features]
         return np.array(names, dtype=object)
 
-    def _settle(self, X: pd.DataFrame) -> tuple[dict[str, str], dict[str, Style]]:
+    def _settle(self, X: pd.DataFrame) -> tuple[dict[str, str], pd.DataFrame, dict[str, Style]]:
         given = dict.fromkeys(find_columns(X, self.categorical), "category")
         given |= dict.fromkeys(find_columns(X, self.text_columns), "text")
         return settle_columns(X, given, find_columns(X, self.keep), self.decimal, self.dates)
-
-    def _read(self, X: pd.DataFrame) -> pd.DataFrame:
-        return read_columns(X, self.kinds_, self.styles_, self.decimal, self.dates)[0]
 
     def _named(self, *kinds: str) -> list[str]:
         return [name for name, kind in self.kinds_.items() if kind in kinds]

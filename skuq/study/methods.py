@@ -64,9 +64,9 @@ def _flatten(X: np.ndarray) -> np.ndarray:
 class _TrialEncoder(TableEncoder):
     """Encode a table whose kinds were settled on the whole file; a few rows could not tell them."""
 
-    def _settle(self, X: pd.DataFrame) -> tuple[dict[str, str], dict[str, Style]]:
+    def _settle(self, X: pd.DataFrame) -> tuple[dict[str, str], pd.DataFrame, dict[str, Style]]:
         kinds = {name: _KIND_OF_DTYPE.get(dtype.name, "number") for name, dtype in X.dtypes.items()}
-        return kinds, {name: {"exact": True} for name in kinds}
+        return kinds, *read_columns(X, kinds, {name: {"exact": True} for name in kinds}, None, None)
 
     def _check_new(self, name: str, values: np.ndarray, is_new: np.ndarray) -> None:
         """Most values are new to a few rows."""
