@@ -58,7 +58,8 @@ def share_legend(figure: Figure, side: str = "lower") -> None:
         lines |= dict(zip(labels, handles, strict=True))
         if legend := ax.get_legend():
             legend.remove()
-    n_columns = 10 if figure.get_figwidth() > 10 else 4
+    n_rows = math.ceil(len(lines) / (8 if figure.get_figwidth() > 10 else 4))
+    n_columns = math.ceil(len(lines) / n_rows)
     place: Any = f"outside {side} center"
     figure.legend(lines.values(), lines, loc=place, ncols=n_columns, frameon=False)
 
