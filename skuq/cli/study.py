@@ -8,6 +8,7 @@ from skuq.cli.options import asked_features, make_encoder, naming_the_way_out
 from skuq.datasets.paper import SOURCES
 from skuq.io.reading import ReadOptions
 from skuq.study.inputs import Sources, describe, load_study_data
+from skuq.study.methods import default_methods
 from skuq.study.run import Plan, default_sizes, failure_message, run_study
 from skuq.study.workers import workers
 
@@ -22,7 +23,7 @@ def run(args: Namespace) -> None:
     data, features = load_study_data(sources, options, make_encoder(args), asked_features(args))
     is_paper_data = sources.data in SOURCES and features is None
     plan = Plan(
-        methods=args.methods,
+        methods=args.methods or default_methods("classification"),
         sizes=args.spc or default_sizes(data),
         n_trials=args.trials,
         paper=args.protocol == "paper" or (args.protocol == "auto" and is_paper_data),

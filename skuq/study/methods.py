@@ -14,6 +14,7 @@ from skuq._registry import METHODS, PAPER_METHODS, YARDSTICKS
 from skuq.preprocessing import TableEncoder
 from skuq.preprocessing.columns import Style, read_columns
 
+_DEFAULT_METHODS = (*PAPER_METHODS, "lowshot")
 _MOST_ITERATIONS = 1000
 _KIND_OF_DTYPE = {"category": "category", "string": "text"}
 # Spelled out, so that a change of the estimators' defaults cannot move the paper's figures.
@@ -38,14 +39,36 @@ _PAPER_SETTINGS: dict[str, dict[str, Any]] = {
 }
 
 
-def make_method(name: str, *, paper: bool = False, epochs: int | None = None, **more: Any) -> Any:
+def make_method(
+    name: str,
+    *,
+    task: str = "classification",
+    paper: bool = False,
+    epochs: int | None = None,
+    **more: Any,
+) -> Any:
     """Return the estimator with its defaults or, for the paper's methods, the paper's protocol."""
     if name in YARDSTICKS:
         return _make_yardstick(name)
+    if (class_name := _class_name(name, task)) is None:
+        others = ", ".join(each for each in METHODS if _class_name(each, task))
+        raise ValueError(
+            f"The method {name} only classifies. For a numeric target, choose among {others}."
+        )
     settings = _PAPER_TRAINING | _PAPER_SETTINGS[name] if paper and name in PAPER_METHODS else {}
     if epochs is not None:
         settings["max_epochs"] = epochs
-    return getattr(skuq, METHODS[name].classifier)(**settings | more)
+    return getattr(skuq, class_name)(**settings | more)
+
+
+def default_methods(task: str) -> list[str]:
+    """Return the methods and yardsticks that a study compares unless it is told otherwise."""
+    return [*(name for name in _DEFAULT_METHODS if _class_name(name, task)), *YARDSTICKS]
+
+
+def _class_name(name: str, task: str) -> str | None:
+    method = METHODS[name]
+    return {"classification": method.classifier, "regression": method.regressor}[task]
 
 
 def _make_yardstick(name: str) -> Pipeline:

@@ -13,7 +13,7 @@ import torch
 from tqdm import tqdm
 
 from skuq import __version__
-from skuq._registry import METHODS, YARDSTICKS
+from skuq._registry import YARDSTICKS
 from skuq._utils.seeds import draw_seed
 from skuq.model_selection.parallel import map_trials
 from skuq.model_selection.scoring import Scoring
@@ -24,7 +24,7 @@ from skuq.preprocessing import PretrainedFeatures
 from skuq.study.embedding import embed
 from skuq.study.fingerprint import fingerprint
 from skuq.study.folder import StudyFolder, Trial, open_folder
-from skuq.study.methods import make_method, with_encoder
+from skuq.study.methods import default_methods, make_method, with_encoder
 from skuq.study.report import write_report
 from skuq.training.devices import resolve_device, thread_limit
 
@@ -39,7 +39,7 @@ _COST_OF_A_YARDSTICK = 100
 class Plan:
     """Which trials to run, and how."""
 
-    methods: Sequence[str] = (*METHODS, *YARDSTICKS)
+    methods: Sequence[str] = tuple(default_methods("classification"))
     sizes: Sequence[int] = DEFAULT_SIZES
     n_trials: int = 5
     paper: bool = False
