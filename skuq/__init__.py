@@ -3,13 +3,13 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from skuq._registry import METHOD_OF_CLASS, METHODS
+from skuq._registry import MODULE_OF_CLASS
 
 __version__ = "0.1.0"
 
 # Imported on first use, so that the command line and the metrics start without torch.
 _HOMES = {
-    **{name: METHODS[method].module for name, method in METHOD_OF_CLASS.items()},
+    **MODULE_OF_CLASS,
     "PostHocClassifier": "posthoc.classifier",
     "predict_uncertainty": "metrics.uncertainty",
     "predict_set": "metrics.decisions",

@@ -11,6 +11,7 @@ class Method(NamedTuple):
     regressor: str | None
     colour: str
     marker: str
+    regressor_module: str | None = None  # where it is not the classifier's
 
 
 # The keys are the names on the command line, in the order of a study's table. The colours are
@@ -38,6 +39,11 @@ METHOD_OF_CLASS = {
     for name, method in METHODS.items()
     for class_name in (method.classifier, method.regressor)
     if class_name is not None
+}
+MODULE_OF_CLASS = {method.classifier: method.module for method in METHODS.values()} | {
+    method.regressor: method.regressor_module or method.module
+    for method in METHODS.values()
+    if method.regressor is not None
 }
 PAPER_METHODS = ("baseline", "dropout", "dropconnect", "ensemble", "duq", "flipout", "gradient")
 # What a user would try first, as colours and markers. A study runs them beside the methods.
