@@ -94,7 +94,7 @@ def test_variants_read_as_the_clean_file(content):
         ("x;kind\n1,234;a\n5;b\n", "line 2: '1,234' .* could be 1234 or 1.234"),
         (CLEAN.replace("Ely", "Köln").encode("cp1252"), "--encoding"),
         (CLEAN.replace("dog", "cat"), "at least 2 classes"),
-        ("x,kind\n" + "".join(f"1,{n}.5\n" for n in range(30)), "measurements"),
+        ("x,kind\n" + "".join(f"1,{n % 3}.5\n" for n in range(30)), "classes or measurements"),
     ],
 )
 def test_ambiguous_or_broken_files_name_the_cause(content, message):

@@ -22,6 +22,11 @@ def fold(name: object) -> str:
     return unicodedata.normalize("NFKC", tidy(name)).casefold()
 
 
+def words_of(name: object) -> str:
+    """Fold a column's name, with a space between the words of one such as patientID."""
+    return fold(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(name)))
+
+
 def fold_label(label: object) -> str:
     """Fold a label. Some files end theirs with a full stop."""
     return fold(label).removesuffix(".")

@@ -56,13 +56,17 @@ def _add_reading(parser: argparse.ArgumentParser, training: bool) -> None:
     add = parser.add_argument_group("reading your files").add_argument
     if training:
         columns: dict[str, Any] = {"nargs": "+", "metavar": "COLUMN"}
-        add("--target", metavar="COLUMN", help="a table's column of labels")
+        add("--target", metavar="COLUMN", help="a table's column of labels or numbers to predict")
         add("--group", metavar="COLUMN", help="the column that says whose rows belong together")
         add("--drop", **columns, help="columns to leave out")
         add("--keep", **columns, help="columns to use although they look like identifiers")
         add("--categorical", **columns, help="columns whose numbers are categories")
         add("--text", **columns, help="columns of free text, whatever they look like")
-        add("--task", choices=["classification"], help="say that a numeric target holds classes")
+        add(
+            "--task",
+            choices=("classification", "regression"),
+            help="whether a numeric target holds classes or measurements, if it could be either",
+        )
         add(
             "--image-size",
             type=_COUNT,
@@ -99,8 +103,10 @@ def _add_study(parser: argparse.ArgumentParser) -> None:
     unfamiliar("--ood", metavar="DATA", help="out-of-distribution rows or images")
     unfamiliar("--ood-classes", nargs="+", metavar="C", help="classes to hold out as OOD")
     names = [*METHODS, *YARDSTICKS]
-    add("--methods", nargs="+", choices=names, default=names, metavar="NAME", help=" ".join(names))
-    add("--spc", nargs="+", type=_COUNT, metavar="N", help="samples per class (default: 1 5 10 50)")
+    add("--methods", nargs="+", choices=names, metavar="NAME", help=" ".join(names))
+    sizes: dict[str, Any] = {"nargs": "+", "type": _COUNT, "metavar": "N"}
+    add("--spc", **sizes, help="samples per class (default: 1 5 10 50)")
+    add("--rows", **sizes, help="numbers of training rows, for a numeric target")
     add("--trials", type=_COUNT, default=5, metavar="K", help="draws per size (default: 5)")
     add(
         "--protocol",

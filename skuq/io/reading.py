@@ -1,11 +1,12 @@
 """What the readers share: their options, their result and their limits."""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 
 from skuq._utils.names import case_matters, fold_label, listed, merged_spellings, tidy
 from skuq._utils.notes import note
@@ -17,6 +18,7 @@ MOST_WORKBOOK_CELLS = 2**24
 MOST_ARRAY_BYTES = 2**33
 MOST_IMAGE_FILES = 200_000
 MOST_CLASSES = 1_000
+CLASSIFICATION, REGRESSION = "classification", "regression"
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,9 @@ class ReadOptions:
     encoding: str = "utf-8-sig"
     no_header: bool = False
     task: str | None = None
+    decimal: str | None = None
+    # The unit and decimal mark of a numeric target, once training has settled them.
+    target_style: Mapping[str, Any] | None = None
     drop: Sequence[str] = ()
     image_size: int | None = None
     # Whether a pretrained model will open the image files itself.
@@ -39,6 +44,10 @@ class ReadOptions:
         """Take those of the options that a command has and the user gave."""
         given = {each.name: getattr(args, each.name, None) for each in fields(cls)}
         return cls(**{name: value for name, value in given.items() if value is not None})
+
+    def following(self, training: "Rows") -> Self:
+        """Return the options that read further rows' target as that of ``training`` was read."""
+        return replace(self, task=training.task, target_style=training.target_style)
 
 
 class Columns(NamedTuple):
@@ -60,6 +69,10 @@ class Rows:
     # A table's column of labels, and the numbers of its rows without a filled cell.
     target: str | None = None
     blanks: list[int] = field(default_factory=list)
+    # A table's target as it is written. Once the task is settled, y holds classes or floats.
+    target_cells: pd.Series | None = None
+    task: str = CLASSIFICATION
+    target_style: Mapping[str, Any] | None = None
 
     @property
     def labels(self) -> np.ndarray:
@@ -73,7 +86,7 @@ def check_limit(what: str, found: int, limit: int) -> None:
         raise ValueError(f"Too many {what}: {found:,}, and the limit is {limit:,}.")
 
 
-def unify_labels(labels: Sequence[str]) -> np.ndarray:
+def unify_labels(labels: Sequence[object]) -> np.ndarray:
     """Give labels that differ only in case, spacing or a full stop their most common spelling."""
     tidied = [tidy(label) for label in labels]
     by_count = [spelling for spelling, _ in Counter(tidied).most_common()]

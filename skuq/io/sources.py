@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 from sklearn import datasets
 
-from skuq._utils.missing import check_labels
 from skuq._utils.names import fold_label
 from skuq._utils.notes import note
 from skuq.datasets.paper import SOURCES, fetch_images
@@ -14,8 +13,17 @@ from skuq.io.arrays import read_npz
 from skuq.io.cells import SUFFIXES
 from skuq.io.folders import Folder, is_picture
 from skuq.io.pictures import conform_array
-from skuq.io.reading import MOST_CLASSES, Columns, ReadOptions, Rows, check_limit
+from skuq.io.reading import (
+    CLASSIFICATION,
+    MOST_CLASSES,
+    REGRESSION,
+    Columns,
+    ReadOptions,
+    Rows,
+    check_limit,
+)
 from skuq.io.tables import read_table
+from skuq.io.targets import settle_target
 from skuq.preprocessing.kinds import has_identifiers_name
 
 BUNDLED = {
@@ -23,10 +31,6 @@ BUNDLED = {
     "wine": datasets.load_wine,
     "breast-cancer": datasets.load_breast_cancer,
 }
-# Up to so many numbers are grades. More are classes if they count from 0 or 1 and are about
-# equally common.
-_MOST_GRADES, _LARGEST_RATIO_OF_CLASS_SIZES = 10, 5
-
 _MOST_COLUMNS_IN_A_LIST = 4
 
 # What further rows must look like: a table's columns, or an array's row shape.
@@ -54,31 +58,13 @@ def read_training(source: str, options: ReadOptions) -> Rows:
         raise ValueError(f"{source} holds no labelled images to learn from.")
     if options.group is not None and rows.groups is None:
         raise ValueError(f"--group names a column, but {source} is not a table.")
-    check_labels(rows.labels, f"The y of {source}")
-    if options.task is None and (rows.target or source.lower().endswith(".npz")):
-        _check_not_measurements(source, rows.labels)
-    classes = pd.unique(rows.labels)
-    check_limit(f"classes in {source}", len(classes), MOST_CLASSES)
-    if len(classes) < 2:
-        raise ValueError(f"{source} needs at least 2 classes, but holds {classes.tolist()}.")
+    values = pd.unique(rows.labels)
+    if rows.task == CLASSIFICATION:
+        check_limit(f"classes in {source}", len(values), MOST_CLASSES)
+    if len(values) < 2:
+        kind = "classes" if rows.task == CLASSIFICATION else "different values of its target"
+        raise ValueError(f"{source} needs at least 2 {kind}, but holds {values.tolist()}.")
     return rows
-
-
-def _check_not_measurements(source: str, labels: np.ndarray) -> None:
-    counts = pd.Series(labels).value_counts()
-    numbers = pd.to_numeric(counts.index.astype(str).str.replace(",", "."), errors="coerce")
-    if numbers.isna().any():
-        return
-    are_few = len(counts) <= _MOST_GRADES and (labels.dtype.kind != "f" or not (numbers % 1).any())
-    are_numbered = set(numbers) in (set(range(len(counts))), set(range(1, len(counts) + 1)))
-    if not are_few and not (
-        are_numbered and counts.max() <= _LARGEST_RATIO_OF_CLASS_SIZES * counts.min()
-    ):
-        raise ValueError(
-            f"The labels of {source} look like measurements: {len(counts)} numbers from "
-            f"{numbers.min():g} to {numbers.max():g}. If they are classes, pass --task "
-            "classification."
-        )
 
 
 def read_own_test(source: str, options: ReadOptions, like: Layout) -> Rows | None:
@@ -116,6 +102,21 @@ def match_labels(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
 
 
 def _read_split(
+    source: str, split: str, options: ReadOptions, labelled: bool, like: Layout | None
+) -> Rows | None:
+    rows = _read_source(source, split, options, labelled, like)
+    if rows is None or not labelled:
+        return rows
+    if rows.target_cells is not None or source.lower().endswith(".npz"):
+        settle_target(rows, options, source, is_training=like is None)
+    elif options.task == REGRESSION:
+        raise ValueError(
+            f"{source} holds classes. --task regression needs numbers in a table or an .npz."
+        )
+    return rows
+
+
+def _read_source(
     source: str, split: str, options: ReadOptions, labelled: bool, like: Layout | None
 ) -> Rows | None:
     path = Path(source).expanduser()

@@ -6,11 +6,11 @@ from pathlib import Path
 import pandas as pd
 
 from skuq._utils.missing import is_missing, missing_labels
-from skuq._utils.names import fold, tidy
+from skuq._utils.names import fold
 from skuq._utils.notes import note
 from skuq.io.cells import read_cells
 from skuq.io.header import is_blank
-from skuq.io.reading import Columns, ReadOptions, Rows, unify_labels
+from skuq.io.reading import Columns, ReadOptions, Rows
 from skuq.preprocessing.columns import find_columns
 
 
@@ -39,7 +39,7 @@ def read_table(
 
 
 def take_labels(rows: Rows, options: ReadOptions) -> None:
-    """Move the target's column, by default the last, from X to y."""
+    """Move the target's column, by default the last, out of X."""
     (name,) = find_columns(rows.X, [options.target or rows.X.columns[-1]])
     labels = rows.X[name]
     if (unlabelled := missing_labels(labels)).any():
@@ -49,7 +49,7 @@ def take_labels(rows: Rows, options: ReadOptions) -> None:
             f"the first is on {labels.index.name} {labels.index[unlabelled][0]}."
         )
     rows.X = rows.X[~unlabelled].drop(columns=name)
-    rows.y, rows.target = unify_labels(labels[~unlabelled].map(tidy).tolist()), name
+    rows.target_cells, rows.target = labels[~unlabelled], name
 
 
 def take_groups(rows: Rows, options: ReadOptions) -> None:

@@ -10,13 +10,14 @@ from skuq._utils.names import case_matters, fold, listed, merged_spellings
 from skuq._utils.notes import note
 from skuq.preprocessing.cells import Cells
 from skuq.preprocessing.dates import date_order, days
-from skuq.preprocessing.kinds import is_short_text, kind_of
+from skuq.preprocessing.kinds import is_short_text, kind_of, usual_unit
 from skuq.preprocessing.numbers import Readings
 
 # How a column is written: any of "mark", "unit", "order", "exact", "truths" and "known".
 Style = dict[str, Any]
 
 _TRUTHS = {"1": "true", "0": "false"}
+_ADVICE = "Correct or empty the cell, or train with --categorical."
 
 
 def find_columns(X: pd.DataFrame, names: Iterable[Any]) -> list[Any]:
@@ -104,13 +105,15 @@ def read_columns(
         if kinds[name] == "number" and column.dtype.kind not in "biuf"
     }
     file_marks = {mark for readings in written.values() for mark in readings.proven}
+    # The target's column, which is no longer in X, may have shown the mark.
+    file_marks.update(X.attrs.get("marks", ()))
     found = {}
     for name, column in columns.items():
         style = styles[name]
         if name in written:
             evidence = style.get("mark"), file_marks, X.attrs.get("separator", "")
             style["mark"] = decimal or written[name].mark(*evidence)
-            found[name] = written[name].numbers(style["mark"])
+            found[name] = written[name].numbers(style["mark"], _ADVICE)
         elif kinds[name] == "number":
             found[name] = column.to_numpy(dtype=float, na_value=np.nan)
         elif kinds[name] == "date":
@@ -121,6 +124,12 @@ def read_columns(
             cells = Cells(column, style.get("known", ()))
             found[name] = _texts(cells, style if kinds[name] == "category" else {"exact": True})
     return pd.DataFrame(found), styles
+
+
+def proven_marks(X: pd.DataFrame) -> set[str]:
+    """Return the decimal marks that the table's columns of numbers can only be read with."""
+    columns = (Readings(cells, usual_unit(cells)[0]) for cells in (Cells(X[name]) for name in X))
+    return {mark for each in columns if not each.is_word.any() for mark in each.proven}
 
 
 def _texts(cells: Cells, style: Style) -> np.ndarray:

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from skuq._utils.names import fold
+from skuq._utils.names import words_of
 from skuq._utils.notes import note
 from skuq.preprocessing.cells import Cells
 from skuq.preprocessing.dates import looks_like_dates
@@ -29,12 +29,12 @@ _MOST_SLIPS, _LARGEST_SHARE_OF_SLIPS, _MOST_SPELLINGS_OF_A_SLIP = 2, 0.1, 3
 
 
 def has_identifiers_name(name: object) -> bool:
-    return bool(_IDENTIFIER_NAME.search(fold(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(name)))))
+    return bool(_IDENTIFIER_NAME.search(words_of(name)))
 
 
 def kind_of(cells: Cells, may_be_identifier: bool = True) -> tuple[str, str]:
     """Return a filled column's kind and, for numbers, their unit."""
-    unit = _unit(cells)
+    unit = _only_unit(cells)
     readings = Readings(cells, unit)
     words = cells.share(readings.is_word)
     if words > 0.5 and cells.share(looks_like_dates(cells)) > 0.5:
@@ -55,21 +55,29 @@ def is_short_text(cells: Cells) -> bool:
     return _is_free_text(cells, fewest_words=2)
 
 
-def _unit(cells: Cells) -> str:
+def usual_unit(cells: Cells) -> tuple[str, np.ndarray]:
+    """Return the unit that most cells have, if any, and mark the distinct cells with another."""
     written = units_of(cells)
-    if cells.share(written) <= 0.5:
-        return ""
+    if not any(written) or cells.share(written) <= 0.5:
+        return "", np.zeros(len(written), dtype=bool)
     units = np.array([unit.strip().lower() for unit in written])
     usual = max(sorted(set(units.tolist()) - {""}), key=lambda unit: cells.share(units == unit))
-    is_other = (units != usual) & (units != "")
-    if is_other.any() and len(units) > _FEW and all(unit[:1] in ("", " ") for unit in written):
+    return usual, (units != usual) & (units != "")
+
+
+def _only_unit(cells: Cells) -> str:
+    unit, is_other = usual_unit(cells)
+    if not is_other.any():
+        return unit
+    if len(is_other) > _FEW and all(each[:1] in ("", " ") for each in units_of(cells)):
         cells.refuse(
-            is_other, f"is not in {usual!r}, as most are. Convert it, or train with --categorical."
+            is_other, f"is not in {unit!r}, as most are. Convert it, or train with --categorical."
         )
-    return "" if is_other.any() else usual
+    return ""
 
 
 def _are_slips(cells: Cells, is_word: np.ndarray) -> bool:
+    """Tell whether the words among a column's numbers are mistakes, and not codes."""
     n_cells = cells.counts[is_word].sum()
     are_rare = n_cells <= _MOST_SLIPS or cells.share(is_word) <= _LARGEST_SHARE_OF_SLIPS
     return bool(

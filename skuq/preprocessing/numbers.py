@@ -23,6 +23,8 @@ _PLAIN = re.compile(r"-?(?:\d{1,20}(?:\.(?:\d\d?|\d{4,}))?|0\.\d{3})", re.ASCII)
 _CURRENCY = re.compile(r" ?[$€£¥] ?")
 _GROUP_MARKS = re.compile(r"[^\d+\-eE#]")
 _WITH_UNIT = re.compile(r"([-+−]?[\d.,'’ ]*\d)( ?(?:°|[^\W\d_])[^\s\d]{0,11}(?:\^?[23])?)")
+_LIMIT = re.compile(r"[<>≤≥]")
+_INFINITY = re.compile(r"[-+−]?(inf|infinity|∞)", re.IGNORECASE)
 _TRUTHS = {"true": 1.0, "false": 0.0}
 
 
@@ -61,16 +63,26 @@ def units_of(cells: Cells) -> list[str]:
     return [match[2] if (match := _WITH_UNIT.fullmatch(text)) else "" for text in cells.texts]
 
 
+def _problem(text: str, unit: str) -> str:
+    if _LIMIT.match(text):
+        return "is a limit, and not a number"
+    if _INFINITY.fullmatch(text):
+        return "is not a finite number"
+    if unit and (match := _WITH_UNIT.fullmatch(text)) and match[2].strip().lower() != unit:
+        return f"is not in {unit!r}, as the rest are"
+    return "is not a number like the rest"
+
+
 class Readings:
     """A column's distinct cells under both decimal marks, once ``unit`` is taken off."""
 
     def __init__(self, cells: Cells, unit: str = "") -> None:
-        self.cells = cells
+        self.cells, self.unit = cells, unit
         both = [_both_readings(*cell, unit) for cell in zip(cells.values, cells.texts, strict=True)]
         point, comma = np.reshape(both, (-1, 2)).T
         self.by_mark = {".": point, ",": comma}
         self.is_word = np.isnan(point) & np.isnan(comma)
-        self.is_ambiguous = np.abs(point - comma) > 0
+        self.is_ambiguous = (point < comma) | (point > comma)
         # The marks that some cell can only be read with.
         self.proven = {
             mark
@@ -99,15 +111,12 @@ class Readings:
             self.is_ambiguous, f"could be {point:g} or {comma:g}. Pass --decimal . or --decimal ,"
         )
 
-    def numbers(self, mark: str | None) -> np.ndarray:
+    def numbers(self, mark: str | None, advice: str) -> np.ndarray:
         """Return each row's number. True and false are 1 and 0."""
         values = self.by_mark[mark or "."].copy()
         for code in np.flatnonzero(self.is_word):
             values[code] = _TRUTHS.get(self.cells.texts[code].lower(), np.nan)
-        if np.isnan(values).any():
-            self.cells.refuse(
-                np.isnan(values),
-                "is not a number like the rest. Correct or empty the cell, or train with "
-                "--categorical.",
-            )
+        if (is_unread := np.isnan(values)).any():
+            problem = _problem(self.cells.texts[np.argmax(is_unread)], self.unit)
+            self.cells.refuse(is_unread, f"{problem}. {advice}")
         return self.cells.spread(values.tolist(), np.nan)

@@ -1,0 +1,113 @@
+"""Read a target as classes or as numbers, and ask where it could be either."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from skuq._utils.missing import check_labels
+from skuq._utils.names import words_of
+from skuq._utils.notes import note
+from skuq.io.reading import CLASSIFICATION, REGRESSION, ReadOptions, Rows, unify_labels
+from skuq.preprocessing.cells import Cells
+from skuq.preprocessing.columns import proven_marks
+from skuq.preprocessing.kinds import usual_unit
+from skuq.preprocessing.numbers import Readings
+
+# Class codes count from 0 or 1. A few may skip numbers; many must also be about equally common.
+_FEW_CODES, _LARGEST_RATIO_OF_CLASS_SIZES = 10, 5
+_SHORTEST_SCALE, _USUAL_RATINGS = 4, {1, 2, 3, 4, 5}
+# Up to so many values may be levels of a dose or the like, if they repeat.
+_MOST_LEVELS = 20
+_NAME_OF_CLASSES = re.compile(
+    r"(^|[\W_])(class|category|cluster|diagnosis|digit|group|kind|label|species|type)"
+    r"(es|s|[\W_]?(id|code))?$"
+)
+_NAME_OF_AN_AMOUNT = re.compile(
+    r"^(n|num|number)[\W_]|(^|[\W_])(count|grade|quality|rating|score|stars)s?($|[\W_])"
+)
+# A column without a header is named by its place.
+_NAME_OF_ANY_TARGET = re.compile(r"y|target|outcome|output|\d+")
+
+
+def settle_target(rows: Rows, options: ReadOptions, source: str, is_training: bool) -> None:
+    """Give the rows their task, and a y of that kind."""
+    column = rows.target_cells
+    if column is None:
+        check_labels(rows.labels, f"The y of {source}")
+        column = pd.Series(rows.labels, name="y").rename_axis("row")
+        column.attrs["source"] = source
+    task = options.task or (_task_of(Cells(column), source) if is_training else CLASSIFICATION)
+    if task == REGRESSION:
+        _read_numbers(rows, Cells(column), options)
+    elif rows.target_cells is not None:
+        rows.y = unify_labels(column.tolist())
+    if task == REGRESSION and options.task is None:
+        note(f"The target of {source} is a measurement, so the task is regression (see --task).")
+    rows.task = task
+
+
+def _task_of(cells: Cells, source: str) -> str:
+    if len(cells.texts) <= 2:
+        return CLASSIFICATION
+    unit, _ = usual_unit(cells)
+    readings = Readings(cells, unit)
+    is_number = ~readings.is_word
+    numbers, counts = _likeliest(readings)[is_number], cells.counts[is_number]
+    is_varied = len(numbers) > min(_MOST_LEVELS, counts.sum() / 2)
+    # Among measurements, a few words are slips or limits, which reading them will name.
+    if not is_number.all() and not (is_varied and is_number.mean() > 0.5):
+        return CLASSIFICATION
+    are_whole = not np.any(numbers % 1 > 0)
+    if is_varied and not are_whole:
+        return REGRESSION
+    if are_whole and not unit and _are_codes(numbers, counts, words_of(cells.name)):
+        return CLASSIFICATION
+    raise ValueError(
+        f"The target {cells.name!r} of {source} could be classes or measurements: it holds "
+        f"{len(numbers):,} different numbers from {numbers.min():g} to {numbers.max():g}. Pass "
+        "--task classification or --task regression."
+    )
+
+
+def _likeliest(readings: Readings) -> np.ndarray:
+    """Return each cell's number. Where 1,200 may be whole it is, since that settles nothing."""
+    cells, (point, comma) = readings.cells, readings.by_mark.values()
+    may_have_commas = cells.column.attrs.get("separator") == ";" or "," in "".join(cells.texts)
+    is_point = readings.proven == {"."} or not (readings.proven or may_have_commas)
+    return point if is_point else np.fmax(point, comma)
+
+
+def _are_codes(numbers: np.ndarray, counts: np.ndarray, name: str) -> bool:
+    """Tell whether whole numbers are plainly the numbers of classes."""
+    if _NAME_OF_AN_AMOUNT.search(name):
+        return False
+    do_repeat = counts.sum() >= 2 * len(numbers)
+    if _NAME_OF_CLASSES.search(name) and (do_repeat or len(numbers) <= _FEW_CODES):
+        return True
+    if numbers.min() not in (-1, 0, 1) or set(numbers) == _USUAL_RATINGS:
+        return False
+    is_even = np.ptp(numbers) == len(numbers) - 1 and (
+        counts.max() <= _LARGEST_RATIO_OF_CLASS_SIZES * counts.min()
+    )
+    is_unnamed = bool(_NAME_OF_ANY_TARGET.fullmatch(name))
+    if numbers.max() > _FEW_CODES:
+        return bool(is_even and do_repeat and (is_unnamed or numbers.min() == 0))
+    return bool(is_unnamed or len(numbers) < _SHORTEST_SCALE or (is_even and numbers.min() == 0))
+
+
+def _read_numbers(rows: Rows, cells: Cells, options: ReadOptions) -> None:
+    """Read the target as a column of features is read, and as training settled."""
+    style = dict(options.target_style or {"unit": usual_unit(cells)[0]})
+    readings = Readings(cells, style["unit"])
+    is_table, marks = isinstance(rows.X, pd.DataFrame), readings.proven
+    if is_table and marks:
+        rows.X.attrs["marks"] = sorted(marks)
+    elif is_table and readings.is_ambiguous.any():
+        marks = proven_marks(rows.X)
+    separator = cells.column.attrs.get("separator", "")
+    style["mark"] = options.decimal or readings.mark(style.get("mark"), marks, separator)
+    y = readings.numbers(style["mark"], "Correct or empty the cell, or pass --task classification.")
+    if not np.isfinite(y).all():
+        cells.refuse(~np.isfinite(readings.by_mark["."]), "is not a finite number.")
+    rows.y, rows.target_style = y, style
