@@ -1,12 +1,15 @@
 """The ``skuq`` command. It imports nothing heavy until the arguments are parsed."""
 
 import io
+import re
 import shlex
 import sys
+from argparse import Namespace
 from collections.abc import Sequence
 from concurrent.futures import BrokenExecutor
 from importlib import import_module
 
+from skuq._utils.memory import is_out_of_memory
 from skuq._utils.notes import printed_notes
 from skuq.cli.parser import make_parser
 
@@ -27,13 +30,34 @@ def main(argv: Sequence[str] | None = None) -> int:
         command = import_module(f"skuq.cli.{args.command}")
         with printed_notes() as args.notes:
             command.run(args)
-    except (ValueError, OSError, ImportError, MemoryError) as error:
-        return _fail(f"error: {str(error) or 'out of memory'}", 1)
     except BrokenExecutor:
         return _fail(f"error: a worker died, perhaps out of memory; lower --n-jobs.{resumes}", 1)
+    except Exception as error:
+        if is_out_of_memory(error):
+            return _fail(f"error: {_what_to_lower(args, error)}", 1)
+        if not isinstance(error, ValueError | OSError | ImportError):
+            raise
+        return _fail(f"error: {error}", 1)
     except KeyboardInterrupt:
         return _fail(f"interrupted.{resumes}", 130)
     return 0
+
+
+def _what_to_lower(args: Namespace, error: Exception) -> str:
+    """Name the ways to need less memory that this command has."""
+    is_gpu = bool(re.search("cuda|cublas|cudnn", str(error), re.IGNORECASE))
+    ways = ["lower --image-size"] if getattr(args, "image_size", None) else []
+    if args.command in _RESUMABLE:
+        ways += ["lower --n-jobs"] if args.n_jobs != 1 else []
+        ways += ["lower --rows" if getattr(args, "rows", None) else "lower --spc"]
+    elif args.command == "fit":
+        ways += ["train on fewer rows or columns"]
+    elif args.command == "report":
+        ways += ["close other programs"]
+    else:
+        ways += [f"split {args.data} into smaller parts"]
+    ways += ["pass --device cpu"] if is_gpu else []
+    return f"out of memory{' on the GPU' * is_gpu}: {', or '.join(ways)}."
 
 
 def _fail(message: str, status: int) -> int:

@@ -1,6 +1,7 @@
 """``skuq fit``: train one method on all rows, and save it."""
 
 from argparse import Namespace
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -14,7 +15,7 @@ from skuq._utils.notes import note
 from skuq.cli.options import asked_features, make_encoder, naming_the_way_out
 from skuq.io.files import output_path
 from skuq.io.models import is_model_file, save
-from skuq.io.reading import ReadOptions, Rows
+from skuq.io.reading import REGRESSION, ReadOptions, Rows
 from skuq.io.sources import match_labels, read_training
 from skuq.preprocessing import PretrainedFeatures, TableEncoder
 from skuq.study.features import NO_FEATURES, choose_features, lasting_name
@@ -29,17 +30,17 @@ def run(args: Namespace) -> None:
     out = output_path(args.out, is_model_file, "a skuq model", args.data)
     asked = asked_features(args)
     rows = read_training(args.data, replace(ReadOptions.of(args), as_paths=asked != NO_FEATURES))
-    classes, counts = np.unique(rows.labels, return_counts=True)
-    _print_classes(classes, counts)
     estimator = make_method(
-        args.method, epochs=args.epochs, device=args.device, random_state=args.seed
+        args.method, task=rows.task, epochs=args.epochs, device=args.device, random_state=args.seed
     )
-    estimator.set_params(callbacks=[EpochProgress()], **_class_prior(args, estimator, classes))
+    estimator.set_params(callbacks=[EpochProgress()], **_class_prior(args, estimator, rows))
+    print(_describe_numbers(rows) if rows.task == REGRESSION else _describe_classes(rows))
     model = _with_preparation(estimator, rows.X, asked, args)
     with naming_the_way_out():
         model.fit(rows.X, rows.y, **groups_argument(model, rows.groups))
     save(model, out)
-    print(f"Fitted {args.method} on {len(rows.X):,} rows of {len(classes)} classes: {out}")
+    of = "" if rows.task == REGRESSION else f" of {len(estimator.classes_)} classes"
+    print(f"Fitted {args.method} on {len(rows.X):,} rows{of}: {out}")
     if hasattr(estimator, "assess"):
         print(f"\n{estimator.assess().describe(_row_names(rows))}")
 
@@ -73,35 +74,46 @@ def _with_preparation(estimator: Any, X: Any, asked: str | None, args: Namespace
     )
 
 
-def _class_prior(args: Namespace, estimator: Any, classes: np.ndarray) -> dict[str, Any]:
+def _class_prior(args: Namespace, estimator: Any, rows: Rows) -> dict[str, Any]:
     if not args.class_prior:
         return {}
+    if rows.task == REGRESSION:
+        raise ValueError("--class-prior needs classes, and the task is regression (see --task).")
     if "class_prior" not in estimator.get_params():
         raise ValueError(f"--method {args.method} takes no --class-prior; use lowshot.")
     names, shares = zip(*args.class_prior, strict=True)
-    labels = match_labels(np.array(names), classes).tolist()
+    labels = match_labels(np.array(names), np.unique(rows.labels)).tolist()
     if len(set(labels)) < len(labels):
         raise ValueError("--class-prior names a class twice.")
     return {"class_prior": dict(zip(labels, shares, strict=True))}
 
 
-def _print_classes(classes: np.ndarray, counts: np.ndarray) -> None:
+def _describe_classes(rows: Rows) -> str:
+    classes, counts = np.unique(rows.labels, return_counts=True)
+    if counts.min() == 1 and counts.max() > 1:
+        note(f"Classes {listed(classes[counts == 1])} have one row each. A typo?")
     shown = [f"{name} ({count:,})" for name, count in zip(classes, counts, strict=True)]
     more = (
         f" and {len(shown) - _MOST_CLASSES_SHOWN} more" if len(shown) > _MOST_CLASSES_SHOWN else ""
     )
-    print(f"Classes: {', '.join(shown[:_MOST_CLASSES_SHOWN])}{more}")
-    if counts.min() == 1 and counts.max() > 1:
-        note(f"Classes {listed(classes[counts == 1])} have one row each. A typo?")
+    return f"Classes: {', '.join(shown[:_MOST_CLASSES_SHOWN])}{more}"
+
+
+def _describe_numbers(rows: Rows) -> str:
+    low, median, high = np.quantile(rows.labels, [0, 0.5, 1])
+    numbers = _in_style("numbers", rows.target_style or {})
+    return f"Target: {numbers}, from {low:.10g} to {high:.10g}; the median is {median:.10g}"
+
+
+def _in_style(kind: str, style: Mapping[str, Any]) -> str:
+    kind += f" in {style['unit']}" if style.get("unit") else ""
+    kind += " with a decimal comma" if style.get("mark") == "," else ""
+    return kind + (f", {style['order']}" if style.get("order") else "")
 
 
 def _print_columns(encoder: TableEncoder) -> None:
     by_reading: dict[str, list[str]] = {}
     for name, kind in encoder.kinds_.items():
-        style, reading = encoder.styles_[name], _KINDS[kind]
-        reading += f" in {style['unit']}" if style.get("unit") else ""
-        reading += " with a decimal comma" if style.get("mark") == "," else ""
-        reading += f", {style['order']}" if style.get("order") else ""
-        by_reading.setdefault(reading, []).append(name)
+        by_reading.setdefault(_in_style(_KINDS[kind], encoder.styles_[name]), []).append(name)
     for reading, names in by_reading.items():
         print(f"Read as {reading}: {listed(names, _MOST_COLUMNS_SHOWN)}")

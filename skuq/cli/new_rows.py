@@ -16,6 +16,8 @@ from skuq.preprocessing.cells import Cells
 from skuq.preprocessing.columns import read_columns
 from skuq.preprocessing.kinds import names_rows
 
+_FEWEST_DIGITS, _MOST_DIGITS, _STEPS_IN_AN_INTERVAL = 6, 15, 1000
+
 
 class NewRows(NamedTuple):
     """The innermost estimator, the rows as they arrive there, and what names each of them."""
@@ -67,3 +69,13 @@ def _names(rows: Rows, layout: Layout) -> pd.DataFrame:
         and (fold(name) in given or names_rows(cells))
     }
     return pd.DataFrame(identifiers or {"row": numbers}, index=numbers)
+
+
+def float_format(found: pd.DataFrame) -> str:
+    """Give predictions six digits, or more where their intervals are narrow for their size."""
+    if "low" not in found:
+        return f"%.{_FEWEST_DIGITS}g"
+    sizes = found[["low", "high"]].abs().max(axis=1)
+    steps = ((found["high"] - found["low"]) / _STEPS_IN_AN_INTERVAL).clip(upper=1)
+    digits = np.log10((sizes / steps).clip(lower=1).max()) + 1
+    return f"%.{np.clip(np.nan_to_num(digits), _FEWEST_DIGITS, _MOST_DIGITS):.0f}g"

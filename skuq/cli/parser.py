@@ -90,7 +90,12 @@ def _add_training(parser: argparse.ArgumentParser) -> None:
         help="the Hugging Face model that embeds a folder's images or a table's free text, in "
         "place of the default; none trains from the pixels or words",
     )
-    add("--epochs", type=_COUNT, metavar="N", help="passes over the training rows (default: 100)")
+    add(
+        "--epochs",
+        type=_COUNT,
+        metavar="N",
+        help="passes over the training rows (100; regressors 200)",
+    )
     add("--seed", type=_SEED, default=0, metavar="N", help="fixes every draw (default: 0)")
     _add_reading(parser, training=True)
 
@@ -103,10 +108,17 @@ def _add_study(parser: argparse.ArgumentParser) -> None:
     unfamiliar("--ood", metavar="DATA", help="out-of-distribution rows or images")
     unfamiliar("--ood-classes", nargs="+", metavar="C", help="classes to hold out as OOD")
     names = [*METHODS, *YARDSTICKS]
-    add("--methods", nargs="+", choices=names, metavar="NAME", help=" ".join(names))
+    add(
+        "--methods",
+        nargs="+",
+        choices=names,
+        metavar="NAME",
+        help=f"any of {' '.join(names)} (default: the paper's seven, lowshot, linear and forest)",
+    )
+    size = parser.add_mutually_exclusive_group().add_argument
     sizes: dict[str, Any] = {"nargs": "+", "type": _COUNT, "metavar": "N"}
-    add("--spc", **sizes, help="samples per class (default: 1 5 10 50)")
-    add("--rows", **sizes, help="numbers of training rows, for a numeric target")
+    size("--spc", **sizes, help="samples per class (default: 1 5 10 50)")
+    size("--rows", **sizes, help="training rows, for a numeric target (default: 20 50 100 200)")
     add("--trials", type=_COUNT, default=5, metavar="K", help="draws per size (default: 5)")
     add(
         "--protocol",
@@ -158,11 +170,10 @@ def _add_predict(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     _add_model_and_rows(parser)
     add("--out", default="predictions.csv", metavar="CSV", help="default: predictions.csv")
-    add("--confidence-level", type=_SHARE, default=0.9, metavar="P", help="of label sets (0.9)")
-    add(
-        "--false-alarm-rate", type=_SHARE, default=0.05, metavar="P", help="of novelty flags (0.05)"
-    )
-    add("--error-rate", type=_SHARE, default=0.05, metavar="P", help="among accepted rows (0.05)")
+    rate: dict[str, Any] = {"type": _SHARE, "metavar": "P"}
+    add("--confidence-level", **rate, default=0.9, help="of label sets and intervals (0.9)")
+    add("--false-alarm-rate", **rate, help="of novelty flags (0.05)")
+    add("--error-rate", **rate, help="among a classifier's accepted rows (0.05)")
 
 
 def _add_paper(parser: argparse.ArgumentParser) -> None:
@@ -180,10 +191,10 @@ def _add_paper(parser: argparse.ArgumentParser) -> None:
 
 # Each command's summary and arguments. The module of its name runs it.
 _COMMANDS = {
-    "study": ("compare the methods as the samples per class grow", _add_study),
+    "study": ("compare the methods as the training rows grow", _add_study),
     "report": ("draw a study's report again", _add_report),
     "fit": ("train one method on all rows, and save it", _add_fit),
-    "predict": ("label rows or images with a saved model", _add_predict),
+    "predict": ("predict labels or numbers with a saved model", _add_predict),
     "suggest": ("choose the rows or images to label next", _add_suggest),
     "paper": ("regenerate the figures of the published study", _add_paper),
 }

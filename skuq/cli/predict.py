@@ -1,4 +1,4 @@
-"""``skuq predict``: label rows or images with a saved model."""
+"""``skuq predict``: predict labels or numbers with a saved model."""
 
 from argparse import Namespace
 from pathlib import Path
@@ -6,43 +6,73 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.base import is_regressor
 
-from skuq.cli.new_rows import read_new_rows
+from skuq.cli.new_rows import float_format, read_new_rows
 from skuq.io.files import header_of, output_path, write_csv
 from skuq.io.models import load
 from skuq.metrics.uncertainty import unwrap
+
+_INTERVAL = ["prediction", "low", "high"]
+_RATES = ("confidence_level", "false_alarm_rate", "error_rate")
 
 
 def run(args: Namespace) -> None:
     out = output_path(args.out, _holds_predictions, "skuq's predictions", args.data, args.model)
     model = load(args.model, device=args.device)
     final = unwrap(model)[1]
-    if not hasattr(final, "predict_with_uncertainty") or not hasattr(final, "classes_"):
+    if not hasattr(final, "predict_with_uncertainty") and not hasattr(final, "predict_decisions"):
         raise ValueError(
-            f"{args.model} holds no skuq classifier. Use it from Python, with skuq.load."
+            f"{args.model} holds none of skuq's estimators. Use it from Python, with skuq.load."
         )
+    rates = _rates(final, args)
     rows = read_new_rows(model, args)
-    found = _predictions(rows.estimator, rows.X, args).set_axis(rows.names.index)
+    predictions = _numbers if is_regressor(final) else _labels
+    found = predictions(rows.estimator, rows.X, rates).set_axis(rows.names.index)
     table = pd.concat([rows.names, found], axis=1)
     if rows.blanks:
         table = table.reindex(sorted([*table.index, *rows.blanks]))
         if "row" in rows.names and rows.names["row"].dtype.kind == "i":
             table["row"] = table.index
-    write_csv(out, table, float_format="%.6g")
+    write_csv(out, table, float_format=float_format(found))
     print(f"Wrote {len(found):,} predictions: {out}")
-    if "accept" in found:
-        print(
-            f"{found['accept'].sum():,} can go through unseen, and {found['novel'].sum():,} are "
-            "unlike the training data."
+    if "novel" in found:
+        accepted = (
+            f"{found['accept'].sum():,} can go through unseen, and " if "accept" in found else ""
         )
+        print(f"{accepted}{found['novel'].sum():,} are unlike the training data.")
 
 
 def _holds_predictions(path: Path) -> bool:
     """Recognise the header. A further column at its end is someone's work, and is kept."""
     names = header_of(path)
-    return {"label", "probability", "uncertainty"} <= set(names) and names[-1].rstrip('"').endswith(
-        ")"
-    )
+    if {"label", "probability", "uncertainty"} <= set(names):
+        return names[-1].rstrip('"').endswith(")")
+    return names[-3:] == _INTERVAL or names[-4:] == [*_INTERVAL, "novel"]
+
+
+def _rates(estimator: Any, args: Namespace) -> dict[str, float]:
+    """Return the rates that were given, if the model has a use for them."""
+    if is_regressor(estimator) and args.error_rate:
+        raise ValueError(
+            f"--error-rate is for classes, and {args.model} predicts numbers. "
+            "--confidence-level sets how often its intervals hold the truth."
+        )
+    flags_novelty = hasattr(estimator, "predict_decisions")
+    if is_regressor(estimator) and args.false_alarm_rate and not flags_novelty:
+        raise ValueError(
+            f"--false-alarm-rate is for novelty flags, and {args.model} gives none. Fit it with "
+            "--method lowshot."
+        )
+    return {name: getattr(args, name) for name in _RATES if getattr(args, name)}
+
+
+def _numbers(estimator: Any, X: Any, rates: dict[str, float]) -> pd.DataFrame:
+    if hasattr(estimator, "predict_decisions"):
+        found = estimator.predict_decisions(X, **rates)
+        return pd.DataFrame({name: getattr(found, name) for name in (*_INTERVAL, "novel")})
+    columns = estimator.predict(X), estimator.predict_interval(X, **rates)
+    return pd.DataFrame(np.column_stack(columns), columns=_INTERVAL)
 
 
 def _in_a_set(label: str) -> str:
@@ -50,16 +80,16 @@ def _in_a_set(label: str) -> str:
     return '"' + label.replace('"', '""') + '"' if set(label) & set('|"') else label
 
 
-def _predictions(estimator: Any, X: Any, args: Namespace) -> pd.DataFrame:
+def _labels(estimator: Any, X: Any, rates: dict[str, float]) -> pd.DataFrame:
     classes, decisions = estimator.classes_.astype(str), {}
     if hasattr(estimator, "predict_decisions"):
-        found = estimator.predict_decisions(
-            X, args.confidence_level, args.false_alarm_rate, args.error_rate
-        )
+        found = estimator.predict_decisions(X, **rates)
         proba, uncertainty = found.proba, found.novelty
         codes = pd.Index(estimator.classes_).get_indexer(found.label)
         quoted = np.array([_in_a_set(label) for label in classes])
-        sets = [" | ".join(quoted[members]) for members in found.sets]
+        rows = list(map(bytes, found.sets))
+        joined = {row: " | ".join(quoted[np.frombuffer(row, bool)]) for row in set(rows)}
+        sets = [joined[row] for row in rows]
         decisions = {"label_set": sets, "novel": found.novel, "accept": found.accept}
     else:
         proba, measures = estimator.predict_with_uncertainty(X)
