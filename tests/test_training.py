@@ -74,9 +74,41 @@ def test_scoring_scheduling_clipping_and_checkpoints(cls, caching, tmp_path):
     assert (tmp_path / "params.pt").exists()
 
 
-def test_a_validation_monitor_gets_advice():
-    with pytest.raises(ValueError, match="monitor='train_loss'"):
-        quick(skuq.BaselineClassifier, callbacks=[callbacks.EarlyStopping()]).fit(X, y)
+@pytest.mark.parametrize(
+    ("callback", "advice"),
+    [
+        (callbacks.EarlyStopping(), "monitor='train_loss'"),
+        (callbacks.Checkpoint(), "monitor='train_loss_best'"),
+        (callbacks.EarlyStopping("valid_acc"), "'valid_acc', which no earlier callback records"),
+        (callbacks.Checkpoint("acc_best"), "'acc_best', which no earlier callback records"),
+        (callbacks.LRScheduler("ReduceLROnPlateau", monitor="f1"), "'f1' was not found"),
+        (callbacks.EpochScoring("accuracy"), "on_train=True"),
+        (callbacks.BatchScoring("accuracy"), "on_train=True"),
+    ],
+)
+def test_a_callback_that_waits_for_what_never_comes_gets_advice(callback, advice):
+    with pytest.raises(ValueError, match=advice):
+        quick(skuq.BaselineClassifier, callbacks=[callback]).fit(X, y)
+
+
+class Logger(callbacks.Callback):
+    def __init__(self, file):
+        self.file = file
+
+    def on_epoch_end(self, net, **kwargs):
+        self.last_loss_ = net.history[-1, "train_loss"]
+        print(self.last_loss_, file=self.file)
+
+
+def test_a_fit_leaves_nothing_in_the_users_callbacks(tmp_path):
+    schedule = callbacks.LRScheduler("StepLR", step_size=2)
+    stop = callbacks.EarlyStopping("train_loss", load_best=True)
+    with (tmp_path / "log").open("w") as file:
+        given = [schedule, ("stop", stop), Logger(file)]
+        before = [dict(vars(one)) for one in (schedule, stop, given[2])]
+        quick(skuq.BaselineClassifier, callbacks=given).fit(X, y)
+    assert [vars(one) for one in (schedule, stop, given[2])] == before
+    assert len((tmp_path / "log").read_text().split()) == 5
 
 
 def test_only_verbose_prints(capsys):

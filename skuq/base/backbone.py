@@ -22,15 +22,31 @@ def make_backbone(
     if isinstance(backbone, str):
         module = _built_in(backbone, hidden_layer_sizes, input_shape)
     elif isinstance(backbone, nn.Module):
-        module = copy.deepcopy(backbone)
+        module = _own_copy(backbone)
     else:
         made = backbone(input_shape) if _needs_an_argument(backbone) else backbone()
         if not isinstance(made, nn.Module):
             raise TypeError(f"The backbone factory returned a {type(made).__name__}, not a Module.")
         # A factory may hand out the same pretrained module, or parts of it, every time.
-        module = copy.deepcopy(made)
+        module = _own_copy(made)
     module.to("cpu", torch.float32)
     return module, _count_features(module, input_shape)
+
+
+def _own_copy(module: nn.Module) -> nn.Module:
+    try:
+        copied = copy.deepcopy(module)
+    except (RuntimeError, TypeError) as error:
+        raise ValueError(
+            "skuq trains a copy of the backbone, and this one cannot be copied. It must keep no "
+            "open file, and no tensor that is computed from its weights, as torch.nn.utils.prune "
+            f"and weight_norm do (torch.nn.utils.parametrize does not). torch says: {error}"
+        ) from error
+    # A copy of a parameter loses its hooks, such as one that masks its gradient.
+    for original, own in zip(module.parameters(), copied.parameters(), strict=True):
+        for hook in (original._backward_hooks or {}).values() if own.requires_grad else ():
+            own.register_hook(hook)
+    return copied
 
 
 def _built_in(name: str, hidden_layer_sizes: Any, input_shape: Sequence[int]) -> nn.Module:

@@ -28,7 +28,7 @@ _LARGEST_FUSED_SIDE = 64
 _LARGEST_FEATURE_MAP = 4
 _CHANNELS = 64, 128, 128
 _BLOCK = nn.Conv2d, nn.ReLU, nn.BatchNorm2d, nn.MaxPool2d
-_DENSE_PARTS = nn.Sequential, nn.Identity, nn.AdaptiveAvgPool2d, nn.Flatten, nn.Linear, nn.ReLU
+_DENSE_PARTS = nn.Sequential, nn.Identity, nn.Flatten, nn.Linear, nn.ReLU
 # Fused blocks keep their buffers, so they can take more pixels at a time than plain layers.
 _FUSED_PIXELS_IN_CACHE = 2**15
 
@@ -67,10 +67,12 @@ class MLP(nn.Sequential):
 class _AlteredMLPShortcuts(Shortcuts):
     def feature_function(self, own_copy: bool = False) -> TensorFunction:
         precise = self.backbone.double() if own_copy else in_double(self.backbone)
-        return lambda inputs: precise(inputs.double())
+        return lambda inputs: precise(inputs.to(torch.float64, copy=True))
 
 
 class _MLPShortcuts(_AlteredMLPShortcuts):
+    is_sound = True
+
     def dense_layers(self) -> list[nn.Linear]:
         return list(self.backbone)[1::2]
 
@@ -96,6 +98,22 @@ class Mirror(nn.Module):
         if images.shape[2:] == (len(self.rows), len(self.columns)) and not self.adds_pixels:
             return images
         return images.index_select(2, self.rows).index_select(3, self.columns)
+
+
+class AveragePool(nn.AdaptiveAvgPool2d):
+    """Pool by two products on a GPU, where torch's own backward pass is not repeatable."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return super().forward(input) if input.is_cpu else self.by_products(input)
+
+    def by_products(self, images: Tensor) -> Tensor:
+        """Pool an identity matrix for each axis, and multiply by those."""
+        sizes: Any = self.output_size
+        down, across = (
+            nn.functional.adaptive_avg_pool1d(torch.eye(n_in, device=images.device), n_out)
+            for n_in, n_out in zip(images.shape[2:], sizes, strict=True)
+        )
+        return down.T.to(images.dtype) @ images @ across.to(images.dtype)
 
 
 class ConvNet(nn.Module):
@@ -139,7 +157,7 @@ class ConvNet(nn.Module):
             sides = [math.ceil(side / 2) if self.padded else (side - 2) // 2 for side in sides]
         height, width = (min(side, _LARGEST_FEATURE_MAP) for side in sides)
         self.dense = nn.Sequential(
-            nn.Identity() if sides == [height, width] else nn.AdaptiveAvgPool2d((height, width)),
+            nn.Identity() if sides == [height, width] else AveragePool((height, width)),
             nn.Flatten(),
             *_dense_layers([_CHANNELS[-1] * height * width, *hidden_layer_sizes]),
         )
@@ -164,7 +182,7 @@ class ConvNet(nn.Module):
         is_intact = (
             self._has_usual_blocks()
             and is_made_of([self.mirror], [Mirror])
-            and is_made_of(self.dense.modules(), _DENSE_PARTS)
+            and is_made_of(self.dense.modules(), [*_DENSE_PARTS, AveragePool])
             and all(layer.bias is not None for layer in self.dense if hasattr(layer, "bias"))
             and not has_tied_weights(self)
         )
@@ -180,6 +198,8 @@ class ConvNet(nn.Module):
 
     def _can_fuse(self) -> bool:
         if self.padded or max(self.size) > _LARGEST_FUSED_SIDE or not self._has_usual_blocks():
+            return False
+        if torch.is_autocast_enabled("cpu"):
             return False
         norms: list[Any] = [block.get_submodule("norm") for block in self.blocks]
         return all(
@@ -216,7 +236,7 @@ class _AlteredConvNetShortcuts(Shortcuts):
 
 
 class _ConvNetShortcuts(_AlteredConvNetShortcuts):
-    reuses_memory = True
+    is_sound = reuses_memory = True
     # Its products are too thin to share between threads.
     side_by_side = True
 

@@ -89,7 +89,7 @@ class GradientScorer:
     def _score(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         self.calls.clear()
         with torch.set_grad_enabled(self.layer_by_layer):
-            features = self.backbone(inputs).flatten(1)
+            features = self.backbone(inputs.clone()).flatten(1)
         logits = self.head(features.double())
         direction, length = _logit_gradient(logits)
         totals = Totals(self.aggregations)
@@ -122,7 +122,7 @@ class GradientScorer:
         """Differentiate any module, row by row; shared weights add up as they should."""
 
         def projection(parameters: dict[str, Tensor], row: Tensor, weights: Tensor) -> Tensor:
-            return functional_call(self.backbone, parameters, row[None]).flatten() @ weights
+            return functional_call(self.backbone, parameters, row[None].clone()).flatten() @ weights
 
         try:
             with warnings.catch_warnings():
@@ -135,7 +135,7 @@ class GradientScorer:
             with torch.enable_grad():
                 rows = [
                     torch.autograd.grad(
-                        self.backbone(row[None]).flatten() @ weights,
+                        self.backbone(row[None].clone()).flatten() @ weights,
                         parameters,
                         materialize_grads=True,
                     )

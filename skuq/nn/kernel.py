@@ -1,7 +1,11 @@
 """DUQ's output layer and its loss."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+
 import torch
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from skuq.nn.losses import Loss
 
@@ -69,7 +73,8 @@ class KernelLoss(Loss):
         backbone, head = network.get_submodule("backbone"), network.head
         assert isinstance(head, KernelHead)
         inputs = inputs.detach().requires_grad_(self.gradient_penalty > 0)
-        features = backbone(inputs).flatten(1)
+        with _twice_differentiable(backbone) if self.gradient_penalty > 0 else nullcontext():
+            features = backbone(inputs.clone()).flatten(1)
         log_kernels = head(features)
         loss = self(log_kernels, target)
         if self.gradient_penalty > 0:
@@ -79,6 +84,19 @@ class KernelLoss(Loss):
             )
         head.update_centroids(features, _one_hot(target, log_kernels))
         return log_kernels, loss
+
+
+@contextmanager
+def _twice_differentiable(backbone: nn.Module) -> Iterator[None]:
+    """Avoid the fused attention and cuDNN's recurrent kernels, which have no second derivative."""
+    has_cudnn = torch.backends.cudnn.enabled
+    if any(isinstance(layer, nn.RNNBase) for layer in backbone.modules()):
+        torch.backends.cudnn.enabled = False
+    try:
+        with sdpa_kernel(SDPBackend.MATH):
+            yield
+    finally:
+        torch.backends.cudnn.enabled = has_cudnn
 
 
 def _one_hot(target: Tensor, like: Tensor) -> Tensor:

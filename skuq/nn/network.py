@@ -125,7 +125,7 @@ class Model(nn.Module):
     def forward(self, X: Tensor) -> Tensor:
         """Return the members' mean output, without sampling. Callbacks score this."""
         inputs = self.scaler(X).float()
-        return torch.stack([member(inputs) for member in self.members]).mean(0)
+        return torch.stack([member(inputs.clone()) for member in self.members]).mean(0)
 
     def predictor(self) -> TensorFunction:
         """Return a function from raw input to all members' draws: (draws, rows, outputs)."""

@@ -13,11 +13,14 @@ TensorFunction = Callable[[Tensor], Tensor]
 # Pixels per pass through plain layers on a CPU: beyond this, activations leave the cache.
 _PIXELS_IN_CACHE = 2**14
 _HOOKS = "_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks"
+_HOOKS_ON_ALL_MODULES = [getattr(nn.modules.module, f"_global{name}") for name in _HOOKS]
 
 
 class Shortcuts:
     """The plain ways. A backbone's ``shortcuts`` method returns a subclass with quicker ones."""
 
+    # Whether its features are known to be repeatable, and each row's own.
+    is_sound = False
     # Whether each backward pass precedes the next forward one, so that buffers can be shared.
     reuses_memory = False
     # Whether prediction is quicker with one thread per chunk than with all on one chunk.
@@ -40,7 +43,13 @@ class Shortcuts:
 
     def copy_for_gradients(self) -> tuple[nn.Module, torch.dtype, bool]:
         """Return a copy, its dtype, and whether its layers each run once, on their own weights."""
-        return copy.deepcopy(self.backbone).float(), torch.float32, False
+        backbone = copy.deepcopy(self.backbone).float()
+        for layer in backbone.modules():
+            if isinstance(layer, nn.RNNBase):
+                # cuDNN differentiates only in training mode, which differs by its dropout alone.
+                layer.train().dropout = 0.0
+                layer.flatten_parameters()
+        return backbone, torch.float32, False
 
 
 def shortcuts(backbone: Any) -> Shortcuts:
@@ -68,7 +77,8 @@ def has_tied_weights(module: nn.Module) -> bool:
 
 
 def _is_intercepted(module: nn.Module) -> bool:
-    return "forward" in vars(module) or any(getattr(module, name) for name in _HOOKS)
+    has_hooks = any(getattr(module, name) for name in _HOOKS)
+    return has_hooks or "forward" in vars(module) or any(_HOOKS_ON_ALL_MODULES)
 
 
 def cache_sized_batches(inputs: Tensor, pixels: int) -> Iterable[Tensor]:
@@ -82,7 +92,8 @@ def in_batches(module: nn.Module, pixels: int = _PIXELS_IN_CACHE) -> TensorFunct
     """Run a float32 module on so many pixels at a time; the function returns float64 rows."""
 
     def run(inputs: Tensor) -> Tensor:
-        batches = cache_sized_batches(inputs.float(), pixels)
+        # A module may change its input in place, and other members and draws read it too.
+        batches = cache_sized_batches(inputs.to(torch.float32, copy=True), pixels)
         return torch.cat([module(batch).flatten(1) for batch in batches]).double()
 
     return run

@@ -133,8 +133,25 @@ def make_stochastic(
     ]
     if skip_first:
         layers = layers[1:]
-    converted = {layer: convert(layer) for layer in layers if layer.weight.requires_grad}
+    converted = {layer: _with_hooks(convert(layer), layer) for layer in filter(_is_plain, layers)}
     for name, layer in list(root.named_modules(remove_duplicate=False)):
         if layer in converted:
             root.set_submodule(name, converted[layer])
+        elif isinstance(layer, nn.TransformerEncoderLayer):
+            layer.register_forward_pre_hook(_call_the_layers)
     return root["backbone"]
+
+
+def _is_plain(layer: nn.Module) -> bool:
+    """Tell whether a layer's weight is trained as it stands, and its forward is torch's."""
+    is_trained = isinstance(layer.weight, nn.Parameter) and layer.weight.requires_grad
+    return is_trained and "forward" not in vars(layer)
+
+
+def _with_hooks(converted: StochasticLayer, layer: nn.Module) -> StochasticLayer:
+    vars(converted).update({name: each for name, each in vars(layer).items() if "_hook" in name})
+    return converted
+
+
+def _call_the_layers(layer: nn.Module, inputs: object) -> None:
+    """Do nothing. Without a hook, torch's fused kernel reads the weights and skips the layers."""

@@ -18,7 +18,8 @@ from skuq._utils.constraints import COUNT, check_argument
 from skuq._utils.images import to_rgb
 from skuq.preprocessing.checkpoints import Checkpoint, load_checkpoint
 from skuq.preprocessing.pooling import embed_images, embed_texts
-from skuq.training.devices import exact_kernels, resolve_device
+from skuq.training.devices import resolve_device
+from skuq.training.settings import plain_torch
 
 VISION_MODEL = "facebook/dinov2-small"
 TEXT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
@@ -107,7 +108,7 @@ class PretrainedFeatures(TransformerMixin, BaseEstimator):
         if isinstance(X, str | os.PathLike | pd.DataFrame) or len(X) == 0:
             raise ValueError("X must be a sequence, or one column, of at least one image or text.")
         checkpoint = self._checkpoint()
-        with torch.no_grad(), exact_kernels(checkpoint.model.device):
+        with plain_torch(checkpoint.model.device), torch.no_grad():
             if checkpoint.pooling is None:
                 return self._embed_images(checkpoint, X)
             return self._embed_texts(checkpoint, X)

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from skuq.nn.stochastic import StochasticLayer
 
-_BATCH_NORMS = nn.BatchNorm1d | nn.BatchNorm2d | nn.BatchNorm3d
+_BATCH_NORMS = nn.BatchNorm1d | nn.BatchNorm2d | nn.BatchNorm3d | nn.SyncBatchNorm
 
 
 @torch.no_grad()
@@ -16,15 +16,17 @@ def refresh_batch_norm(network: nn.Module, batches: Iterable[Tensor]) -> None:
     """Replace the running averages, which lag behind the weights after few steps.
 
     Leaves the network in evaluation mode. torch's ``update_bn`` would leave a backbone's own
-    dropout on, which prediction does not.
+    dropout on, which prediction does not. A layer that its backbone keeps in evaluation mode
+    was trained with its statistics as they are, and keeps them.
     """
+    layers = network.train().modules()
+    norms: list[Any] = [each for each in layers if isinstance(each, _BATCH_NORMS) and each.training]
     network.eval()
-    norms: list[Any] = [layer for layer in network.modules() if isinstance(layer, _BATCH_NORMS)]
     if not norms:
         return
     momenta = [norm.momentum for norm in norms]
     for layer in network.modules():
-        layer.training = isinstance(layer, _BATCH_NORMS | StochasticLayer)
+        layer.training = layer in norms or isinstance(layer, StochasticLayer)
     for norm in norms:
         norm.reset_running_stats()
         norm.momentum = None

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from skorch import NeuralNet
 from skorch.callbacks import EarlyStopping, EpochTimer, LRScheduler, PrintLog
+from skorch.exceptions import SkorchException
 from torch import Tensor
 
 from skuq.nn.fast.scratch import reuse_memory
@@ -17,7 +18,8 @@ from skuq.nn.losses import Loss
 from skuq.nn.network import Model
 from skuq.nn.shortcuts import shortcuts
 from skuq.training.batching import Batches, TrainingRows
-from skuq.training.callbacks import needs_of
+from skuq.training.callbacks import check_monitors, check_no_validation, needs_of, own_copies
+from skuq.training.probes import check_backbones
 
 # Reading a loss stalls a GPU, so unless a callback needs them they are read this many at a time.
 _STEPS_BETWEEN_READS = 64
@@ -35,6 +37,8 @@ class Net(NeuralNet):
 
     module_: Model
     criterion_: Loss
+    # A scheduler holds the optimizer, and so tensors that may need moving from a GPU.
+    cuda_dependent_attributes_ = ["callbacks"]  # noqa: RUF012
     _stacked_step: Callable[..., tuple[Tensor, Tensor]] | None = None
 
     def __init__(self, module: Model, criterion: Loss, **settings: Any) -> None:
@@ -55,14 +59,18 @@ class Net(NeuralNet):
 
     def fit(self, X: TrainingRows, y: None = None, **fit_params: Any) -> "Net":
         """Train. Unlike skorch, let Ctrl-C through and refuse a loss that diverges."""
+        self.callbacks: list[Any] = own_copies(self.callbacks or ())
         self.initialize_callbacks()
-        self._check_monitors()
+        check_no_validation(self.callbacks_)
         self._needs = needs_of(callback for _, callback in self.callbacks_)
         model, loss = self.module, self.criterion
+        check_backbones(model, X.X)
         with nullcontext() if self._needs.networks else stacked(model, loss) as stack:
             self._stacked_step = None if stack is None else stack.backpropagate
             self._train(X)
         self._stacked_step = None
+        # A branch that starts with zero weights shows its faults only now.
+        check_backbones(model, X.X)
         return self
 
     def _train(self, X: TrainingRows) -> None:
@@ -81,6 +89,10 @@ class Net(NeuralNet):
             stoppers = [each for _, each in self.callbacks_ if isinstance(each, EarlyStopping)]
             if not any(each.misses_ >= each.patience for each in stoppers):
                 raise
+        except (KeyError, SkorchException):
+            if self.history and "train_loss" in self.history[-1]:
+                check_monitors(self.callbacks_, self.history[-1])
+            raise
         self._read_losses()
         self.notify("on_train_end", X=X, y=X.y)
         self._check_convergence()
@@ -171,14 +183,6 @@ class Net(NeuralNet):
             f"Training diverged: {symptom}. Lower lr (now {self.lr}), or check the scale of the "
             "input and what the backbone returns."
         )
-
-    def _check_monitors(self) -> None:
-        for name, callback in self.callbacks_:
-            if str(getattr(callback, "monitor", "")).startswith("valid_loss"):
-                raise ValueError(
-                    f"The callback {name} monitors {callback.monitor!r}, but skuq trains on "
-                    f"every row. Pass monitor={callback.monitor.replace('valid', 'train')!r}."
-                )
 
 
 class ClassifierNet(Net):

@@ -3,7 +3,6 @@
 import math
 import threading
 from collections.abc import Callable, Collection
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import torch
@@ -12,7 +11,8 @@ from torch import Tensor
 
 from skuq.nn.fast.scratch import reuse_memory
 from skuq.training.batching import to_tensor
-from skuq.training.devices import exact_kernels, thread_limit
+from skuq.training.settings import plain_torch
+from skuq.training.threads import torch_workers
 
 Predictor = Callable[[Tensor], dict[str, Tensor]]
 
@@ -39,7 +39,7 @@ def predict_in_chunks(
     stop = threading.Event()
 
     def work(worker: int) -> None:
-        with torch.no_grad(), reuse_memory(), exact_kernels(device):
+        with plain_torch(device), torch.no_grad(), reuse_memory():
             predict = make_predictor()
             for rows in chunks[worker::n_workers]:
                 if stop.is_set():
@@ -54,9 +54,7 @@ def predict_in_chunks(
     if n_workers == 1:
         work(0)
         return found
-    share = n_threads // n_workers
-    pool = ThreadPoolExecutor(n_workers, initializer=torch.set_num_threads, initargs=(share,))
-    with thread_limit(share), pool:
+    with torch_workers(n_workers, n_threads // n_workers) as pool:
         try:
             list(pool.map(work, range(n_workers)))
         finally:

@@ -29,8 +29,8 @@ def scratch(name: Hashable, shape: Sequence[int], dtype: torch.dtype) -> Tensor:
     """Return an uninitialised CPU tensor, valid until ``name`` is asked for again."""
     buffers = _buffers.get()
     if buffers is None:
-        return torch.empty(shape, dtype=dtype)
+        return torch.empty(shape, dtype=dtype, device="cpu")
     key, size = (name, dtype), math.prod(shape)
     if key not in buffers or len(buffers[key]) < size:
-        buffers[key] = torch.empty(size, dtype=dtype)
+        buffers[key] = torch.empty(size, dtype=dtype, device="cpu")
     return buffers[key][:size].view(shape)

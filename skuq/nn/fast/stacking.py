@@ -81,7 +81,9 @@ def _stackable_layers(networks: list[Network]) -> list[list[nn.Linear]] | None:
     members = []
     for network in networks:
         layers = network.dense_layers() if offers(network, "dense_layers") else None
-        if layers is None or not all(weight.requires_grad for weight in network.parameters()):
+        if layers is None or any(
+            weight._backward_hooks or not weight.requires_grad for weight in network.parameters()
+        ):
             return None
         members.append(layers)
     shapes = {tuple(layer.weight.shape for layer in layers) for layers in members}
