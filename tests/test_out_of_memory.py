@@ -1,5 +1,6 @@
 """Running out of memory is one line that says what to lower."""
 
+import sys
 from importlib import import_module
 
 import numpy as np
@@ -37,6 +38,14 @@ def test_every_command_says_what_to_lower(run, monkeypatch, fail, command, advic
     message = run(command, status=1)
     assert message.startswith("skuq: error: out of memory") and advice in message
     assert ("--device cpu" in message) == (fail is on_a_gpu)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse memory by themselves")
+def test_large_images_are_refused_memory_that_is_not_free(run, monkeypatch):
+    monkeypatch.setattr("skuq._utils.memory._free_bytes", lambda: 2**28)
+    monkeypatch.setattr("skuq.cli.fit.run", lambda args: [torch.empty(2**24) for _ in range(20)])
+    assert "lower --image-size" in run("fit photos --image-size 1024 --out model", status=1)
+    run("fit photos --out model")
 
 
 def test_a_bug_keeps_its_traceback(monkeypatch):

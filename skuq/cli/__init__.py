@@ -7,9 +7,10 @@ import sys
 from argparse import Namespace
 from collections.abc import Sequence
 from concurrent.futures import BrokenExecutor
+from contextlib import nullcontext
 from importlib import import_module
 
-from skuq._utils.memory import is_out_of_memory
+from skuq._utils.memory import is_out_of_memory, within_free_memory
 from skuq._utils.notes import printed_notes
 from skuq.cli.parser import make_parser
 
@@ -28,7 +29,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         resumes = " The same command goes on from the last finished trial."
     try:
         command = import_module(f"skuq.cli.{args.command}")
-        with printed_notes() as args.notes:
+        # Large images fill the memory by many small requests, none of which would fail.
+        limit = within_free_memory() if getattr(args, "image_size", None) else nullcontext()
+        with printed_notes() as args.notes, limit:
             command.run(args)
     except BrokenExecutor:
         return _fail(f"error: a worker died, perhaps out of memory; lower --n-jobs.{resumes}", 1)
