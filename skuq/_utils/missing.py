@@ -13,12 +13,12 @@ _NEVER_A_VALUE = {
 }
 # Among other labels, these may name a class: no defect, a missing part, a negative test.
 _MAYBE_A_CLASS = {"none", "missing", "-"}
-_ALL = _NEVER_A_VALUE | _MAYBE_A_CLASS
+SPELLINGS = _NEVER_A_VALUE | _MAYBE_A_CLASS
 
 
 def is_missing(text: str) -> bool:
     """Tell whether a tidy cell stands for no value."""
-    return text.casefold() in _ALL
+    return text.casefold() in SPELLINGS
 
 
 def missing_labels(y: ArrayLike) -> np.ndarray:

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable
 
-_PLAIN = re.compile(r"[A-Za-z]+|-?[0-9]+(\.[0-9]*[1-9])?")
+_PLAIN = re.compile(r"[A-Za-z][!-~]*|-?[0-9]+(\.[0-9]*[1-9])?")
 _ALLELES = re.compile(r"((\w)/?\2 ?)+")
 _LONGEST_QUOTE = 60
 
@@ -50,6 +50,6 @@ def merged_spellings(names: Iterable[str], key: Callable[[str], str] = fold) -> 
 
 def listed(names: Iterable[object], most: int = 5) -> str:
     """Quote the first few names, for a message."""
-    quoted = [repr(str(name)[:_LONGEST_QUOTE]) for name in names]
-    more = f" and {len(quoted) - most:,} more" if len(quoted) > most else ""
-    return ", ".join(quoted[:most]) + more
+    names = list(names)
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(repr(str(name)[:_LONGEST_QUOTE]) for name in names[:most]) + more

@@ -35,9 +35,10 @@ def run(args: Namespace) -> None:
     )
     estimator.set_params(callbacks=[EpochProgress()], **_class_prior(args, estimator, rows))
     print(_describe_numbers(rows) if rows.task == REGRESSION else _describe_classes(rows))
-    model = _with_preparation(estimator, rows.X, asked, args)
     with naming_the_way_out():
-        model.fit(rows.X, rows.y, **groups_argument(model, rows.groups))
+        steps, X = _prepare(rows.X, asked, args)
+    estimator.fit(X, rows.y, **groups_argument(estimator, rows.groups))
+    model = Pipeline([*steps, ("model", estimator)]) if steps else estimator
     save(model, out)
     of = "" if rows.task == REGRESSION else f" of {len(estimator.classes_)} classes"
     print(f"Fitted {args.method} on {len(rows.X):,} rows{of}: {out}")
@@ -51,27 +52,25 @@ def _row_names(rows: Rows) -> list[str] | None:
     return rows.files
 
 
-def _with_preparation(estimator: Any, X: Any, asked: str | None, args: Namespace) -> Any:
-    encoder = make_encoder(args).fit(X) if isinstance(X, pd.DataFrame) else None
-    if encoder is not None:
-        _print_columns(encoder)
-    name = choose_features(X, asked, encoder is not None and "text" in encoder.kinds_.values())
-    features = None
-    if name is not None:
+def _prepare(X: Any, asked: str | None, args: Namespace) -> tuple[list[tuple[str, Any]], Any]:
+    """Return the fitted step that goes in front of the estimator, if any, and X after it."""
+    is_table = isinstance(X, pd.DataFrame)
+    name = choose_features(X, asked, has_text=is_table)
+    features = PretrainedFeatures(lasting_name(name), device=args.device) if name else None
+    if not is_table:
+        if features is None:
+            return [], X
         print(f"Pretrained features: {name}")
-        features = PretrainedFeatures(lasting_name(name), device=args.device)
-    if encoder is not None:
-        return Pipeline(
-            [
-                ("encoder", encoder.set_params(text_features=features, sort=True)),
-                ("model", estimator),
-            ]
-        )
-    return (
-        Pipeline([("pretrainedfeatures", features), ("model", estimator)])
-        if features
-        else estimator
-    )
+        return [("pretrainedfeatures", features)], features.fit_transform(X)
+    # Only fitting tells whether the table has free text for the pretrained model.
+    encoder = make_encoder(args).set_params(text_features=features, sort=True)
+    encoded = encoder.fit_transform(X)
+    _print_columns(encoder)
+    if choose_features(X, asked, has_text="text" in encoder.kinds_.values()):
+        print(f"Pretrained features: {name}")
+    else:
+        encoder.set_params(text_features=None)
+    return [("encoder", encoder)], encoded
 
 
 def _class_prior(args: Namespace, estimator: Any, rows: Rows) -> dict[str, Any]:
@@ -113,7 +112,8 @@ def _in_style(kind: str, style: Mapping[str, Any]) -> str:
 
 def _print_columns(encoder: TableEncoder) -> None:
     by_reading: dict[str, list[str]] = {}
-    for name, kind in encoder.kinds_.items():
-        by_reading.setdefault(_in_style(_KINDS[kind], encoder.styles_[name]), []).append(name)
+    for name in filter(encoder.kinds_.__contains__, encoder.feature_names_in_):
+        reading = _in_style(_KINDS[encoder.kinds_[name]], encoder.styles_[name])
+        by_reading.setdefault(reading, []).append(name)
     for reading, names in by_reading.items():
         print(f"Read as {reading}: {listed(names, _MOST_COLUMNS_SHOWN)}")

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from skuq._utils.missing import is_missing
 from skuq._utils.names import fold, tidy
 from skuq.io.reading import Columns, ReadOptions, Rows
 from skuq.io.sources import Layout, read_to_predict
@@ -14,7 +15,8 @@ from skuq.metrics.uncertainty import reach, unwrap
 from skuq.preprocessing import PretrainedFeatures, TableEncoder
 from skuq.preprocessing.cells import Cells
 from skuq.preprocessing.columns import read_columns
-from skuq.preprocessing.kinds import names_rows
+from skuq.preprocessing.kinds import measurements, names_rows
+from skuq.preprocessing.plain import PlainColumns
 
 _FEWEST_DIGITS, _MOST_DIGITS, _STEPS_IN_AN_INTERVAL = 6, 15, 1000
 
@@ -61,12 +63,16 @@ def _names(rows: Rows, layout: Layout) -> pd.DataFrame:
         return pd.DataFrame({"row": np.arange(1, len(rows.X) + 1)})
     numbers = rows.X.index - rows.X.attrs["header"]
     used, given = (set(map(fold, names)) for names in layout)
+    unused = [name for name in rows.X.columns.tolist() if fold(name) not in used]
+    strangers = [name for name in unused if fold(name) not in given]
+    others = measurements(PlainColumns(rows.X, strangers))
+    others.update(
+        name for name in strangers if name in others or not names_rows(Cells(rows.X[name]))
+    )
     identifiers = {
-        name: column.map(tidy, na_action="ignore").to_numpy()
-        for name, column in rows.X.items()
-        if fold(name) not in used
-        and (cells := Cells(column)).texts
-        and (fold(name) in given or names_rows(cells))
+        name: rows.X[name].map(tidy, na_action="ignore").to_numpy()
+        for name in unused
+        if name not in others and not all(map(is_missing, map(tidy, rows.X[name].dropna())))
     }
     return pd.DataFrame(identifiers or {"row": numbers}, index=numbers)
 

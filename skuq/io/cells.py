@@ -3,12 +3,13 @@
 import csv
 import io
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from zipfile import ZipFile
 
+import numpy as np
 import pandas as pd
 
 from skuq._utils.names import listed, tidy
@@ -67,11 +68,14 @@ def _decode(path: Path, encoding: str) -> str:
 def _split_text(
     path: Path, text: str, wanted: Collection[str], no_header: bool
 ) -> tuple[pd.DataFrame, str]:
-    samples = {}
-    for separator in _SEPARATORS:
+    lines, samples = io.StringIO(text), {}
+    # Those that the text lacks would all give the same one column.
+    absent = [each for each in _SEPARATORS if each not in text]
+    for separator in (each for each in _SEPARATORS if each not in absent[1:]):
+        lines.seek(0)
         # The wrong separator can make one overlong cell of a wide row.
         with suppress(csv.Error):
-            rows = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+            rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
             samples[separator] = list(islice(filter(filled_width, rows), ROWS_TO_SEARCH))
     if not any(samples.values()):
         raise ValueError(f"{path} is empty, or is not a CSV or TSV file.")
@@ -79,17 +83,26 @@ def _split_text(
     width = max(map(len, samples.get(separator, [[""]])))
     check_limit(f"columns in {path}", width, MOST_COLUMNS)
     check_limit(f"cells in {path}", width * text.count("\n"), MOST_CELLS)
+    lines.seek(0)
     try:
-        # Unlike the C engine, this one tells a short line from empty cells.
-        grid = pd.read_csv(
-            io.StringIO(text), sep=separator, names=range(width + 1), dtype=object, engine="python",
-            keep_default_na=False, skip_blank_lines=False, skipinitialspace=True,
-        )  # fmt: skip
-    except (csv.Error, pd.errors.ParserError) as error:
+        return _grid(lines, separator, width + 1), separator
+    except csv.Error as error:
         raise ValueError(
             f"Cannot read {path}: {error}. Is a quote left open, or does a cell hold {separator!r}?"
         ) from error
-    return grid, separator
+
+
+def _grid(lines: Iterable[str], separator: str, width: int) -> pd.DataFrame:
+    """Return the cells, with None after a short line's. pandas' fast reader gives "" for both."""
+    rows = list(csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True))
+    lengths = np.fromiter(map(len, rows), int, len(rows))
+    if lengths.max() > width:
+        line = np.argmax(lengths > width)
+        raise csv.Error(f"line {line + 1} has {lengths[line]} cells, more than the first lines")
+    grid = np.full((len(rows), width), None)
+    cells = np.fromiter(chain.from_iterable(rows), object, lengths.sum())
+    grid[np.arange(width) < lengths[:, None]] = cells
+    return pd.DataFrame(grid, dtype=object, copy=False)
 
 
 def _choose_separator(

@@ -1,5 +1,7 @@
 """Write files whole or not at all."""
 
+import csv
+import io
 import os
 import re
 import shutil
@@ -40,15 +42,30 @@ def write_atomically(path: Path, content: str | bytes) -> None:
         partial.unlink(missing_ok=True)
 
 
-def write_csv(path: Path, table: "pd.DataFrame", **options: Any) -> None:
+def write_csv(path: Path, table: "pd.DataFrame", float_format: str = "%r") -> None:
     """Write a table in which a spreadsheet finds no formula: such text gets a leading quote."""
+    content = io.StringIO()
+    writer = csv.writer(content, lineterminator="\n")
+    writer.writerow(map(_as_text, table.columns))
+    columns = (_cells(column, float_format) for _, column in table.items())
+    writer.writerows(zip(*columns, strict=True))
+    write_atomically(path, content.getvalue())
 
-    def as_text(value: Any) -> Any:
-        return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
 
-    safe = table.apply(lambda cells: cells if cells.dtype.kind in "biuf" else cells.map(as_text))
-    safe = safe.rename(columns=as_text)
-    write_atomically(path, safe.to_csv(index=False, lineterminator="\n", **options))
+def _cells(column: "pd.Series", float_format: str) -> list[Any]:
+    """Return a column as it is to be written. pandas takes several times as long over floats."""
+    cells = column.tolist()
+    if column.dtype.kind == "f":
+        cells = [float_format % cell for cell in cells]
+    elif column.dtype.kind not in "biu":
+        cells = list(map(_as_text, cells))
+    for place in column.isna().to_numpy().nonzero()[0]:
+        cells[place] = ""
+    return cells
+
+
+def _as_text(value: Any) -> Any:
+    return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
 
 
 def output_path(out: str, is_ours: Callable[[Path], bool], kind: str, *inputs: str) -> Path:

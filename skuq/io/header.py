@@ -22,16 +22,17 @@ Row = Sequence[Any]
 
 def is_blank(table: pd.DataFrame, is_empty: Callable[[str], bool] = operator.not_) -> np.ndarray:
     """Mark the rows without a filled cell."""
-    blank = np.ones(len(table), dtype=bool)
-    for position in range(table.shape[1]):
-        if not blank.any():
-            break
-        blank[blank] = [is_empty(_text(cell)) for cell in table.iloc[blank, position]]
+    if table.shape[1] == 0:
+        return np.ones(len(table), dtype=bool)
+    # The first cell settles it for nearly every row.
+    blank = np.array([is_empty(_text(cell)) for cell in table.iloc[:, 0].tolist()], dtype=bool)
+    rows = table[blank].to_numpy().tolist()
+    blank[blank] = [all(is_empty(_text(cell)) for cell in row) for row in rows]
     return blank
 
 
 def _text(cell: Any) -> str:
-    return "" if pd.isna(cell) is True else tidy(cell)
+    return tidy(cell) if isinstance(cell, str) or pd.isna(cell) is not True else ""
 
 
 def filled_width(row: Row) -> int:
@@ -43,10 +44,12 @@ def find_header(rows: Sequence[Row], wanted: Collection[str]) -> tuple[tuple[int
     folded = set(map(fold, wanted))
     usual = Counter(filter(None, map(filled_width, rows))).most_common(1) or [(0, 0)]
     wide_enough = max(usual[0][0] - 1, 2)
-    scores = [
-        (len(folded & {fold(cell) for cell in row}), min(filled_width(row), wide_enough))
-        for row in rows
-    ]
+    scores = []
+    for row in rows:
+        n_found = len(folded.intersection(map(fold, row))) if folded else 0
+        scores.append((n_found, min(filled_width(row), wide_enough)))
+        if scores[-1] == (len(folded), wide_enough):
+            break
     return max(scores), scores.index(max(scores))
 
 
@@ -68,7 +71,7 @@ def under_header(
         header_line, names = filled.index[place], _names(path, rows, place, n_found > 0, wanted)
         if place:
             note(f"The header of {path} is on line {header_line}; what is above it is left out.")
-        skipped = [*range(header_line), *_copies_of(rows[place], filled)]
+        skipped = [*range(header_line + 1), *_copies_of(rows[place], filled.iloc[place + 1 :])]
         grid, filled = (each.drop(index=skipped, errors="ignore") for each in (grid, filled))
         if may_be_from_r and len(filled) and _has_row_names(filled, rows[place]):
             names.insert(0, "Unnamed: 0")
@@ -78,10 +81,15 @@ def under_header(
 
 
 def _copies_of(header: Row, grid: pd.DataFrame) -> list[int]:
-    """Return the header's line, and those that repeat it where files were joined."""
-    names, last = list(map(_text, header)), filled_width(header) - 1
-    alike = grid[grid.iloc[:, last].map(_text) == names[last]]
-    return [line for line, row in alike.iterrows() if list(map(_text, row)) == names]
+    """Return the lines that repeat the header, as where files were joined."""
+    last = filled_width(header) - 1
+    cells, written, name = grid.iloc[:, last].tolist(), header[last], _text(header[last])
+    is_alike = [cell == written or (isinstance(cell, str) and name in cell) for cell in cells]
+    alike = grid.loc[np.array(is_alike, dtype=bool)]
+    rows = zip(alike.index, alike.to_numpy().tolist(), strict=True)
+    return [
+        line for line, row in rows if all(map(operator.eq, map(_text, row), map(_text, header)))
+    ]
 
 
 def _has_row_names(body: pd.DataFrame, header: Row) -> bool:
@@ -93,7 +101,9 @@ def _has_row_names(body: pd.DataFrame, header: Row) -> bool:
 
 
 def _check_widths(path: Path, body: pd.DataFrame, n_names: int) -> None:
-    is_uneven = body.iloc[:, n_names - 1].isna() | ~is_blank(body.iloc[:, n_names:])
+    is_uneven = body.iloc[:, n_names - 1].isna()
+    is_long = body.iloc[:, n_names:].notna().any(axis=1)
+    is_uneven[is_long] |= ~is_blank(body[is_long].iloc[:, n_names:])
     if is_uneven.any():
         line = is_uneven.idxmax()
         raise ValueError(

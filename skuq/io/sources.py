@@ -4,7 +4,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from sklearn import datasets
 
 from skuq._utils.names import fold_label
 from skuq._utils.notes import note
@@ -26,11 +25,7 @@ from skuq.io.tables import read_table
 from skuq.io.targets import settle_target
 from skuq.preprocessing.kinds import has_identifiers_name
 
-BUNDLED = {
-    "digits": datasets.load_digits,
-    "wine": datasets.load_wine,
-    "breast-cancer": datasets.load_breast_cancer,
-}
+BUNDLED = ("digits", "wine", "breast-cancer")
 _MOST_COLUMNS_IN_A_LIST = 4
 
 # What further rows must look like: a table's columns, or an array's row shape.
@@ -116,6 +111,12 @@ def _read_split(
     return rows
 
 
+def _read_bundled(name: str) -> Rows:
+    from sklearn import datasets
+
+    return Rows(*getattr(datasets, f"load_{name.replace('-', '_')}")(return_X_y=True))
+
+
 def _read_source(
     source: str, split: str, options: ReadOptions, labelled: bool, like: Layout | None
 ) -> Rows | None:
@@ -145,7 +146,7 @@ def _read_source(
     if source in SOURCES:
         rows = Rows(*fetch_images(source, split, data_home=options.data_home))
     elif source in BUNDLED:
-        rows = Rows(*BUNDLED[source](return_X_y=True)) if split == "train" else None
+        rows = _read_bundled(source) if split == "train" else None
     elif path.suffix.lower() == ".npz":
         rows = read_npz(path, split, labelled)
     else:

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from skuq._utils.missing import is_missing, missing_labels
@@ -11,6 +12,7 @@ from skuq._utils.notes import note
 from skuq.io.cells import read_cells
 from skuq.io.header import is_blank
 from skuq.io.reading import Columns, ReadOptions, Rows
+from skuq.io.totals import count_totals
 from skuq.preprocessing.columns import find_columns
 
 
@@ -27,6 +29,13 @@ def read_table(
     cells = read_cells(path, [*target, *(like.used if like else ())], options)
     # A row of missing values has nothing to predict from. With labels, it gets a note below.
     blank = is_blank(cells) if labelled else is_blank(cells, is_missing)
+    if n_totals := count_totals(cells[~blank]):
+        totals = np.flatnonzero(~blank)[-n_totals:]
+        blank[totals] = True
+        note(
+            f"The totals of {path}, from {cells.index.name} {cells.index[totals[0]]} on, are "
+            "left out."
+        )
     rows = Rows(cells[~blank], blanks=(cells.index[blank] - cells.attrs["header"]).tolist())
     if labelled:
         take_labels(rows, options)

@@ -10,8 +10,9 @@ from skuq._utils.names import case_matters, fold, listed, merged_spellings
 from skuq._utils.notes import note
 from skuq.preprocessing.cells import Cells
 from skuq.preprocessing.dates import date_order, days
-from skuq.preprocessing.kinds import is_short_text, kind_of, usual_unit
-from skuq.preprocessing.numbers import Readings
+from skuq.preprocessing.kinds import is_short_text, kind_of, measurements, usual_unit
+from skuq.preprocessing.numbers import Readings, likely_mark
+from skuq.preprocessing.plain import PlainColumns
 
 # How a column is written: any of "mark", "unit", "order", "exact", "truths" and "known".
 Style = dict[str, Any]
@@ -29,8 +30,10 @@ def find_columns(X: pd.DataFrame, names: Iterable[Any]) -> list[Any]:
             f"X has more than one column named {X.columns[X.columns.duplicated()][0]!r}."
         )
     names = [names] if isinstance(names, str) else [str(name) for name in names]
-    exact, folded = ({key(name): name for name in X} for key in (str, fold)) if names else ({}, {})
-    if missing := [name for name in names if fold(name) not in folded]:
+    exact = {str(label): label for label in X.columns.tolist()} if names else {}
+    inexact = [name for name in names if name not in exact]
+    folded = {fold(label): label for label in exact.values()} if inexact else {}
+    if missing := [name for name in inexact if fold(name) not in folded]:
         raise ValueError(f"{X.attrs.get('source', 'X')} has no column {listed(missing, 10)}.")
     return [exact[name] if name in exact else folded[fold(name)] for name in names]
 
@@ -46,12 +49,15 @@ def settle_columns(
     kinds: dict[str, str] = {}
     styles: dict[str, Style] = {}
     identifiers, empty = [], []
-    for label, column in X.items():
+    labels = X.columns.tolist()
+    plain = PlainColumns(X, [label for label in labels if label not in given])
+    numbers = measurements(plain)
+    for label in labels:
         name = str(label)
-        if label not in given and _holds_fractions(column):
-            kinds[name], styles[name] = "number", {}
+        if label in numbers:
+            kinds[name] = "number"
             continue
-        cells = Cells(column)
+        cells = Cells(X[label])
         if not cells.texts:
             empty.append(name)
             continue
@@ -72,13 +78,7 @@ def settle_columns(
         note(f"Left out as empty: column {listed(empty)}.")
     if not kinds:
         raise ValueError(f"{X.attrs.get('source', 'X')} has no column to learn from.")
-    return kinds, *read_columns(X, kinds, styles, decimal, dates)
-
-
-def _holds_fractions(column: pd.Series) -> bool:
-    if column.dtype.kind != "f":
-        return False
-    return bool((column.to_numpy(dtype=float, na_value=np.nan) % 1 > 0).any())
+    return kinds, *read_columns(X, kinds, styles, decimal, dates, plain)
 
 
 def _category_style(cells: Cells) -> Style:
@@ -95,41 +95,72 @@ def read_columns(
     styles: Mapping[str, Style],
     decimal: str | None,
     dates: str | None,
+    plain: PlainColumns | None = None,
 ) -> tuple[pd.DataFrame, dict[str, Style]]:
     """Return floats for numbers and dates and text for the rest, and the styles that this took."""
-    columns = dict(zip(kinds, (X[label] for label in find_columns(X, kinds)), strict=True))
-    styles = {name: dict(styles.get(name, {})) for name in kinds}
-    written = {
-        name: Readings(Cells(column), styles[name].get("unit", ""))
-        for name, column in columns.items()
-        if kinds[name] == "number" and column.dtype.kind not in "biuf"
-    }
-    file_marks = {mark for readings in written.values() for mark in readings.proven}
-    # The target's column, which is no longer in X, may have shown the mark.
-    file_marks.update(X.attrs.get("marks", ()))
+    labels = dict(zip(kinds, find_columns(X, kinds), strict=True))
+    styles = {name: dict(styles.get(name, ())) for name in kinds}
+    numbers = {name: label for name, label in labels.items() if kinds[name] == "number"}
+    plain = plain or PlainColumns(X, list(numbers.values()))
+    tables = [_read_numbers(X, numbers, styles, decimal, plain)]
+    if len(numbers) == len(kinds):
+        return tables[0], styles
     found = {}
-    for name, column in columns.items():
+    for name in (name for name in kinds if name not in numbers):
         style = styles[name]
-        if name in written:
-            evidence = style.get("mark"), file_marks, X.attrs.get("separator", "")
-            style["mark"] = decimal or written[name].mark(*evidence)
-            found[name] = written[name].numbers(style["mark"], _ADVICE)
-        elif kinds[name] == "number":
-            found[name] = column.to_numpy(dtype=float, na_value=np.nan)
-        elif kinds[name] == "date":
-            cells = Cells(column)
+        cells = Cells(X[labels[name]], style.get("known", ()))
+        if kinds[name] == "date":
             style["order"] = dates or date_order(cells, style.get("order"))
             found[name] = days(cells, style["order"])
         else:
-            cells = Cells(column, style.get("known", ()))
             found[name] = _texts(cells, style if kinds[name] == "category" else {"exact": True})
-    return pd.DataFrame(found), styles
+    return pd.concat([*tables, pd.DataFrame(found)], axis=1)[list(kinds)], styles
+
+
+def _read_numbers(
+    X: pd.DataFrame,
+    labels: Mapping[str, Any],
+    styles: Mapping[str, Style],
+    decimal: str | None,
+    plain: PlainColumns,
+) -> pd.DataFrame:
+    """Read the columns of numbers, and enter each one's decimal mark in its style."""
+
+    def cell_by_cell(name: str) -> Readings:
+        return Readings(Cells(X[labels[name]]), styles[name].get("unit", ""))
+
+    written = {name: cell_by_cell(name) for name in labels if labels[name] not in plain.places}
+    writings = {name: each for name in labels if (each := plain.writings.get(labels[name]))}
+    file_marks = {mark for readings in written.values() for mark in readings.proven}
+    file_marks.update(mark for mark, is_proven in set(writings.values()) if is_proven)
+    # The target's column, which is no longer in X, may have shown the mark.
+    file_marks.update(X.attrs.get("marks", ()))
+    evidence = file_marks, X.attrs.get("separator", "")
+    for name, (own, is_proven) in writings.items():
+        style = styles[name]
+        mark = decimal or (own if is_proven else likely_mark(own, style.get("mark"), *evidence))
+        if own in ("", mark):
+            style["mark"] = mark
+        else:
+            written[name] = cell_by_cell(name)
+    values = np.empty((len(X), len(labels)))
+    places = np.array([plain.places.get(label, -1) for label in labels.values()], dtype=int)
+    values[:, places >= 0] = plain.values[:, places[places >= 0]]
+    for place, name in enumerate(labels if written else ()):
+        if name in written:
+            style = styles[name]
+            style["mark"] = decimal or written[name].mark(style.get("mark"), *evidence)
+            values[:, place] = written[name].numbers(style["mark"], _ADVICE)
+    return pd.DataFrame(values, columns=list(labels), copy=False)
 
 
 def proven_marks(X: pd.DataFrame) -> set[str]:
     """Return the decimal marks that the table's columns of numbers can only be read with."""
-    columns = (Readings(cells, usual_unit(cells)[0]) for cells in (Cells(X[name]) for name in X))
-    return {mark for each in columns if not each.is_word.any() for mark in each.proven}
+    plain = PlainColumns(X, X.columns.tolist())
+    others = (Cells(X[label]) for label in X if label not in plain.places)
+    readings = (Readings(cells, usual_unit(cells)[0]) for cells in others)
+    marks = {mark for each in readings if not each.is_word.any() for mark in each.proven}
+    return marks | {mark for mark, is_proven in plain.writings.values() if is_proven}
 
 
 def _texts(cells: Cells, style: Style) -> np.ndarray:

@@ -10,6 +10,7 @@ from skuq._utils.notes import note
 from skuq.preprocessing.cells import Cells
 from skuq.preprocessing.dates import looks_like_dates
 from skuq.preprocessing.numbers import Readings, units_of
+from skuq.preprocessing.plain import PlainColumns
 
 _IDENTIFIER_NAME = re.compile(
     r"(^|[\W_])(id|uuid|guid|identifier)$|^id[\W_]|^(#|index|idx|row|key|no\.?|nr\.?|unnamed: 0)$"
@@ -108,6 +109,24 @@ def _is_identifier(cells: Cells, readings: Readings, is_number: bool, is_text: b
     lengths = set(map(len, cells.texts))
     is_code = len(lengths) == 1 and lengths.pop() >= _DIGITS_IN_A_CODE
     return is_code or bool(np.ptp(numbers) < widest * n_filled)
+
+
+def measurements(plain: PlainColumns) -> set[object]:
+    """Return the labels of the columns that are surely neither empty nor identifiers."""
+    values = plain.values
+    n_filled = (~np.isnan(values)).sum(axis=0)
+    low = np.fmin.reduce(values, axis=0, initial=np.inf)
+    high = np.fmax.reduce(values, axis=0, initial=-np.inf)
+    with np.errstate(invalid="ignore"):
+        has_fractions, span = (values > np.floor(values)).any(axis=0), high - low
+    could_count = (n_filled - 1 <= span) & (span < _RANGE_OF_A_LONG_COUNTER * n_filled)
+    could_be_codes = could_count | (low >= 10 ** (_DIGITS_IN_A_CODE - 1))
+    is_sure = ((n_filled > 0) & ~could_be_codes).tolist()
+    return {
+        label
+        for label, place in plain.places.items()
+        if has_fractions[place] or (is_sure[place] and not has_identifiers_name(label))
+    }
 
 
 def names_rows(cells: Cells) -> bool:

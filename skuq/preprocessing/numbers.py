@@ -22,9 +22,13 @@ _PLAIN_SIGNS = str.maketrans("−－．，０１２３４５６７８９", "--.,
 _PLAIN = re.compile(r"-?(?:\d{1,20}(?:\.(?:\d\d?|\d{4,}))?|0\.\d{3})", re.ASCII)
 _CURRENCY = re.compile(r" ?[$€£¥] ?")
 _GROUP_MARKS = re.compile(r"[^\d+\-eE#]")
-_WITH_UNIT = re.compile(r"([-+−]?[\d.,'’ ]*\d)( ?(?:°|[^\W\d_])[^\s\d]{0,11}(?:\^?[23])?)")
+# The e3 of 1e3 is no unit, though the m3 of 1m3 is.
+_WITH_UNIT = re.compile(
+    r"([-+−]?[\d.,'’ ]*\d)(?![eE][-+]?\d)( ?(?:°|[^\W\d_])[^\s\d]{0,11}(?:\^?[23])?)"
+)
 _LIMIT = re.compile(r"[<>≤≥]")
 _INFINITY = re.compile(r"[-+−]?(inf|infinity|∞)", re.IGNORECASE)
+UNDECIDED = "?"
 _TRUTHS = {"true": 1.0, "false": 0.0}
 
 
@@ -73,6 +77,19 @@ def _problem(text: str, unit: str) -> str:
     return "is not a number like the rest"
 
 
+def likely_mark(
+    doubtful: str, settled: str | None, file_marks: Collection[str], separator: str
+) -> str | None:
+    """Return the mark of a column that proves none, given the text of its ambiguous cells."""
+    if settled and (settled in file_marks or not file_marks):
+        return settled
+    if len(file_marks) == 1 and not settled:
+        return next(iter(file_marks))
+    if not doubtful:
+        return settled
+    return "." if not settled and separator != ";" and "," not in doubtful else UNDECIDED
+
+
 class Readings:
     """A column's distinct cells under both decimal marks, once ``unit`` is taken off."""
 
@@ -97,15 +114,9 @@ class Readings:
             return min(
                 sorted(self.proven), key=lambda mark: self.cells.share(np.isnan(self.by_mark[mark]))
             )
-        if settled and (settled in file_marks or not file_marks):
-            return settled
-        if len(file_marks) == 1 and not settled:
-            return next(iter(file_marks))
-        if not self.is_ambiguous.any():
-            return settled
-        doubtful = np.array(self.cells.texts)[self.is_ambiguous]
-        if not settled and separator != ";" and not any("," in text for text in doubtful):
-            return "."
+        doubtful = "".join(np.array(self.cells.texts, dtype=object)[self.is_ambiguous])
+        if (mark := likely_mark(doubtful, settled, file_marks, separator)) != UNDECIDED:
+            return mark
         point, comma = (values[self.is_ambiguous][0] for values in self.by_mark.values())
         self.cells.refuse(
             self.is_ambiguous, f"could be {point:g} or {comma:g}. Pass --decimal . or --decimal ,"

@@ -105,34 +105,25 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         self
             The fitted encoder.
         """
-        check_argument("TableEncoder", "decimal", self.decimal, one_of(".", ","), None)
-        check_argument(
-            "TableEncoder", "dates", self.dates, one_of("day-first", "month-first"), None
-        )
-        self.kinds_, table, self.styles_ = self._settle(X)
-        if self.sort:
-            self.kinds_ = {name: self.kinds_[name] for name in sorted(self.kinds_, key=fold)}
-        self.feature_names_in_ = np.array([str(name) for name in X.columns], dtype=object)
-        self.n_features_in_ = X.shape[1]
-        numbers = table[self._named("number", "date")]
-        self.medians_: dict[str, float] = numbers.median().fillna(0).to_dict()
-        self.categories_: dict[str, list[str]] = {}
-        self.closed_: list[str] = []
-        for name in self._named("category"):
-            counts = table[name].value_counts().sort_index()
-            self.categories_[name] = sorted(counts.nlargest(_MOST_CATEGORIES).index)
-            repeated = counts[self.categories_[name]][counts > 1].sum()
-            if repeated >= max(_NEARLY_ALL * len(table), _ENOUGH_CELLS):
-                self.closed_.append(name)
-        texts = self._named("text")
-        self.text_features_ = None
-        if texts and self.text_features is not None:
-            self.text_features_ = clone(self.text_features).fit(table[texts[0]])
-        self.vocabularies_ = {
-            name: _vocabulary(table[name]) for name in texts if self.text_features_ is None
-        }
-        self.marked_ = list(self.vocabularies_)
+        self._learn(X)
         return self
+
+    def fit_transform(self, X: pd.DataFrame, y: Any = None) -> np.ndarray:
+        """Fit, and encode the training rows, reading their cells only once.
+
+        Parameters
+        ----------
+        X : DataFrame
+            The training rows.
+        y : object
+            Ignored.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_features_out)
+            As from ``transform``.
+        """
+        return self._encode(self._learn(X))
 
     def transform(self, X: pd.DataFrame) -> np.ndarray:
         """Encode rows. A category or word that ``fit`` never saw marks nothing.
@@ -148,28 +139,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             The numbers and dates, then the categories, then the text.
         """
         check_is_fitted(self)
-        table, _ = read_columns(X, self.kinds_, self.styles_, self.decimal, self.dates)
-        numbers = table[list(self.medians_)].to_numpy(dtype=float)
-        parts = [np.where(np.isnan(numbers), list(self.medians_.values()), numbers)]
-        for name, categories in self.categories_.items():
-            codes = pd.Index(categories).get_indexer(table[name])
-            self._check_new(name, table[name].to_numpy(), codes < 0)
-            parts.append(codes[:, None] == np.arange(len(categories)))
-        for name, vocabulary in self.vocabularies_.items():
-            marks = np.zeros((len(table), 0))
-            if vocabulary:
-                words = CountVectorizer(binary=True, vocabulary=vocabulary, preprocessor=fold)
-                marks = words.transform(table[name]).toarray()
-            parts.append(marks)
-            if name in self.marked_:
-                has_words = np.array([bool(_words(text)) for text in table[name]])
-                parts.append(_MARK_OF_UNKNOWN_WORDS * (has_words & ~marks.any(axis=1))[:, None])
-        if self.text_features_ is not None:
-            parts += [
-                np.asarray(self.text_features_.transform(table[name]))
-                for name in self._named("text")
-            ]
-        return np.hstack(parts)
+        return self._encode(read_columns(X, self.kinds_, self.styles_, self.decimal, self.dates)[0])
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Name the output's columns.
@@ -195,6 +165,61 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             names += [f"{name}:{each}" for name in self._named("text") for each in features]
         return np.array(names, dtype=object)
 
+    def _learn(self, X: pd.DataFrame) -> pd.DataFrame:
+        """Fit, and return the columns as they were read."""
+        check_argument("TableEncoder", "decimal", self.decimal, one_of(".", ","), None)
+        check_argument(
+            "TableEncoder", "dates", self.dates, one_of("day-first", "month-first"), None
+        )
+        self.kinds_, table, self.styles_ = self._settle(X)
+        if self.sort:
+            self.kinds_ = {name: self.kinds_[name] for name in sorted(self.kinds_, key=fold)}
+        self.feature_names_in_ = np.array([str(name) for name in X.columns.tolist()], dtype=object)
+        self.n_features_in_ = X.shape[1]
+        numbers = self._named("number", "date")
+        medians = _medians(table[numbers].to_numpy(dtype=float))
+        self.medians_: dict[str, float] = dict(zip(numbers, medians.tolist(), strict=True))
+        self.categories_: dict[str, list[str]] = {}
+        self.closed_: list[str] = []
+        for name in self._named("category"):
+            counts = table[name].value_counts().sort_index()
+            self.categories_[name] = sorted(counts.nlargest(_MOST_CATEGORIES).index)
+            repeated = counts[self.categories_[name]][counts > 1].sum()
+            if repeated >= max(_NEARLY_ALL * len(table), _ENOUGH_CELLS):
+                self.closed_.append(name)
+        texts = self._named("text")
+        self.text_features_ = None
+        if texts and self.text_features is not None:
+            self.text_features_ = clone(self.text_features).fit(table[texts[0]])
+        self.vocabularies_ = {
+            name: _vocabulary(table[name]) for name in texts if self.text_features_ is None
+        }
+        self.marked_ = list(self.vocabularies_)
+        return table
+
+    def _encode(self, table: pd.DataFrame) -> np.ndarray:
+        numbers = table[list(self.medians_)].to_numpy(dtype=float)
+        parts = [np.where(np.isnan(numbers), list(self.medians_.values()), numbers)]
+        for name, categories in self.categories_.items():
+            codes = pd.Index(categories).get_indexer(table[name])
+            self._check_new(name, table[name].to_numpy(), codes < 0)
+            parts.append(codes[:, None] == np.arange(len(categories)))
+        for name, vocabulary in self.vocabularies_.items():
+            marks = np.zeros((len(table), 0))
+            if vocabulary:
+                words = CountVectorizer(binary=True, vocabulary=vocabulary, preprocessor=fold)
+                marks = words.transform(table[name]).toarray()
+            parts.append(marks)
+            if name in self.marked_:
+                has_words = np.array([bool(_words(text)) for text in table[name]])
+                parts.append(_MARK_OF_UNKNOWN_WORDS * (has_words & ~marks.any(axis=1))[:, None])
+        if self.text_features_ is not None:
+            parts += [
+                np.asarray(self.text_features_.transform(table[name]))
+                for name in self._named("text")
+            ]
+        return np.hstack(parts)
+
     def _settle(self, X: pd.DataFrame) -> tuple[dict[str, str], pd.DataFrame, dict[str, Style]]:
         given = dict.fromkeys(find_columns(X, self.categorical), "category")
         given |= dict.fromkeys(find_columns(X, self.text_columns), "text")
@@ -219,6 +244,13 @@ class TableEncoder(TransformerMixin, BaseEstimator):
                 "TableEncoder's allow_new)."
             )
         note(f"{problem}.")
+
+
+def _medians(values: np.ndarray) -> np.ndarray:
+    """Return each column's median, or 0. NumPy's nanmedian is slow on many short columns."""
+    ordered, n_filled = np.sort(values, axis=0), (~np.isnan(values)).sum(axis=0)
+    middle = np.take_along_axis(ordered, np.stack([(n_filled - 1) // 2, n_filled // 2]), axis=0)
+    return np.where(n_filled > 0, middle.mean(axis=0), 0.0)
 
 
 _analyse = CountVectorizer(preprocessor=fold).build_analyzer()
