@@ -15,7 +15,7 @@ from skuq._registry import METHOD_OF_CLASS
 ESTIMATORS = [getattr(skuq, name) for name in METHOD_OF_CLASS]
 CLASSIFIERS = [cls for cls in ESTIMATORS if is_classifier(cls())]
 REGRESSORS = [cls for cls in ESTIMATORS if cls not in CLASSIFIERS]
-SAMPLERS = [cls for cls in ESTIMATORS if "n_passes" in cls().get_params()]
+SAMPLERS = [cls for cls in ESTIMATORS if "stochastic_layers" in cls().get_params()]
 
 
 def each(classes):
@@ -24,6 +24,7 @@ def each(classes):
 
 def quick(cls, **parameters):
     small = {"max_epochs": 5, "hidden_layer_sizes": (12, 12), "random_state": 0, "device": "cpu"}
+    small |= {"SWAG": {"n_passes": 4}, "SNGP": {"n_random_features": 128}}.get(cls.__name__[:4], {})
     return cls(**small | parameters)
 
 

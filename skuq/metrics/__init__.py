@@ -3,7 +3,12 @@
 from skuq.metrics.calibration import expected_calibration_error
 from skuq.metrics.pcc import pcc_interval, pcc_score
 from skuq.metrics.ranking import area_under_risk_coverage, ood_auc_score, risk_coverage_curve
-from skuq.metrics.regression import gaussian_nll, interval_coverage, regression_calibration_error
+from skuq.metrics.regression import (
+    gaussian_nll,
+    interval_coverage,
+    interval_score,
+    regression_calibration_error,
+)
 from skuq.metrics.scorers import (
     make_coverage_scorer,
     make_ece_scorer,
@@ -19,6 +24,7 @@ __all__ = [
     "expected_calibration_error",
     "gaussian_nll",
     "interval_coverage",
+    "interval_score",
     "make_coverage_scorer",
     "make_ece_scorer",
     "make_gaussian_nll_scorer",

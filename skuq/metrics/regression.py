@@ -1,11 +1,11 @@
-"""How well a predicted Gaussian describes a regressor's errors."""
+"""How well predicted intervals and Gaussians describe a regressor's errors."""
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.stats import norm
 from sklearn.utils import check_array, check_consistent_length
 
-from skuq._utils.constraints import COUNT, check_argument
+from skuq._utils.constraints import COUNT, FRACTION, check_argument
 from skuq.metrics.ranking import as_vector
 
 
@@ -56,10 +56,47 @@ def interval_coverage(y_true: ArrayLike, intervals: ArrayLike) -> float:
     float
         Ideally the intervals' confidence level.
     """
+    truth, low, high = _with_ends(y_true, intervals)
+    return float(np.mean((low <= truth) & (truth <= high)))
+
+
+def interval_score(y_true: ArrayLike, intervals: ArrayLike, confidence_level: float = 0.9) -> float:
+    """Return the intervals' mean width, plus a penalty for how far they miss.
+
+    A miss costs its distance times ``2 / (1 - confidence_level)``, so that the true interval of
+    that level scores best (Gneiting and Raftery, 2007).
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n_samples,)
+        The targets.
+    intervals : array-like of shape (n_samples, 2)
+        Lower and upper ends, as from ``predict_interval``.
+    confidence_level : float, default=0.9
+        The intervals' level.
+
+    Returns
+    -------
+    float
+        In the units of the target. Lower is better.
+
+    Examples
+    --------
+    >>> from skuq.metrics import interval_score
+    >>> interval_score([1, 3], [[0, 2], [0, 2]], confidence_level=0.5)
+    4.0
+    """
+    check_argument("interval_score", "confidence_level", confidence_level, FRACTION)
+    truth, low, high = _with_ends(y_true, intervals)
+    miss = np.abs(truth - truth.clip(low, high))
+    return float(np.mean(high - low + 2 / (1 - confidence_level) * miss))
+
+
+def _with_ends(y_true: ArrayLike, intervals: ArrayLike) -> tuple[np.ndarray, ...]:
     truth, ends = as_vector(y_true, "y_true"), check_array(intervals, input_name="intervals")
     if ends.shape != (len(truth), 2):
         raise ValueError(f"intervals must have shape ({len(truth)}, 2), got {ends.shape}.")
-    return float(np.mean((ends[:, 0] <= truth) & (truth <= ends[:, 1])))
+    return truth, *ends.T
 
 
 def regression_calibration_error(
