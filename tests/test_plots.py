@@ -10,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 
 import skuq
 from skuq import metrics, plot
-from skuq._registry import METHODS
+from skuq._registry import METHODS, YARDSTICKS
 from skuq.datasets import make_sine
 from skuq.diagnostics import cpse
 from tests.helpers import blobs, quick
@@ -24,8 +24,8 @@ def model():
 
 
 def test_a_method_keeps_its_own_colour_and_marker(model):
-    styles = pd.DataFrame(map(plot.method_style, METHODS))
-    assert styles.nunique().tolist() == [8, 8]
+    styles = pd.DataFrame(map(plot.method_style, [*METHODS, *YARDSTICKS]))
+    assert styles.nunique().tolist() == [len(styles)] * 2
     lines = [
         plot.ReliabilityDisplay.from_estimator(model, X, y).line_,
         plot.RiskCoverageDisplay.from_estimator(model, X, y).line_,

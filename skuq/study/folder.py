@@ -2,7 +2,7 @@
 
 import json
 import zlib
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -22,6 +22,7 @@ _FIRST = "-0.1"
 _CHANGED = {"paper": ("lowshot",), "defaults": ("duq", "gradient", "lowshot")}
 _ORDER = [*METHODS, *YARDSTICKS, *(name + _FIRST for name in _CHANGED["defaults"])]
 _MANIFEST_KEYS = {"settings": dict, "methods": dict, "commands": list, "about": dict}
+RESULTS = "results.csv"
 _MANIFEST, _LOCK = "study.json", ".lock"
 
 
@@ -109,30 +110,27 @@ class StudyFolder:
 
     def results(self) -> pd.DataFrame:
         """Return one row per finished trial."""
-        scores = self._scores()
+        return self.tables(self.records)[RESULTS]
+
+    def tables(self, trials: Iterable[Trial]) -> dict[str, pd.DataFrame]:
+        """Return these trials' rows of each of the folder's tables, by its file's name."""
+        scores = self._scores(trials)
         has_ood = self.manifest["settings"].get("OOD data") is not None
         usual = [name for name in CLASSIFICATION_COLUMNS if has_ood or "ood" not in name]
         pcc = [name for name in scores if name.startswith("pcc")]
-        return scores.reindex(columns=[*Trial._fields, *usual, "fit_time", *pcc])
-
-    def aggregations(self) -> pd.DataFrame:
-        """Return the gradient method's scores by each aggregation, where they were measured."""
-        scores = self._scores().set_index(list(Trial._fields)).filter(like=":").dropna(how="all")
-        if scores.empty:
-            return pd.DataFrame()
-        names = [name.removeprefix("gradient_").split(":") for name in scores]
-        scores.columns = pd.MultiIndex.from_tuples(names, names=["aggregation", None])
-        return scores.stack("aggregation", future_stack=True).droplevel("method").reset_index()
+        tables = {RESULTS: scores.reindex(columns=[*Trial._fields, *usual, "fit_time", *pcc])}
+        if any(":" in name for name in scores):
+            tables["aggregations.csv"] = _by_aggregation(scores)
+        return tables
 
     def details(self) -> pd.DataFrame:
         """Return each trial's recall by class number, and the rates of its decisions."""
-        scores = self._scores().set_index(list(Trial._fields)).filter(like=DETAIL)
+        scores = self._scores(self.records).set_index(list(Trial._fields)).filter(like=DETAIL)
         return scores.rename(columns=lambda name: name.removeprefix(DETAIL)).reset_index()
 
     def write_tables(self, out: Path) -> None:
-        write_csv(out / "results.csv", self.results())
-        if not (aggregations := self.aggregations()).empty:
-            write_csv(out / "aggregations.csv", aggregations)
+        for name, table in self.tables(self.records).items():
+            write_csv(out / name, table)
 
     def _file(self, trial: Trial) -> Path:
         return self.path / "trials" / f"{'-'.join(map(str, trial))}.json"
@@ -144,10 +142,18 @@ class StudyFolder:
             self.add(renamed, self.records.pop(trial) | renamed._asdict())
             self._file(trial).unlink()
 
-    def _scores(self) -> pd.DataFrame:
-        done = sorted(filter(self.is_done, self.records), key=lambda t: (_ORDER.index(t[0]), t[1:]))
+    def _scores(self, trials: Iterable[Trial]) -> pd.DataFrame:
+        done = sorted(filter(self.is_done, trials), key=lambda t: (_ORDER.index(t[0]), t[1:]))
         rows = [trial._asdict() | self.records[trial]["scores"] for trial in done]
         return pd.DataFrame(rows, columns=None if rows else list(Trial._fields))
+
+
+def _by_aggregation(scores: pd.DataFrame) -> pd.DataFrame:
+    """Return the gradient method's scores, with one row for each aggregation."""
+    scores = scores.set_index(list(Trial._fields)).filter(like=":").dropna(how="all")
+    names = [name.removeprefix("gradient_").split(":") for name in scores]
+    scores.columns = pd.MultiIndex.from_tuples(names, names=["aggregation", None])
+    return scores.stack("aggregation", future_stack=True).droplevel("method").reset_index()
 
 
 def _checksum(record: dict[str, Any]) -> int:
@@ -187,7 +193,7 @@ def _read_json(path: Path, *required: str) -> dict[str, Any]:
 
 
 def read_folder(path: Path) -> StudyFolder:
-    """Return a study to look at. Every file in it is whole at any time, so no lock is needed."""
+    """Return a study to look at. Its records are whole at any time, so no lock is needed."""
     if not (path / _MANIFEST).exists():
         raise ValueError(f"{path} holds no study: it has no {_MANIFEST}.")
     return StudyFolder(path)

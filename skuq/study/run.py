@@ -2,8 +2,9 @@
 
 import platform
 from collections.abc import Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,7 @@ from skuq.preprocessing import PretrainedFeatures
 from skuq.study.embedding import embed
 from skuq.study.fingerprint import fingerprint
 from skuq.study.folder import StudyFolder, Trial, open_folder
+from skuq.study.live_tables import LiveTables
 from skuq.study.methods import default_methods, make_method, with_encoder
 from skuq.study.report import write_report
 from skuq.training.devices import resolve_device, thread_limit
@@ -100,7 +102,8 @@ def run_study(
                 ]
                 data = embed(data, drawn, transformer, path / "features")
             _run_trials(folder, data, plan, todo)
-        failures = {trial: error for trial, error in folder.failures().items() if trial in todo}
+        errors = folder.failures()
+        failures = {trial: errors[trial] for trial in sorted(errors.keys() & todo)}
         return write_report(folder, path), failures
 
 
@@ -139,6 +142,7 @@ def _parameters(plan: Plan) -> dict[str, dict[str, Any]]:
 def _run_trials(folder: StudyFolder, data: TrialData, plan: Plan, todo: list[Trial]) -> None:
     n_classes = len(np.unique(data.y))
     costs = [_cost(trial, plan, data, n_classes) for trial in todo]
+    tables = LiveTables(folder)
     layout = "{desc} {percentage:3.0f}%|{bar}| {elapsed} spent, {remaining} left"
     outcomes = map_trials(_attempt, data, [(trial, plan) for trial in todo], n_jobs=None)
     with (
@@ -148,9 +152,7 @@ def _run_trials(folder: StudyFolder, data: TrialData, plan: Plan, todo: list[Tri
         progress.set_description_str(f"0/{len(todo)} trials")
         for count, (index, outcome) in enumerate(outcomes, start=1):
             folder.add(todo[index], outcome)
-            # Windows locks a table that a spreadsheet has open.
-            with suppress(PermissionError):
-                folder.write_tables(folder.path)
+            tables.add(todo[index])
             progress.set_description_str(f"{count}/{len(todo)} trials", refresh=False)
             progress.update(costs[index])
 
@@ -177,6 +179,7 @@ def _attempt(data: TrialData, task: tuple[Trial, Plan]) -> dict[str, Any]:
         return {"error": f"{type(error).__name__}: {error}"}
 
 
+@cache
 def _environment(device: str) -> dict[str, str]:
     packages = {name: version(name) for name in ("torch", "skorch", "scikit-learn", "numpy")}
     machine = {"Python": platform.python_version(), "device": resolve_device(device).type}
