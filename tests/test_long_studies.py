@@ -12,12 +12,13 @@ import joblib
 import pandas as pd
 import psutil
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, get_worker
+from distributed.core import Status
 from sklearn.datasets import load_wine
 
 import skuq
 from skuq.cli import main
-from skuq.model_selection import low_shot_curve
+from skuq.model_selection import low_shot_curve, parallel, waiting
 from tests.helpers import quick, results
 
 STUDY = "study wine --ood-classes 2 --methods dropout lowshot --spc 2 5 --trials 6 --epochs 40"
@@ -48,7 +49,10 @@ def wait_for_trials(process, count):
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
-def test_a_stopped_study_goes_on_to_the_same_numbers(run, unbroken, stop):
+def test_a_stopped_study_goes_on_to_the_same_numbers(run, unbroken, stop, monkeypatch):
+    # As on Windows, where a process keeps its dead parent's id.
+    Path("sitecustomize.py").write_text("import os; os.getppid = lambda id=os.getppid(): id")
+    monkeypatch.setenv("PYTHONPATH", str(Path.cwd()), prepend=os.pathsep)
     process = start("--n-jobs 2", preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
     wait_for_trials(process, 2)
     # A terminal sends Ctrl-C to every process of the group; kill -9 reaches only the one named.
@@ -86,7 +90,7 @@ def test_a_second_process_is_refused(run):
         process.communicate()
 
 
-def local_cluster(folder, n_workers, allowed_failures=3):
+def local_cluster(folder, n_workers, allowed_failures=3, **more):
     return LocalCluster(
         n_workers=n_workers,
         threads_per_worker=1,
@@ -94,6 +98,7 @@ def local_cluster(folder, n_workers, allowed_failures=3):
         host="127.0.0.1",
         dashboard_address="127.0.0.1:0",
         scheduler_kwargs={"allowed_failures": allowed_failures, "dashboard": False},
+        **more,
     )
 
 
@@ -159,3 +164,35 @@ def test_one_dask_worker_runs_a_study_until_the_cluster_gives_up(run, unbroken, 
     assert 2 <= len(results()) < len(unbroken)
     run(f"{STUDY} --n-jobs 1 --out out")
     pd.testing.assert_frame_equal(results(), unbroken)
+
+
+@pytest.mark.parametrize("cause", ["has none", "is paused"])
+def test_a_cluster_without_a_working_worker_says_so_and_goes_on(tmp_path, monkeypatch, cause):
+    def trial(data, number):
+        worker = get_worker()
+        if number == 1 and worker.name == 0:
+            if cause == "is paused":
+                worker.loop.add_callback(setattr, worker, "status", Status.paused)
+            else:
+                worker.loop.add_callback(worker.close, executor_wait=False)
+            time.sleep(0.2)
+        return number
+
+    def replace_the_worker(text, file):
+        if not told:
+            cluster.sync(cluster.workers[0].close)
+            cluster.worker_spec["next"] = cluster.new_spec
+            cluster.sync(cluster._correct_state)
+        told.append(text)
+
+    told = []
+    monkeypatch.setattr(waiting, "_SECONDS_BETWEEN_LOOKS", 0.05)
+    monkeypatch.setattr(waiting.tqdm, "write", replace_the_worker)
+    with (
+        local_cluster(tmp_path, 1, processes=False, protocol="tcp://", memory_limit=0) as cluster,
+        Client(cluster),
+        joblib.parallel_config(backend="dask"),
+    ):
+        outcomes = dict(parallel.map_trials(trial, "data", range(5), n_jobs=None))
+    assert outcomes == {number: number for number in range(5)}
+    assert any(cause in text for text in told)

@@ -11,6 +11,7 @@ from sklearn import config_context, get_config
 from sklearn.utils.parallel import Parallel, delayed
 
 from skuq.model_selection.trial import TrialData
+from skuq.model_selection.waiting import explained_waits
 
 Outcomes = Generator[tuple[int, Any], None, None]
 
@@ -24,7 +25,7 @@ def map_trials(
     if n_jobs != 1 and getattr(backend, "client", None):
         # This raises if no worker turns up.
         backend.effective_n_jobs(-1)
-        with backend.retrieval_context():
+        with backend.retrieval_context(), explained_waits(backend.client):
             yield from _on_cluster(backend.client, calls, data)
     else:
         parallel = Parallel(n_jobs=n_jobs, batch_size=1, return_as="generator_unordered")
@@ -66,6 +67,8 @@ def _on_cluster(client: Any, calls: Sequence[Callable[..., Any]], data: TrialDat
     try:
         for future in as_completed(futures, loop=client.loop):
             yield future.result()
+            # Dask would run the trial again if the worker that holds its result died.
+            future.release()
     except KilledWorker as error:
         raise ChildProcessError(
             "Every Dask worker that tried one of the trials died, perhaps out of memory."

@@ -1,8 +1,5 @@
 """Where a study's trials run: processes on this machine, or a Dask cluster."""
 
-import os
-import threading
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -10,6 +7,7 @@ import torch
 from joblib import cpu_count, parallel_config
 
 from skuq._utils.extras import import_extra
+from skuq.study.lifeline import end_with_the_study, lifeline
 from skuq.training.devices import resolve_device
 
 # Each worker holds torch and its buffers, about 0.5 GB.
@@ -23,17 +21,6 @@ def _default_n_jobs(device: str, threads: int) -> int:
     return min(max(1, cpu_count(only_physical_cores=True) // threads), _MOST_DEFAULT_WORKERS)
 
 
-def _exit_with(parent: int) -> None:
-    """End this worker when the study is killed, since nobody would store its results."""
-
-    def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.5)
-        os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()
-
-
 @contextmanager
 def workers(scheduler: str | None, n_jobs: int | None, device: str, threads: int) -> Iterator[None]:
     """Set up joblib for the trials."""
@@ -41,7 +28,7 @@ def workers(scheduler: str | None, n_jobs: int | None, device: str, threads: int
         resolve_device(device)
         n_jobs = n_jobs or _default_n_jobs(device, threads)
         with parallel_config(
-            "loky", n_jobs=n_jobs, initializer=_exit_with, initargs=(os.getpid(),)
+            "loky", n_jobs=n_jobs, initializer=end_with_the_study, initargs=(lifeline()[0],)
         ):
             yield
         return
