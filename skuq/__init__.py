@@ -11,6 +11,7 @@ __version__ = "0.1.0"
 _HOMES = {
     **MODULE_OF_CLASS,
     "PostHocClassifier": "posthoc.classifier",
+    "PostHocRegressor": "posthoc.regressor",
     "predict_uncertainty": "metrics.uncertainty",
     "predict_set": "metrics.decisions",
     "predict_interval": "metrics.decisions",
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     from skuq.io.models import load as load
     from skuq.io.models import save as save
     from skuq.lowshot.classifier import LowShotClassifier as LowShotClassifier
+    from skuq.lowshot.regressor import LowShotRegressor as LowShotRegressor
     from skuq.methods.baseline import BaselineClassifier as BaselineClassifier
     from skuq.methods.baseline import BaselineRegressor as BaselineRegressor
     from skuq.methods.dropconnect import MCDropConnectClassifier as MCDropConnectClassifier
@@ -50,6 +52,7 @@ if TYPE_CHECKING:
     from skuq.metrics.decisions import suggest_labels as suggest_labels
     from skuq.metrics.uncertainty import predict_uncertainty as predict_uncertainty
     from skuq.posthoc.classifier import PostHocClassifier as PostHocClassifier
+    from skuq.posthoc.regressor import PostHocRegressor as PostHocRegressor
 
 
 def __getattr__(name: str) -> Any:

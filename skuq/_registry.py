@@ -32,7 +32,14 @@ METHODS = {
     "duq": Method("methods.duq", "DUQClassifier", None, "#009E73", "v"),
     "flipout": Method("methods.flipout", "FlipoutClassifier", "FlipoutRegressor", "#CC79A7", "P"),
     "gradient": Method("methods.gradient", "GradientUncertaintyClassifier", None, "#D55E00", "X"),
-    "lowshot": Method("lowshot.classifier", "LowShotClassifier", None, "#000000", "*"),
+    "lowshot": Method(
+        "lowshot.classifier",
+        "LowShotClassifier",
+        "LowShotRegressor",
+        "#000000",
+        "*",
+        "lowshot.regressor",
+    ),
 }
 METHOD_OF_CLASS = {
     class_name: name

@@ -47,7 +47,7 @@ MAY_IMPORT = {
     "methods": {"base", "training", "nn"},
     "preprocessing": {"training"},
     "lowshot": {"heldout", "preprocessing", "base", "training", "nn"},
-    "posthoc": {"lowshot", "heldout", "preprocessing", "base", "training"},
+    "posthoc": {"lowshot", "metrics", "heldout", "preprocessing", "base", "training"},
     "model_selection": {"metrics"},
     "plot": {"model_selection", "metrics"},
     "diagnostics": {"plot", "metrics", "nn"},

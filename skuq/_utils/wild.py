@@ -5,6 +5,8 @@ import numpy as np
 # A cell is wild if it lies this many times as far from the median as all the ordinary ones.
 _GAP = 10
 _LARGEST_WILD_SHARE = 0.1
+# More wild targets than this are a kind of row that the model must learn.
+_LARGEST_SHARE_OF_WILD_TARGETS = 0.02
 _FEWEST_DEVIATING_CELLS = 5
 # Wild cells are no errors if they mark more than this share of a class, or targets this many
 # times as far out as all others.
@@ -25,6 +27,23 @@ def tame_wild_cells(X: np.ndarray, y: np.ndarray) -> np.ndarray:
         if _marks_the_target(is_wild[:, column], y):
             is_wild[:, column] = False
     return np.where(is_wild, median, X) if is_wild.any() else X
+
+
+def tame_wild_targets(X: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Draw a few wild targets in to the farthest ordinary one, unless wild cells explain them."""
+    if len(y) < _FEWEST_DEVIATING_CELLS:
+        return y
+    median = np.median(y)
+    deviations = np.abs(y - median)
+    reach = _ordinary_reach(deviations[:, None])[0]
+    is_wild = deviations > reach
+    if not 0 < is_wild.sum() <= max(1, _LARGEST_SHARE_OF_WILD_TARGETS * len(y)):
+        return y
+    if X.ndim == 2:
+        cells = np.abs(X - np.median(X, axis=0))
+        if (cells > _ordinary_reach(cells))[is_wild].any(axis=1).all():
+            return y
+    return np.where(is_wild, median + np.sign(y - median) * reach, y)
 
 
 def _ordinary_reach(deviations: np.ndarray) -> np.ndarray:

@@ -2,5 +2,7 @@
 
 from skuq.heldout.assessment import Assessment
 from skuq.heldout.decisions import Decisions
+from skuq.heldout.intervals import RegressionDecisions
+from skuq.heldout.regression_assessment import RegressionAssessment
 
-__all__ = ["Assessment", "Decisions"]
+__all__ = ["Assessment", "Decisions", "RegressionAssessment", "RegressionDecisions"]

@@ -102,13 +102,13 @@ class Assessment:
             )
         else:
             lines.append(f"{rate}, no row can go through unseen yet. More labels may change that.")
-        if len(self.suspects):
-            shown = [
-                names[row] if names else f"row {row}"
-                for row in self.suspects[:_MOST_SUSPECTS_SHOWN]
-            ]
-            lines.append(f"Labels worth a second look: {', '.join(shown)}.")
-        return "\n".join(lines)
+        return "\n".join(lines + second_look("Labels", self.suspects, names))
+
+
+def second_look(what: str, suspects: np.ndarray, names: Sequence[str] | None) -> list[str]:
+    """Return a scorecard's line on the suspect rows, if there are any."""
+    shown = [names[row] if names else f"row {row}" for row in suspects[:_MOST_SUSPECTS_SHOWN]]
+    return [f"{what} worth a second look: {', '.join(shown)}."] if shown else []
 
 
 def _estimate(hits: float, count: float, errors_left: float) -> tuple[float, float, float]:

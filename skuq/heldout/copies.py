@@ -29,12 +29,18 @@ def drop_copies(
 ) -> Distinct:
     """Keep one of each set of identical rows, and join each subject's rows into a unit.
 
-    Identical inputs with different labels are one unit, and keep their labels' proportions.
+    ``y`` holds class numbers, or a regressor's floats. Identical inputs with different labels are
+    one unit, and keep their labels' proportions.
     ``keys`` tells rows apart where X is only a summary of them.
     """
     subjects = np.arange(len(y)) if groups is None else group_numbers(groups, len(y))
     inputs = _number_rows(X) if keys is None else pd.factorize(keys)[0]
-    if inputs.max() + 1 < len(y) and _repeats_by_chance(X[np.unique(inputs, return_index=True)[1]]):
+    is_coarse = inputs.max() + 1 < len(y) and _repeats_by_chance(
+        X[np.unique(inputs, return_index=True)[1]]
+    )
+    is_measured, y = y.dtype.kind == "f", np.unique(y, return_inverse=True)[1]
+    # Even where the inputs repeat by chance, a finely measured target does not.
+    if is_coarse and not (is_measured and y.max() >= _MOST_LEVELS_OF_A_COARSE_COLUMN):
         return Distinct(np.arange(len(y)), subjects, np.arange(len(y)))
 
     _, first, pair_of_row, counts = np.unique(
@@ -45,7 +51,8 @@ def drop_copies(
     is_kept = rank_within(pair_of_row) < (counts // repeats[inputs[first]])[pair_of_row]
     rows = np.flatnonzero(is_kept)
     stand_in = np.searchsorted(rows, np.where(is_kept, np.arange(len(y)), first[pair_of_row]))
-    return Distinct(rows, _join(inputs, subjects)[rows], stand_in)
+    units = subjects if is_coarse else _join(inputs, subjects)
+    return Distinct(rows, units[rows], stand_in)
 
 
 def _number_rows(X: np.ndarray) -> np.ndarray:

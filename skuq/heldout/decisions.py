@@ -1,22 +1,18 @@
 """The decisions that any classifier with held-out scores offers."""
 
-from collections.abc import Callable, Collection
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils import indexable
-from sklearn.utils.validation import check_is_fitted
 
-from skuq._utils.constraints import COUNT, FRACTION, check_argument
+from skuq._utils.constraints import FRACTION, check_argument
 from skuq._utils.notes import note
-from skuq._utils.sklearn_private import take_rows
 from skuq.heldout.assessment import Assessment, assess_record
 from skuq.heldout.judgement import Judgement
+from skuq.heldout.referring import FALSE_ALARM_RATE, ReferringMixin
 from skuq.heldout.sets import is_plausible
-from skuq.heldout.suggesting import CANDIDATES_PER_PICK, most_doubtful_first, spread_picks
+from skuq.heldout.suggesting import by_margin
 
-_FALSE_ALARM_RATE = 0.05
 _NO_RECORD = "This model comes from skuq 0.1, which kept no held-out predictions. Fit it again."
 
 
@@ -41,17 +37,15 @@ class Decisions(NamedTuple):
     accept: np.ndarray
 
 
-class DecisionsMixin:
-    """Needs ``judgement_``, ``held_out_scores_``, and a ``_predict`` that gives the named outputs.
+class DecisionsMixin(ReferringMixin):
+    """Needs ``judgement_``, ``held_out_scores_``, and further outputs of ``_predict``.
 
-    They are "proba", "p_values", "novelty", "label" (a class's number) and "place", a vector by
-    which rows are alike or not.
+    They are "proba", "p_values" and "label", a class's number.
     """
 
     classes_: np.ndarray
     judgement_: Judgement
     held_out_scores_: np.ndarray
-    _predict: Callable[[Any, Collection[str]], dict[str, np.ndarray]]
 
     def predict_set(self, X: ArrayLike, confidence_level: float = 0.9) -> np.ndarray:
         """Return each row's cross-conformal set of plausible labels.
@@ -73,43 +67,6 @@ class DecisionsMixin:
         """
         check_argument("predict_set", "confidence_level", confidence_level, FRACTION)
         return _sets(self._predict(X, ["label", "p_values"]), confidence_level)
-
-    def predict_novel(
-        self, X: ArrayLike, false_alarm_rate: float = _FALSE_ALARM_RATE
-    ) -> np.ndarray:
-        """Flag the rows that are unlike the training data, to hand to a person.
-
-        Parameters
-        ----------
-        X : array-like
-            Rows like those given to ``fit``.
-        false_alarm_rate : float, default=0.05
-            The share of familiar rows that may be flagged, on average over training sets.
-
-        Returns
-        -------
-        ndarray of bool, of shape (n_samples,)
-            Whether the ``"novelty"`` measure exceeds :meth:`novelty_threshold`.
-        """
-        threshold = self.novelty_threshold(false_alarm_rate)
-        return self._predict(X, ["novelty"])["novelty"] > threshold
-
-    def novelty_threshold(self, false_alarm_rate: float = _FALSE_ALARM_RATE) -> float:
-        """Return the novelty above which :meth:`predict_novel` flags a row.
-
-        Parameters
-        ----------
-        false_alarm_rate : float, default=0.05
-            The share of familiar rows that may be flagged.
-
-        Returns
-        -------
-        float
-            The threshold.
-        """
-        check_is_fitted(self)
-        check_argument("predict_novel", "false_alarm_rate", false_alarm_rate, FRACTION)
-        return self.judgement_.alarm.threshold(false_alarm_rate)
 
     def predict_accept(self, X: ArrayLike, error_rate: float = 0.05) -> np.ndarray:
         """Mark the rows whose prediction can go through without a person.
@@ -138,7 +95,7 @@ class DecisionsMixin:
         self,
         X: ArrayLike,
         confidence_level: float = 0.9,
-        false_alarm_rate: float = _FALSE_ALARM_RATE,
+        false_alarm_rate: float = FALSE_ALARM_RATE,
         error_rate: float = 0.05,
     ) -> Decisions:
         """Return the predictions and every decision, from one pass over X.
@@ -193,28 +150,8 @@ class DecisionsMixin:
             record, self.classes_, accepted, error_rate, np.exp(self.held_out_scores_)
         )
 
-    def suggest_labels(self, X_pool: ArrayLike, n: int) -> np.ndarray:
-        """Choose the rows whose labels would teach the model most.
-
-        Parameters
-        ----------
-        X_pool : array-like
-            Unlabelled rows like those given to ``fit``.
-        n : int
-            How many to choose. A smaller pool is returned whole.
-
-        Returns
-        -------
-        ndarray of int
-            Positions in ``X_pool``, the best first.
-        """
-        check_argument("suggest_labels", "n", n, COUNT)
-        doubtful = most_doubtful_first(self._predict(X_pool, ["proba"])["proba"])
-        if len(doubtful) <= n:
-            return doubtful
-        doubtful = doubtful[: CANDIDATES_PER_PICK * n]
-        places = self._predict(take_rows(indexable(X_pool)[0], doubtful), ["place"])["place"]
-        return doubtful[spread_picks(places, n)]
+    def _most_doubtful_first(self, X: ArrayLike) -> np.ndarray:
+        return by_margin(self._predict(X, ["proba"])["proba"])
 
     def _held_out_familiar(self, threshold: float) -> np.ndarray:
         return self.judgement_.alarm.scores <= threshold

@@ -66,3 +66,22 @@ def make_folds(y: np.ndarray, units: np.ndarray, n_folds: int, rng: np.random.Ra
     folds_per_class = np.bincount(np.unique(y * n_folds + of_row) // n_folds)
     needed_units = units[folds_per_class[y] == 1]
     return Folds(y, units, of_row, ~np.isin(units, needed_units), n_folds)
+
+
+def make_regression_folds(
+    y: np.ndarray, units: np.ndarray, n_folds: int, rng: np.random.RandomState
+) -> Folds:
+    """Give each fold low and high targets alike. The result has one class, numbered 0."""
+    units = np.unique(units, return_inverse=True)[1]
+    if units.max() == 0:
+        raise ValueError(
+            f"All {len(y)} rows are of one group, or have the same input, so none can be held out "
+            "to measure the errors. At least 2 groups are needed."
+        )
+    means, shuffled = np.bincount(units, y) / np.bincount(units), rng.permutation(units.max() + 1)
+    in_order = shuffled[np.argsort(means[shuffled], kind="stable")]
+    rounds = np.tile(np.arange(n_folds), (len(means) // n_folds + 1, 1))
+    fold_of_unit = np.empty(len(means), dtype=np.int64)
+    fold_of_unit[in_order] = np.concatenate([rng.permutation(row) for row in rounds])[: len(means)]
+    one_class, every_row = np.zeros(len(y), dtype=np.int64), np.ones(len(y), dtype=bool)
+    return Folds(one_class, units, fold_of_unit[units], every_row, n_folds)

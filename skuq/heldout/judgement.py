@@ -31,8 +31,7 @@ class Judgement:
     def novelty_of(self, scores: Sequence[Arrays], distances: Sequence[Arrays]) -> np.ndarray:
         """Return new rows' novelty, from every fold's scores and distances."""
         folds = [own | _weaknesses(members) for members, own in zip(scores, distances, strict=True)]
-        names = self.novelty.names
-        return self.novelty({name: np.mean([own[name] for own in folds], axis=0) for name in names})
+        return self.novelty.of_folds(folds)
 
 
 def _weaknesses(scores: Arrays) -> Arrays:

@@ -1,7 +1,7 @@
 """One novelty score from several signs of an unfamiliar row, and the threshold that flags it."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -38,6 +38,10 @@ class Novelty:
         values = np.column_stack([signals[name] for name in self.names])
         excess = (values - self.centres) * self.gains
         return np.maximum(excess @ self.weights, (excess - self.handicaps).max(axis=1))
+
+    def of_folds(self, folds: Sequence[Mapping[str, np.ndarray]]) -> np.ndarray:
+        """Return new rows' novelty, from their signals under every fold's model."""
+        return self({name: sum(own[name] for own in folds) / len(folds) for name in self.names})
 
 
 def fit_novelty(

@@ -9,7 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 CANDIDATES_PER_PICK = 10
 
 
-def most_doubtful_first(proba: np.ndarray) -> np.ndarray:
+def by_margin(proba: np.ndarray) -> np.ndarray:
     """Order rows by the margin between their two most probable labels."""
     second, first = np.partition(proba, -2, axis=1)[:, -2:].T
     return np.argsort(first - second, kind="stable")

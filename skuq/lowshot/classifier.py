@@ -1,48 +1,37 @@
 """A committee of closed-form models and networks that calibrates itself."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
-from functools import partial
-from numbers import Integral
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
-from sklearn.utils import Tags, check_array, check_X_y
-from sklearn.utils.validation import check_is_fitted, validate_data
-from torch import Tensor
+from sklearn.utils.validation import check_is_fitted
 
-from skuq._utils.constraints import RATE
 from skuq._utils.seeds import draw_seed
-from skuq._utils.sklearn_private import Interval
 from skuq._utils.wild import tame_wild_cells
 from skuq.base import Loss, NetworkClassifier, estimator, parameter
-from skuq.base.validation import ARRAY_CHECKS
 from skuq.heldout.copies import drop_copies
 from skuq.heldout.decisions import DecisionsMixin
 from skuq.heldout.folds import Folds, make_folds
 from skuq.heldout.judgement import judge
 from skuq.heldout.shares import class_shares
-from skuq.lowshot import leaks, tables
+from skuq.lowshot import leaks
 from skuq.lowshot.committee import MOST_REFERENCE_ROWS, fit_committee
+from skuq.lowshot.estimator import LowShotEstimator
 from skuq.lowshot.networks import memorise
 from skuq.lowshot.prediction import CommitteePredictor
 from skuq.lowshot.recipes import FEATURES, NETWORKS, choose_recipe
 from skuq.lowshot.views import fit_sketch
 from skuq.nn.losses import BalancedCrossEntropy
 from skuq.nn.network import Model
-from skuq.training.augmentation import random_shift
-from skuq.training.batching import TrainingRows, in_step, to_tensor
 from skuq.training.devices import one_blas_thread, seeded
 from skuq.training.net import Net
 from skuq.training.prediction import Predictor
 
-_CHECKS = ARRAY_CHECKS | {"ensure_all_finite": "allow-nan"}
-
 
 @estimator
-class LowShotClassifier(DecisionsMixin, NetworkClassifier):
+class LowShotClassifier(DecisionsMixin, LowShotEstimator, NetworkClassifier):
     """Calibrated probabilities and decisions, from a few rows per class.
 
     It is a committee of discriminants, kernels and networks, each fitted on the same folds.
@@ -70,19 +59,6 @@ class LowShotClassifier(DecisionsMixin, NetworkClassifier):
     array([False,  True])
     """
 
-    n_members: int = parameter(
-        default=5,
-        kind="int",
-        allowed=[Interval(Integral, 2, None, closed="left")],
-        doc="Networks, and so folds.",
-    )
-    max_shift: float = parameter(
-        default=0.08,
-        kind="float",
-        allowed=[RATE],
-        doc="Training images are moved at random by up to this share of their side. Use 0 "
-        "where a shift of that size changes the label.",
-    )
     class_prior: Mapping[Any, float] | Sequence[float] | None = parameter(
         default=None,
         kind="dict or sequence of float",
@@ -108,8 +84,6 @@ class LowShotClassifier(DecisionsMixin, NetworkClassifier):
             Each training row's novelty under its fold's committee.
         """
     _has_draws = True
-    # With metadata routing on, groups are never dropped on the way here.
-    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
 
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """Fit the committee. Copies of a row count once.
@@ -135,8 +109,7 @@ class LowShotClassifier(DecisionsMixin, NetworkClassifier):
         distinct = drop_copies(inputs, labels, groups)
         if len(distinct.rows) < len(labels):
             inputs, labels = inputs[distinct.rows], labels[distinct.rows]
-        self.medians_ = tables.column_medians(inputs)
-        inputs = tame_wild_cells(tables.fill(inputs, self.medians_), labels)
+        inputs = tame_wild_cells(self._filled(inputs), labels)
         self.class_count_ = np.bincount(labels)
         self.class_prior_ = class_shares(self.class_prior, self.classes_, self.class_count_)
 
@@ -156,22 +129,14 @@ class LowShotClassifier(DecisionsMixin, NetworkClassifier):
         check_is_fitted(self)
         return dict(self.judgement_.pool.weights)
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        return tags
-
     def _fit_members(
         self, X: np.ndarray, folds: Folds, device: torch.device, rng: np.random.RandomState
     ) -> tuple[Net, np.ndarray]:
-        has_own_backbone = not isinstance(self.backbone, str)
+        has_own_backbone = self._has_own_backbone()
         references = folds.spread_subset(MOST_REFERENCE_ROWS, rng)
         sample, chunk_size = X[references], self._rows_per_chunk()
-        self.sketch_ = None if has_own_backbone else fit_sketch(sample, rng)
-        network_inputs = self.sketch_(X) if self.sketch_ else X
-        rows = self._training_rows(to_tensor(network_inputs, device), to_tensor(folds.y, device))
-        own_rows = [np.flatnonzero(folds.learned(fold)) for fold in range(folds.n_folds)]
-        rows = replace(rows, member_rows=in_step([to_tensor(own, device) for own in own_rows]))
+        sketch = None if has_own_backbone else fit_sketch(sample, rng)
+        rows = self._fold_rows(X, folds.y, folds, sketch, device)
         model = self._make_model()
         may_know_the_rows = leaks.starts_trained(model)
         net = self._train(model, rows)
@@ -190,30 +155,8 @@ class LowShotClassifier(DecisionsMixin, NetworkClassifier):
         )
         return net, held_out
 
-    def _to_arrays(self, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
-        self.encoder_ = tables.fit_encoder(X)
-        if self.encoder_ is None:
-            return validate_data(self, X, y, ensure_min_samples=2, **_CHECKS)
-        validate_data(self, X.rename(columns=str), y, skip_check_array=True)
-        return check_X_y(np.asarray(self.encoder_.transform(X)), y, ensure_min_samples=2, **_CHECKS)
-
-    def _to_array(self, X: Any) -> np.ndarray:
-        if self.encoder_ is not None:
-            return check_array(self.encoder_.transform(X), input_name="X")
-        return tables.fill(validate_data(self, X, reset=False, **_CHECKS), self.medians_)
-
     def _measures(self) -> tuple[str, ...]:
         return "novelty", *super()._measures()
-
-    def _n_networks(self) -> int:
-        return int(self.n_members)
-
-    def _network_input_shape(self) -> tuple[int, ...]:
-        return (self.sketch_.width,) if self.sketch_ else self.row_shape_
-
-    def _training_rows(self, X: Tensor, y: Tensor) -> TrainingRows:
-        shift = partial(random_shift, share=self.max_shift) if X.ndim > 2 else None
-        return replace(super()._training_rows(X, y), augment=shift)
 
     def _make_loss(self, n_rows: int) -> Loss:
         return BalancedCrossEntropy(torch.tensor(self.class_count_))

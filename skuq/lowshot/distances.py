@@ -5,6 +5,7 @@ import torch
 from sklearn.covariance import ledoit_wolf
 
 from skuq._utils.parts import part
+from skuq.heldout.reach import relevance
 from skuq.nn.scaling import column_scaling
 
 # In units of the scaled view. It keeps the logarithm of a duplicate's distance finite.
@@ -79,6 +80,13 @@ def fit_farthest_column(
     rows: np.ndarray, learned: np.ndarray, outside: np.ndarray
 ) -> FarthestColumn:
     return FarthestColumn(*_column_scales(rows[outside]))
+
+
+def fit_nearest_relevant_row(
+    rows: np.ndarray, learned: np.ndarray, outside: np.ndarray, y: np.ndarray
+) -> NearestRow:
+    centre, gain = _column_scales(rows[learned])
+    return NearestRow(rows, outside, centre, gain * np.sqrt(relevance(rows[learned], y[learned])))
 
 
 def fit_mahalanobis(rows: np.ndarray, learned: np.ndarray, outside: np.ndarray) -> Mahalanobis:

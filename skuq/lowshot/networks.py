@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 import torch.nn.functional as F
+from sklearn.utils import gen_batches
 from torch import Tensor
 
 from skuq.heldout.folds import Folds
@@ -67,7 +68,7 @@ def memorise(
     """
 
     def chunks(rows: np.ndarray) -> list[np.ndarray]:
-        return [rows[start : start + chunk_size] for start in range(0, len(rows), chunk_size)]
+        return [rows[part] for part in gen_batches(len(rows), chunk_size)] if len(rows) else []
 
     memory = []
     logits, distances = np.empty((len(X), folds.y.max() + 1)), np.empty(len(X))

@@ -1,4 +1,4 @@
-"""Ways to look at images without a network: their local shapes and their texture."""
+"""Ways to look at images without a network: their local shapes, texture and rough layout."""
 
 import math
 
@@ -14,7 +14,7 @@ from skuq.nn.shortcuts import cache_sized_batches
 from skuq.training.batching import to_tensor
 
 _PIXELS_AT_ONCE = 2**15
-_N_TEXTURE_FILTERS = 32
+_N_TEXTURE_FILTERS, _THUMBNAIL_SIDE = 32, 8
 # In units of the standardised pixels. They keep the logarithms of blank images finite.
 _SMALLEST_RESPONSE, _SMALLEST_ENERGY = 1e-3, 3e-3
 
@@ -48,6 +48,18 @@ def fit_pixels(X: np.ndarray) -> Pixels:
     scaler = Scaler(X.shape[1:])
     scaler.fit(to_tensor(X, torch.device("cpu")), standardize=True)
     return Pixels(scaler.centre.numpy(), scaler.gain.numpy())
+
+
+@part
+class Thumbnail:
+    """The mean of each channel in each cell of a coarse grid."""
+
+    pixels: Pixels
+
+    def __call__(self, X: np.ndarray) -> dict[str, np.ndarray]:
+        grid = [_THUMBNAIL_SIDE] * 2
+        cells = [F.adaptive_avg_pool2d(batch, grid) for batch in self.pixels.batches(X)]
+        return {"thumbnail": torch.cat(cells).flatten(1).double().numpy()}
 
 
 @part

@@ -96,6 +96,21 @@ def table_distances(folds: Folds) -> tuple[dict[str, Seat], dict[str, Signal]]:
     return seats, signals
 
 
+def image_distances() -> tuple[dict[str, Seat], dict[str, Signal]]:
+    """Return what tells an unfamiliar image, given its shapes and its texture."""
+    seats = {
+        "texture": Seat("texture", distances.fit_mahalanobis),
+        "shapes": Seat("shapes", distances.fit_mahalanobis),
+        "nearest": Seat("direction", distances.fit_nearest_direction),
+    }
+    return seats, {
+        "texture": Signal(weight=1, handicap=0.5, smallest_spread=0.05),
+        "shapes": Signal(weight=0.5, handicap=0.5, smallest_spread=0.05),
+        "nearest": Signal(weight=0.5, handicap=2, smallest_spread=0.02),
+        FEATURES: Signal(weight=0.75, handicap=2, smallest_spread=0.02),
+    }
+
+
 def _judge_cells(seats: dict[str, Seat], signals: dict[str, Signal], folds: Folds) -> None:
     if len(np.unique(folds.units)) >= _FEWEST_UNITS_TO_JUDGE_A_CELL:
         seats["cell"] = Seat("input", distances.fit_farthest_column)
@@ -176,18 +191,8 @@ def _for_images(X: np.ndarray, size: _Size, rng: np.random.RandomState) -> Recip
         NETWORKS: WeightPrior(0.105 * scale * size.rows**0.25, spread=0.15),
     }
     return Recipe(
-        views=[patches.fit_shapes(pixels, X, rng), patches.fit_texture(pixels, rng)],
-        members=dict(_ON_DIRECTIONS),
-        prior=PoolPrior(weights, shared_spread=0.08, degrees_of_freedom=4, sharpening=(0.88, 1.25)),
-        distances={
-            "texture": Seat("texture", distances.fit_mahalanobis),
-            "shapes": Seat("shapes", distances.fit_mahalanobis),
-            "nearest": Seat("direction", distances.fit_nearest_direction),
-        },
-        signals={
-            "texture": Signal(weight=1, handicap=0.5, smallest_spread=0.05),
-            "shapes": Signal(weight=0.5, handicap=0.5, smallest_spread=0.05),
-            "nearest": Signal(weight=0.5, handicap=2, smallest_spread=0.02),
-            FEATURES: Signal(weight=0.75, handicap=2, smallest_spread=0.02),
-        },
+        [patches.fit_shapes(pixels, X, rng), patches.fit_texture(pixels, rng)],
+        dict(_ON_DIRECTIONS),
+        PoolPrior(weights, shared_spread=0.08, degrees_of_freedom=4, sharpening=(0.88, 1.25)),
+        *image_distances(),
     )

@@ -10,13 +10,14 @@ from skuq.preprocessing.kinds import has_identifiers_name
 from skuq.preprocessing.table import TableEncoder
 
 
-def fit_encoder(X: Any) -> TableEncoder | None:
-    """Return an encoder if X is a DataFrame with a column that is no plain measurement."""
+def fit_encoder(X: Any) -> tuple[TableEncoder | None, Any]:
+    """Return an encoder and its output, if X is a DataFrame with more than plain measurements."""
     if not isinstance(X, pd.DataFrame):
-        return None
+        return None, X
     if all(dtype.kind in "biuf" for dtype in X.dtypes) and not any(map(has_identifiers_name, X)):
-        return None
-    return TableEncoder().fit(X)
+        return None, X
+    encoder = TableEncoder()
+    return encoder, encoder.fit_transform(X)
 
 
 def column_medians(X: np.ndarray) -> np.ndarray | None:

@@ -119,8 +119,14 @@ class Sketch:
         return padded.reshape(len(X), -1, self.width).sum(axis=1)
 
 
+def sketch_columns(X: np.ndarray, rng: np.random.RandomState) -> Sketch:
+    """Return a sketch of any table. Of a narrow one, it only scales and squashes the columns."""
+    width = X.shape[1] if X.shape[1] <= 2 * _SKETCH_WIDTH else _SKETCH_WIDTH
+    return Sketch(fit_columns(X), rng.choice([-1.0, 1.0], X.shape[1]), width)
+
+
 def fit_sketch(X: np.ndarray, rng: np.random.RandomState) -> Sketch | None:
     """Return a sketch if X is a table of more than twice a sketch's width."""
     if X.ndim != 2 or X.shape[1] <= 2 * _SKETCH_WIDTH:
         return None
-    return Sketch(fit_columns(X), rng.choice([-1.0, 1.0], X.shape[1]))
+    return sketch_columns(X, rng)

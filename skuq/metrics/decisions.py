@@ -3,15 +3,18 @@
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_classifier
+from sklearn.base import is_classifier, is_regressor
 
 from skuq.metrics.uncertainty import reach, unwrap
 
 
 def _method(estimator: Any, name: str) -> Any:
     if not hasattr(estimator, name):
-        can_be_wrapped = is_classifier(estimator) and name != "predict_interval"
-        advice = " Wrap it in skuq.PostHocClassifier." if can_be_wrapped else ""
+        advice = ""
+        if is_classifier(estimator) and name != "predict_interval":
+            advice = " Wrap it in skuq.PostHocClassifier."
+        elif is_regressor(estimator) and name not in ("predict_set", "predict_accept"):
+            advice = " Wrap it in skuq.PostHocRegressor."
         raise TypeError(f"{type(estimator).__name__} has no {name}.{advice}")
     return getattr(estimator, name)
 
@@ -121,19 +124,19 @@ def suggest_labels(estimator: Any, X_pool: Any, n: int) -> np.ndarray:
     return _method(final, "suggest_labels")(rows, n)
 
 
-def assess(estimator: Any, error_rate: float = 0.05) -> Any:
+def assess(estimator: Any, **rates: float) -> Any:
     """Say how good a model is, from its held-out rows.
 
     Parameters
     ----------
     estimator : fitted estimator
         One that has this method, or a pipeline or a search around one.
-    error_rate : float, default=0.05
-        The rate at which to count the rows that it would accept.
+    **rates : float
+        A classifier's ``error_rate``, or a regressor's ``confidence_level``.
 
     Returns
     -------
-    Assessment
+    Assessment or RegressionAssessment
         It prints as a scorecard.
     """
-    return _method(unwrap(estimator)[1], "assess")(error_rate)
+    return _method(unwrap(estimator)[1], "assess")(**rates)

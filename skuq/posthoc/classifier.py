@@ -1,37 +1,33 @@
 """Calibrated probabilities and decisions for any classifier."""
 
 from collections.abc import Collection, Mapping, Sequence
-from numbers import Integral
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy.special import entr, log_softmax, softmax
-from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin
+from scipy.special import log_softmax, softmax
+from sklearn.base import ClassifierMixin
 from sklearn.preprocessing import scale
-from sklearn.utils import Tags, column_or_1d, gen_batches, get_tags, indexable
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from skuq._utils.constraints import check_argument
 from skuq._utils.missing import check_labels
 from skuq._utils.names import listed
 from skuq._utils.seeds import draw_seed
-from skuq._utils.sklearn_private import Interval, take_rows
 from skuq._utils.wild import tame_wild_cells
 from skuq.base.classifier import encode_classes
-from skuq.base.validation import resolve_measures
-from skuq.heldout.copies import drop_copies
 from skuq.heldout.decisions import DecisionsMixin
 from skuq.heldout.folds import Folds, make_folds
 from skuq.heldout.judgement import Arrays, judge
 from skuq.heldout.novelty import Signal
 from skuq.heldout.pooling import PoolPrior, WeightPrior
 from skuq.heldout.shares import class_counts, class_shares
-from skuq.lowshot.committee import MOST_REFERENCE_ROWS, fit_committee
+from skuq.lowshot.committee import MOST_REFERENCE_ROWS
 from skuq.lowshot.recipes import table_distances
+from skuq.metrics.uncertainty import FROM_PROBABILITIES
 from skuq.posthoc import outputs
-from skuq.posthoc.places import fit_places, row_keys
+from skuq.posthoc.estimator import PostHocEstimator
 
 # Both scores rise with a class's probability, so no weights change which class leads. The second
 # mends a model whose probabilities of 0 and 1 mean less than they say.
@@ -40,10 +36,9 @@ _CROSS_FITTED = PoolPrior(_WEIGHTS, shared_spread=0.1, degrees_of_freedom=4, lea
 _TRAINED = _CROSS_FITTED._replace(lean=(1, 0))
 _WEAK_TOP_CLASS = {"logit": Signal(weight=0.3, handicap=2, smallest_spread=0.2)}
 _SMALLEST_PROBABILITY = 1e-5
-_ROWS_PER_CHUNK = 1024
 
 
-class PostHocClassifier(DecisionsMixin, ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
+class PostHocClassifier(DecisionsMixin, ClassifierMixin, PostHocEstimator):
     """Give any classifier calibrated probabilities, label sets, a novelty flag and decisions.
 
     An unfitted classifier is fitted on all rows, and once more without each fold; the held-out
@@ -85,7 +80,7 @@ class PostHocClassifier(DecisionsMixin, ClassifierMixin, MetaEstimatorMixin, Bas
     array([ True, False])
     """
 
-    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
+    _prediction_name = "proba"
 
     def __init__(
         self,
@@ -117,26 +112,14 @@ class PostHocClassifier(DecisionsMixin, ClassifierMixin, MetaEstimatorMixin, Bas
         self
             The fitted estimator.
         """
-        if self.__sklearn_is_fitted__():
-            del self.judgement_
-        check_argument(
-            "PostHocClassifier", "cv", self.cv, Interval(Integral, 2, None, closed="left")
-        )
+        X, labels = self._start_fit(X, y)
         check_argument(
             "PostHocClassifier", "class_prior", self.class_prior, Mapping, "array-like", None
         )
-        validate_data(self, X, y, skip_check_array=True)
-        check_labels(y)
-        X, labels = indexable(X, column_or_1d(y, warn=True))
-        if len(labels) < 2:
-            raise ValueError(f"Found {len(labels)} sample(s), and at least 2 are needed.")
         trained = outputs.trained_model(self.estimator)
         codes = self._encode(X, labels, trained)
-        self.places_ = fit_places(X)
-        places = self.places_(X) if self.places_ else np.arange(len(codes))[:, None] + 0.5
-        distinct = drop_copies(places, codes, groups, row_keys(X))
-        X, codes, places = take_rows(X, distinct.rows), codes[distinct.rows], places[distinct.rows]
-        rng = np.random.RandomState(draw_seed(self.random_state))
+        X, places, distinct = self._distinct_rows(X, codes, groups)
+        codes, rng = codes[distinct.rows], np.random.RandomState(draw_seed(self.random_state))
         folds = make_folds(codes, distinct.units, self.cv, rng)
 
         self.fold_estimators_: list[Any] = []
@@ -144,38 +127,26 @@ class PostHocClassifier(DecisionsMixin, ClassifierMixin, MetaEstimatorMixin, Bas
         if trained is None:
             scores = self._cross_fit(X, folds)
         else:
-            self.estimator_ = trained
-            folds, scores = (
-                folds._replace(held_out=np.ones(len(codes), bool)),
-                self._scores(trained, X),
-            )
+            self.estimator_, scores = trained, self._scores(trained, X)
+            folds = folds._replace(held_out=np.ones(len(codes), bool))
         seats, signals = table_distances(folds) if self.places_ else ({}, {})
-        places, references = (
-            tame_wild_cells(places, codes),
-            folds.spread_subset(MOST_REFERENCE_ROWS, rng),
-        )
-        self.committee_ = fit_committee(places[references], folds.take(references), [], {}, seats)
-        distances = self.committee_.held_out(places, folds, _ROWS_PER_CHUNK)[1]
+        references = folds.spread_subset(MOST_REFERENCE_ROWS, rng)
+        distances = self._fit_distances(tame_wild_cells(places, codes), folds, references, seats)
         if folds.held_out.any() or not signals:
             signals = signals | _WEAK_TOP_CLASS
 
-        shares = class_shares(
-            self.class_prior, self.classes_, class_counts(codes, len(self.classes_))
-        )
-        prior = _CROSS_FITTED if trained is None else _TRAINED
-        predicted = self._own_labels(X, scores) if self.keeps_labels_ else None
+        counts = class_counts(codes, len(self.classes_))
         judgement, held_out = judge(
             scores,
             distances,
             folds,
-            prior,
+            _CROSS_FITTED if trained is None else _TRAINED,
             signals,
-            shares,
-            predicted,
+            class_shares(self.class_prior, self.classes_, counts),
+            self._own_labels(X, scores) if self.keeps_labels_ else None,
             is_cross_fitted=trained is None,
         )
-        self.n_folds_, self.held_out_scores_ = folds.n_folds, held_out[distinct.stand_in]
-        self.judgement_ = judgement
+        self.held_out_scores_, self.judgement_ = held_out[distinct.stand_in], judgement
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -209,65 +180,32 @@ class PostHocClassifier(DecisionsMixin, ClassifierMixin, MetaEstimatorMixin, Bas
         codes = self._predict(X, ["label"])["label"]
         return self.classes_[codes]
 
-    def predict_uncertainty(self, X: Any, measure: str = "auto") -> np.ndarray:
-        """Return one value per row; higher means less sure.
+    def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Return the share of right predictions.
 
         Parameters
         ----------
-        X : array-like
-            Rows like those given to ``fit``.
-        measure : {"auto", "novelty", "entropy", "max_prob"}, default="auto"
-            ``"auto"`` is the novelty.
+        X, y : array-like
+            Rows like those given to ``fit``, and their labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How much each row counts.
 
         Returns
         -------
-        ndarray of shape (n_samples,)
-            The uncertainty.
+        float
+            The accuracy.
         """
-        return self.predict_with_uncertainty(X, [measure])[1][measure]
-
-    def predict_with_uncertainty(
-        self, X: Any, measures: Sequence[str] = ("auto",)
-    ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-        """Return the probabilities and several measures, from one pass over X.
-
-        Parameters
-        ----------
-        X : array-like
-            Rows like those given to ``fit``.
-        measures : sequence of str, default=("auto",)
-            Measures that ``predict_uncertainty`` accepts.
-
-        Returns
-        -------
-        proba : ndarray of shape (n_samples, n_classes)
-            As from ``predict_proba``.
-        uncertainty : dict of ndarray
-            Each measure, under the name it was asked by.
-        """
-        names = resolve_measures(self, measures)
-        found = self._predict(X, names.values())
-        return found["proba"], {key: found[name] for key, name in names.items()}
+        check_labels(y)
+        return super().score(X, y, sample_weight)
 
     @property
     def measures_(self) -> tuple[str, ...]:
         check_is_fitted(self)
         return "novelty", "entropy", "max_prob"
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return "judgement_" in vars(self)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        if isinstance(self.estimator, BaseEstimator) and not outputs.is_network(self.estimator):
-            tags.input_tags = get_tags(self.estimator).input_tags
-        return tags
-
     def _encode(self, X: Any, labels: np.ndarray, trained: Any) -> np.ndarray:
         """Settle the classes and the kind of the model's output; return the class numbers."""
         if trained is None:
-            if self.__sklearn_tags__().input_tags.pairwise:
-                raise ValueError("A precomputed kernel cannot be split into folds by its rows.")
             self.classes_, codes = encode_classes(labels)
             return codes
         found = outputs.raw_outputs(trained, X)
@@ -286,30 +224,18 @@ class PostHocClassifier(DecisionsMixin, ClassifierMixin, MetaEstimatorMixin, Bas
         return codes
 
     def _cross_fit(self, X: Any, folds: Folds) -> Arrays:
-        def fitted(rows: np.ndarray) -> Any:
-            return outputs.fit_copy(
-                self.estimator, take_rows(X, rows), folds.y[rows], self.classes_
-            )
-
-        self.estimator_ = fitted(np.arange(len(folds.y)))
-        self.gives_probabilities_ = outputs.are_probabilities(
-            outputs.raw_outputs(self.estimator_, X), self.estimator_
+        # A skorch net learns class numbers, and anything else the labels themselves.
+        y = folds.y if outputs.is_network(self.estimator) else self.classes_[folds.y]
+        self.estimator_, self.fold_estimators_, found = self._fit_copies(
+            X, y, folds, outputs.raw_outputs
         )
-        scores = {name: np.empty((len(folds.y), len(self.classes_))) for name in _WEIGHTS}
-        for fold in range(folds.n_folds):
-            learned, own = folds.learned(fold), np.flatnonzero(folds.of_row == fold)
-            self.fold_estimators_.append(
-                self.estimator_ if learned.all() else fitted(np.flatnonzero(learned))
-            )
-            if len(own):
-                for name, values in self._scores(
-                    self.fold_estimators_[-1], take_rows(X, own)
-                ).items():
-                    scores[name][own] = values
-        return scores
+        self.gives_probabilities_ = outputs.are_probabilities(found, self.estimator_)
+        return self._to_scores(found)
 
     def _scores(self, model: Any, X: Any) -> Arrays:
-        found = outputs.raw_outputs(model, X)
+        return self._to_scores(outputs.raw_outputs(model, X))
+
+    def _to_scores(self, found: np.ndarray) -> Arrays:
         logits = outputs.to_logits(found, self.gives_probabilities_, _SMALLEST_PROBABILITY)
         return {"logit": logits, "probability": softmax(logits, axis=1)}
 
@@ -322,11 +248,8 @@ class PostHocClassifier(DecisionsMixin, ClassifierMixin, MetaEstimatorMixin, Bas
         check_is_fitted(self)
         judgement, scores = self.judgement_, self._scores(self.estimator_, X)
         proba = softmax(judgement.pool(scores) + judgement.log_prior, axis=1)
-        found = {
-            "proba": proba,
-            "entropy": entr(proba).sum(axis=1),
-            "max_prob": 1 - proba.max(axis=1),
-        }
+        found = {name: measure(proba) for name, measure in FROM_PROBABILITIES.items()}
+        found["proba"] = proba
         if "label" in names:
             found["label"] = (
                 self._own_labels(X, scores) if self.keeps_labels_ else proba.argmax(axis=1)
@@ -336,18 +259,11 @@ class PostHocClassifier(DecisionsMixin, ClassifierMixin, MetaEstimatorMixin, Bas
         if "place" in names:
             found["place"] = scale(places)
         if "p_values" in names or "novelty" in names:
-            by_fold = [self._scores(each, X) for each in self.fold_estimators_] or [
-                scores
-            ] * self.n_folds_
+            by_fold = [self._scores(each, X) for each in self.fold_estimators_]
+            by_fold = by_fold or [scores] * self.n_folds_
         if "p_values" in names:
             logits = np.stack([judgement.pool(each) for each in by_fold])
             found["p_values"] = judgement.sets.p_values(log_softmax(logits, axis=2))
         if "novelty" in names:
-            distances = [self._distances(places, fold) for fold in range(self.n_folds_)]
-            found["novelty"] = judgement.novelty_of(by_fold, distances)
+            found["novelty"] = judgement.novelty_of(by_fold, self._distances(places))
         return found
-
-    def _distances(self, places: np.ndarray, fold: int) -> Arrays:
-        chunks = gen_batches(len(places), _ROWS_PER_CHUNK)
-        found = [self.committee_.fold_distances({"input": places[rows]}, fold) for rows in chunks]
-        return {name: np.concatenate([each[name] for each in found]) for name in found[0]}

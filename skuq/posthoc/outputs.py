@@ -1,4 +1,4 @@
-"""Get class scores out of any classifier, skorch net or torch module, and change nothing in it."""
+"""Get outputs from any estimator, skorch net or torch module, and change nothing in it."""
 
 import copy
 from typing import Any
@@ -10,6 +10,7 @@ from sklearn.frozen import FrozenEstimator
 from skorch import NeuralNet
 from torch import nn
 
+from skuq._utils.groups import groups_argument
 from skuq.training.devices import seeded
 
 _ROWS_AT_ONCE = 256
@@ -26,11 +27,13 @@ def trained_model(estimator: Any) -> Any:
     return model if is_frozen else None
 
 
-def fit_copy(estimator: Any, X: Any, codes: np.ndarray, classes: np.ndarray) -> Any:
-    """Fit a clone. A skorch net learns class numbers, and anything else the labels themselves."""
+def fit_copy(estimator: Any, X: Any, y: np.ndarray, units: np.ndarray) -> Any:
+    """Fit a clone. One that takes groups gets them, if any rows belong together."""
     if isinstance(estimator, NeuralNet):
-        return clone(estimator).fit(np.asarray(X, dtype=np.float32), codes)
-    return clone(estimator).fit(X, classes[codes])
+        targets = y.astype(np.float32)[:, None] if y.dtype.kind == "f" else y
+        return clone(estimator).fit(np.asarray(X, dtype=np.float32), targets)
+    groups = units if len(np.unique(units)) not in (1, len(units)) else None
+    return clone(estimator).fit(X, y, **groups_argument(estimator, groups))
 
 
 def is_network(model: Any) -> bool:
@@ -58,7 +61,19 @@ def raw_outputs(model: Any, X: Any) -> np.ndarray:
         found = model.decision_function(X)
     else:
         found = np.asarray(model.predict(X))[:, None] == model.classes_
-    found = np.asarray(found, dtype=np.float64)
+    return _finite_rows(found)
+
+
+def predictions(model: Any, X: Any) -> np.ndarray:
+    """Return a regressor's one number for each row."""
+    found = raw_outputs(model, X) if is_network(model) else _finite_rows(model.predict(X))
+    if found.shape[1] != 1:
+        raise ValueError(f"The model gives {found.shape[1]} outputs for each row, and not one.")
+    return found[:, 0]
+
+
+def _finite_rows(outputs: Any) -> np.ndarray:
+    found = np.asarray(outputs, dtype=np.float64)
     if not np.isfinite(found).all():
         raise ValueError(
             f"The model's output for row {np.argwhere(~np.isfinite(found))[0, 0]} of X is not "

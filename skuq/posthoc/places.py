@@ -27,18 +27,19 @@ class Places:
         return fill(_numbers(X, self.encoder), self.medians)
 
 
-def fit_places(X: Any) -> Places | None:
-    """Return None for input that is neither numbers, a table nor texts."""
+def fit_places(X: Any) -> tuple[Places, np.ndarray] | tuple[None, None]:
+    """Also return X's own places. Input that is neither numbers, a table nor texts has none."""
     table, encoder = _as_table(X), None
     try:
         if table is not None:
-            names = [str(name) for name in table]
+            encoder = TableEncoder(allow_new=[str(name) for name in table])
             with warnings.catch_warnings(action="ignore", category=Note):
-                encoder = TableEncoder(allow_new=names).fit(table)
-        numbers = check_array(_numbers(X, encoder), ensure_all_finite="allow-nan")
-        return Places(encoder, column_medians(numbers))
+                X = encoder.fit_transform(table)
+        numbers = check_array(_numbers(X, None), ensure_all_finite="allow-nan")
     except (TypeError, ValueError):
-        return None
+        return None, None
+    medians = column_medians(numbers)
+    return Places(encoder, medians), fill(numbers, medians)
 
 
 def row_keys(X: Any) -> np.ndarray | None:

@@ -1,0 +1,106 @@
+"""How good a regressor is, by its held-out rows."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.stats import chi2
+
+from skuq.heldout.assessment import second_look
+from skuq.heldout.residuals import HeldOutTargets
+
+# The model in use has learned from more rows than a fold's, and may keep only this share of the
+# error. The interval's lower end allows for that.
+_ERROR_LEFT = 0.8
+# Few rows hide how heavy the errors' tail is, so their kurtosis is taken to be at least this.
+_SMALLEST_KURTOSIS = 5
+# A row is a suspect if an error as large would turn up in fewer than this share of such tables.
+_SUSPECT_BELOW = 0.2
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class RegressionAssessment:
+    """What a regressor's held-out rows say of it. It prints as a short scorecard.
+
+    Attributes
+    ----------
+    rmse : float
+        The root of the mean squared error, in the target's units.
+    rmse_interval : tuple of float
+        Its 95% interval.
+    mae : float
+        The mean absolute error.
+    rmse_of_the_mean : float
+        The error of always predicting the targets' mean, to compare with.
+    confidence_level, width : float
+        The median width of the intervals of that level.
+    label_scores : ndarray of shape (n_samples,)
+        For each training row, the chance of an error as large as its own. The lowest is the
+        likeliest to have a wrong target.
+    suspects : ndarray of int
+        The positions of the rows whose targets look wrong, the likeliest first.
+    """
+
+    rmse: float
+    rmse_interval: tuple[float, float]
+    mae: float
+    rmse_of_the_mean: float
+    confidence_level: float
+    width: float
+    label_scores: np.ndarray
+    suspects: np.ndarray
+
+    def __repr__(self) -> str:
+        return self.describe()
+
+    def describe(self, names: Sequence[str] | None = None) -> str:
+        """Return the scorecard in plain words.
+
+        Parameters
+        ----------
+        names : sequence of str, default=None
+            What to call each training row. By default its position, from 0.
+
+        Returns
+        -------
+        str
+            The scorecard.
+        """
+        low, high = map(_rounded, self.rmse_interval)
+        lines = [
+            f"On rows that it had not seen, the model is off by {_rounded(self.mae)} on average.",
+            f"Its root mean squared error is {_rounded(self.rmse)} (95% interval {low} to {high}).",
+            f"Always predicting the mean would give {_rounded(self.rmse_of_the_mean)}.",
+            f"A {100 * self.confidence_level:g}% interval is about {_rounded(self.width)} wide.",
+        ]
+        return "\n".join(lines + second_look("Targets", self.suspects, names))
+
+
+def _rounded(value: float) -> str:
+    return f"{value:,.0f}" if 100 <= value < 1e12 else f"{value:.3g}"
+
+
+def assess_errors(
+    record: HeldOutTargets, widths: np.ndarray, confidence_level: float, label_scores: np.ndarray
+) -> RegressionAssessment:
+    """Sum up the held-out rows, whose intervals would have had these widths."""
+    count = float(record.evidence.sum())
+    shares, errors = record.evidence / count, record.predicted - record.y
+    rmse = math.sqrt(shares @ errors**2)
+    kurtosis = shares @ (errors / rmse) ** 4 if rmse else 0
+    freedom = 2 * count / (max(kurtosis, _SMALLEST_KURTOSIS) - 1)
+    low, high = rmse * np.sqrt(freedom / chi2.ppf([0.975, 0.025], freedom))
+    # The mean is held out too.
+    spread = math.sqrt(shares @ (record.y - shares @ record.y) ** 2) * count / (count - 1)
+    order = np.argsort(label_scores, kind="stable")
+    return RegressionAssessment(
+        rmse=rmse,
+        rmse_interval=(float(low) * (_ERROR_LEFT if record.is_cross_fitted else 1), float(high)),
+        mae=float(shares @ np.abs(errors)),
+        rmse_of_the_mean=spread,
+        confidence_level=confidence_level,
+        width=float(np.median(widths)),
+        label_scores=label_scores,
+        suspects=order[label_scores[order] < _SUSPECT_BELOW / len(errors)],
+    )

@@ -1,0 +1,147 @@
+"""From a regressor's held-out errors to its intervals, deviations and novelty."""
+
+import math
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+from scipy import stats
+
+from skuq._utils.parts import part
+from skuq.heldout.folds import Folds
+from skuq.heldout.judgement import Arrays
+from skuq.heldout.novelty import Alarm, Novelty, Signal, fit_novelty
+from skuq.heldout.warps import Warp
+
+# In deviations of the usual error: a larger one adds no more to the scale.
+_LARGEST_ERROR = 4
+_USUAL_QUANTILE = 0.75
+# Real errors have heavier tails than a Gaussian's, however many there are.
+_DEGREES_OF_FREEDOM_IN_THE_TAIL = 5
+# In ranges of the target. It keeps a constant target's errors finite.
+SMALLEST_VARIANCE = 1e-18
+
+
+class Forecast(NamedTuple):
+    """A Gaussian for each row's warped target."""
+
+    centre: np.ndarray
+    variance: np.ndarray
+    # The part of the variance that more rows would not remove.
+    noise: np.ndarray
+
+    def widened(self, doubt: np.ndarray) -> "Forecast":
+        """Add variance that is not noise."""
+        return self._replace(variance=self.variance + doubt)
+
+
+class ErrorPrior(NamedTuple):
+    """What is expected of the errors, in the deviations that a model claims."""
+
+    scale: float
+    # How many held-out rows that expectation is worth.
+    rows: float
+    # At this many rows, the errors' own quantile counts as much as Student's.
+    rows_for_a_quantile: float
+
+
+@part
+class Errors:
+    """The held-out rows' absolute errors in their claimed deviations, in rising order."""
+
+    sizes: np.ndarray
+    evidence: np.ndarray
+    scale: float
+    degrees_of_freedom: float
+    trust_in_ranks: float
+
+    def multiplier(self, confidence_level: float) -> float:
+        """Return the deviations that an interval spans each way.
+
+        The conformal quantile assumes nothing but is noisy on few rows, so Student's steadies it.
+        """
+        count, tail = self.evidence.sum(), (1 - confidence_level) / 2
+        ranks = np.append(0, self.evidence.cumsum())
+        conformal = np.interp(confidence_level * (count + 1), ranks, np.append(0, self.sizes))
+        # Beyond the largest error there are no ranks, and a heavy tail goes on from there.
+        wanted, known = stats.t.isf([tail, 0.5 / (count + 1)], _DEGREES_OF_FREEDOM_IN_THE_TAIL)
+        conformal *= max(1, wanted / known)
+        student = self.scale * stats.t.isf(tail, self.degrees_of_freedom)
+        return float(student + self.trust_in_ranks * (conformal - student))
+
+
+def fit_errors(sizes: np.ndarray, evidence: np.ndarray, prior: ErrorPrior) -> Errors:
+    """Sum up the errors. ``evidence`` is how much each row counts."""
+    order, count = np.argsort(sizes), float(evidence.sum())
+    usual = np.quantile(sizes, _USUAL_QUANTILE) / stats.halfnorm.ppf(_USUAL_QUANTILE)
+    # Where most errors are zero, the rest are no outliers.
+    squares = evidence @ np.square(sizes.clip(0, _LARGEST_ERROR * max(usual, sizes.mean())))
+    scale = math.sqrt((squares + prior.rows * prior.scale**2) / (count + prior.rows))
+    trust = count / (count + prior.rows_for_a_quantile)
+    return Errors(sizes[order], evidence[order], scale, count + prior.rows, trust)
+
+
+@part
+class HeldOutTargets:
+    """Each training row's target, and what a model that never saw the row made of it."""
+
+    y: np.ndarray
+    predicted: np.ndarray
+    centre: np.ndarray
+    deviation: np.ndarray
+    evidence: np.ndarray
+    is_cross_fitted: bool
+
+
+@part
+class RegressionJudgement:
+    """All that a regressor's held-out rows settle."""
+
+    warp: Warp
+    errors: Errors
+    novelty: Novelty
+    alarm: Alarm
+    record: HeldOutTargets
+
+    def summarise(self, forecast: Forecast) -> Arrays:
+        """Return the measures in the target's units, and what :meth:`ends` needs."""
+        deviation = np.sqrt(forecast.variance + SMALLEST_VARIANCE)
+        total = np.diff(self.ends(forecast.centre, deviation, self.errors.scale))[:, 0] / 2
+        noise_share = ((forecast.noise + SMALLEST_VARIANCE) / deviation**2).clip(0, 1)
+        return {
+            "centre": forecast.centre,
+            "deviation": deviation,
+            "total": total,
+            "aleatoric": total * np.sqrt(noise_share),
+            "epistemic": total * np.sqrt(1 - noise_share),
+        }
+
+    def ends(self, centre: np.ndarray, deviation: np.ndarray, multiplier: float) -> np.ndarray:
+        """Return (rows, 2) targets, so many deviations below and above the centre."""
+        return self.warp.inverse(centre[:, None] + np.outer(deviation, [-multiplier, multiplier]))
+
+    def chances(self, y: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """Return the chance of an error as large as these targets show, on these held-out rows."""
+        record, errors = self.record, self.errors
+        sizes = np.abs(self.warp(y) - record.centre[rows]) / record.deviation[rows]
+        freedom = min(errors.degrees_of_freedom, _DEGREES_OF_FREEDOM_IN_THE_TAIL * 2)
+        return 2 * stats.t.sf(sizes / max(errors.scale, SMALLEST_VARIANCE), freedom)
+
+
+def judge_residuals(
+    y: np.ndarray,
+    predicted: np.ndarray,
+    forecast: Forecast,
+    warp: Warp,
+    distances: Arrays,
+    folds: Folds,
+    prior: ErrorPrior,
+    signals: Mapping[str, Signal],
+    is_cross_fitted: bool = True,
+) -> RegressionJudgement:
+    """Settle all on the held-out rows' forecasts and distances."""
+    evidence, deviation = folds.evidence(), np.sqrt(forecast.variance + SMALLEST_VARIANCE)
+    errors = fit_errors(np.abs(warp(y) - forecast.centre) / deviation, evidence, prior)
+    novelty = fit_novelty(distances, signals, len(np.unique(folds.units)))
+    record = HeldOutTargets(y, predicted, forecast.centre, deviation, evidence, is_cross_fitted)
+    return RegressionJudgement(warp, errors, novelty, Alarm(novelty(distances), evidence), record)

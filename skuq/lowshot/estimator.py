@@ -1,0 +1,96 @@
+"""What the two low-shot estimators share: their input, and one network for each fold."""
+
+from dataclasses import replace
+from functools import partial
+from numbers import Integral
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from sklearn.utils import Tags, check_array, check_X_y
+from sklearn.utils.validation import validate_data
+from torch import Tensor
+
+from skuq._utils.constraints import RATE
+from skuq._utils.sklearn_private import Interval
+from skuq.base import NetworkEstimator, estimator, parameter
+from skuq.base.validation import ARRAY_CHECKS
+from skuq.heldout.folds import Folds
+from skuq.lowshot import tables
+from skuq.lowshot.views import Sketch
+from skuq.training.augmentation import random_shift
+from skuq.training.batching import TrainingRows, in_step, to_tensor
+
+_CHECKS = ARRAY_CHECKS | {"ensure_all_finite": "allow-nan"}
+
+
+@estimator
+class LowShotEstimator(NetworkEstimator):
+    """Base of the committees. A table may have empty cells, categories and dates."""
+
+    n_members: int = parameter(
+        default=5,
+        kind="int",
+        allowed=[Interval(Integral, 2, None, closed="left")],
+        doc="Networks, and so folds.",
+    )
+    max_shift: float = parameter(
+        default=0.08,
+        kind="float",
+        allowed=[RATE],
+        doc="Training images are moved at random by up to this share of their side. Use 0 "
+        "where a shift of that size changes the label.",
+    )
+
+    # With metadata routing on, groups are never dropped on the way here.
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def _filled(self, X: np.ndarray) -> np.ndarray:
+        self.medians_ = tables.column_medians(X)
+        return tables.fill(X, self.medians_)
+
+    def _fold_rows(
+        self,
+        X: np.ndarray,
+        y: np.ndarray,
+        folds: Folds,
+        sketch: Sketch | None,
+        device: torch.device,
+    ) -> TrainingRows:
+        """Give each network the rows outside its fold, as the sketch shows them."""
+        self.sketch_ = sketch
+        rows = self._training_rows(
+            to_tensor(sketch(X) if sketch else X, device), to_tensor(y, device)
+        )
+        own_rows = [np.flatnonzero(folds.learned(fold)) for fold in range(folds.n_folds)]
+        return replace(rows, member_rows=in_step([to_tensor(own, device) for own in own_rows]))
+
+    def _has_own_backbone(self) -> bool:
+        return not isinstance(self.backbone, str)
+
+    def _to_arrays(self, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
+        self.encoder_, encoded = tables.fit_encoder(X)
+        if self.encoder_ is None:
+            return validate_data(self, X, y, ensure_min_samples=2, **_CHECKS)
+        validate_data(self, X.rename(columns=str), y, skip_check_array=True)
+        return check_X_y(np.asarray(encoded), y, ensure_min_samples=2, **_CHECKS)
+
+    def _to_array(self, X: Any) -> np.ndarray:
+        if self.encoder_ is not None:
+            return check_array(self.encoder_.transform(X), input_name="X")
+        return tables.fill(validate_data(self, X, reset=False, **_CHECKS), self.medians_)
+
+    def _n_networks(self) -> int:
+        return int(self.n_members)
+
+    def _network_input_shape(self) -> tuple[int, ...]:
+        return (self.sketch_.width,) if self.sketch_ else self.row_shape_
+
+    def _training_rows(self, X: Tensor, y: Tensor) -> TrainingRows:
+        shift = partial(random_shift, share=self.max_shift) if X.ndim > 2 else None
+        return replace(super()._training_rows(X, y), augment=shift)

@@ -1,0 +1,144 @@
+"""What the two post-hoc estimators share: copies, folds, and distances between inputs."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from numbers import Integral
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, MetaEstimatorMixin
+from sklearn.utils import Tags, column_or_1d, gen_batches, get_tags, indexable
+from sklearn.utils.validation import validate_data
+
+from skuq._utils.constraints import check_argument
+from skuq._utils.missing import check_labels
+from skuq._utils.sklearn_private import Interval, take_rows
+from skuq.base.validation import resolve_measures
+from skuq.heldout.copies import Distinct, drop_copies
+from skuq.heldout.folds import Folds
+from skuq.heldout.judgement import Arrays
+from skuq.lowshot.committee import Seat, fit_committee
+from skuq.posthoc import outputs
+from skuq.posthoc.places import fit_places, row_keys
+
+_ROWS_PER_CHUNK = 1024
+
+
+class PostHocEstimator(MetaEstimatorMixin, BaseEstimator):
+    """Base of the estimators that add decisions to another model."""
+
+    estimator: Any
+    cv: int
+    _prediction_name: ClassVar[str]
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
+
+    def predict_uncertainty(self, X: Any, measure: str = "auto") -> np.ndarray:
+        """Return one value per row; higher means less sure.
+
+        Parameters
+        ----------
+        X : array-like
+            Rows like those given to ``fit``.
+        measure : str, default="auto"
+            One of ``measures_``; ``"auto"`` is the first.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The uncertainty.
+        """
+        return self.predict_with_uncertainty(X, [measure])[1][measure]
+
+    def predict_with_uncertainty(
+        self, X: Any, measures: Sequence[str] = ("auto",)
+    ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+        """Predict, and compute several measures, in one pass over X.
+
+        Parameters
+        ----------
+        X : array-like
+            Rows like those given to ``fit``.
+        measures : sequence of str, default=("auto",)
+            Measures that ``predict_uncertainty`` accepts.
+
+        Returns
+        -------
+        prediction : ndarray
+            A classifier's ``predict_proba`` or a regressor's ``predict``.
+        uncertainty : dict of ndarray
+            Each measure, under the name it was asked by.
+        """
+        names = resolve_measures(self, measures)
+        found = self._predict(X, [self._prediction_name, *names.values()])
+        return found[self._prediction_name], {key: found[name] for key, name in names.items()}
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "judgement_" in vars(self)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        if isinstance(self.estimator, BaseEstimator) and not outputs.is_network(self.estimator):
+            tags.input_tags = get_tags(self.estimator).input_tags
+        return tags
+
+    def _predict(self, X: Any, names: Collection[str]) -> Arrays:
+        raise NotImplementedError
+
+    def _start_fit(self, X: Any, y: ArrayLike) -> tuple[Any, np.ndarray]:
+        vars(self).pop("judgement_", None)
+        check_argument(
+            type(self).__name__, "cv", self.cv, Interval(Integral, 2, None, closed="left")
+        )
+        validate_data(self, X, y, skip_check_array=True)
+        check_labels(y)
+        X, targets = indexable(X, column_or_1d(y, warn=True))
+        if len(targets) < 2:
+            raise ValueError(f"Found {len(targets)} sample(s), and at least 2 are needed.")
+        return X, targets
+
+    def _distinct_rows(
+        self, X: Any, y: np.ndarray, groups: ArrayLike | None
+    ) -> tuple[Any, np.ndarray, Distinct]:
+        """Return X without its copies, the same as rows of numbers, and what became of each row."""
+        self.places_, places = fit_places(X)
+        if places is None:
+            places = np.arange(len(y))[:, None] + 0.5
+        distinct = drop_copies(places, y, groups, row_keys(X))
+        return take_rows(X, distinct.rows), places[distinct.rows], distinct
+
+    def _fit_copies(
+        self, X: Any, y: np.ndarray, folds: Folds, run: Callable[[Any, Any], np.ndarray]
+    ) -> tuple[Any, list[Any], np.ndarray]:
+        """Return a model of all the rows, one for each fold, and each row's held-out output."""
+        if self.__sklearn_tags__().input_tags.pairwise:
+            raise ValueError("A precomputed kernel cannot be split into folds by its rows.")
+
+        def fitted(is_learned: np.ndarray) -> Any:
+            rows = np.flatnonzero(is_learned)
+            return outputs.fit_copy(self.estimator, take_rows(X, rows), y[rows], folds.units[rows])
+
+        whole, by_fold, found = fitted(np.ones(len(y), dtype=bool)), [], []
+        for fold in range(folds.n_folds):
+            learned, own = folds.learned(fold), np.flatnonzero(folds.of_row == fold)
+            by_fold.append(whole if learned.all() else fitted(learned))
+            if len(own):
+                found.append(run(by_fold[-1], take_rows(X, own)))
+        by_row = np.argsort(np.argsort(folds.of_row, kind="stable"))
+        return whole, by_fold, np.concatenate(found)[by_row]
+
+    def _fit_distances(
+        self, places: np.ndarray, folds: Folds, references: np.ndarray, seats: Mapping[str, Seat]
+    ) -> Arrays:
+        """Return each training row's distances from the rows outside its fold."""
+        self.n_folds_ = folds.n_folds
+        self.committee_ = fit_committee(places[references], folds.take(references), [], {}, seats)
+        return self.committee_.held_out(places, folds, _ROWS_PER_CHUNK)[1]
+
+    def _distances(self, places: np.ndarray) -> list[Arrays]:
+        """Return new rows' distances, for each fold."""
+        chunks = [{"input": places[rows]} for rows in gen_batches(len(places), _ROWS_PER_CHUNK)]
+        by_fold = []
+        for fold in range(self.n_folds_):
+            found = [self.committee_.fold_distances(seen, fold) for seen in chunks]
+            by_fold.append({name: np.hstack([each[name] for each in found]) for name in found[0]})
+        return by_fold
