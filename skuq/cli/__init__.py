@@ -1,13 +1,14 @@
 """The ``skuq`` command. It imports nothing heavy until the arguments are parsed."""
 
+import gc
 import io
 import re
 import shlex
 import sys
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import BrokenExecutor
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from importlib import import_module
 
 from skuq._utils.memory import is_out_of_memory, within_free_memory
@@ -19,6 +20,7 @@ _RESUMABLE = ("study", "paper")
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status. A user's mistake is one line, not a traceback."""
+    owns_process = argv is None
     argv = list(sys.argv[1:] if argv is None else argv)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
@@ -28,7 +30,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     if args.command in _RESUMABLE:
         resumes = " The same command goes on from the last finished trial."
     try:
-        command = import_module(f"skuq.cli.{args.command}")
+        with _kept_until_exit() if owns_process else nullcontext():
+            command = import_module(f"skuq.cli.{args.command}")
         # Large images fill the memory by many small requests, none of which would fail.
         limit = within_free_memory() if getattr(args, "image_size", None) else nullcontext()
         with printed_notes() as args.notes, limit:
@@ -44,6 +47,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return _fail(f"interrupted.{resumes}", 130)
     return 0
+
+
+@contextmanager
+def _kept_until_exit() -> Iterator[None]:
+    """Spare the garbage collector what is made here. Searching torch's modules takes a second."""
+    gc.disable()
+    yield
+    gc.freeze()
+    gc.enable()
 
 
 def _what_to_lower(args: Namespace, error: Exception) -> str:
