@@ -18,6 +18,7 @@ os.environ["HF_HUB_OFFLINE"] = "1"
 def _scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("SKUQ_DATA", str(tmp_path / "data-home"))
+    monkeypatch.setenv("SKUQ_CACHE", str(tmp_path / "cache"))
     yield
     import matplotlib.pyplot as plt
 

@@ -334,8 +334,11 @@ class NetworkEstimator(BaseEstimator):
             names,
             self._rows_per_chunk(),
             model.scaler.gain.device,
-            side_by_side=all(shortcuts(each.backbone).side_by_side for each in model.networks),
+            side_by_side=self._predicts_side_by_side(model),
         )
+
+    def _predicts_side_by_side(self, model: Model) -> bool:
+        return all(shortcuts(each.backbone).side_by_side for each in model.networks)
 
     def _rows_per_chunk(self) -> int:
         per_row = max(math.prod(self.row_shape_), self._n_draws() * self._n_outputs())

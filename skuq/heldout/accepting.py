@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from scipy.stats import beta
+from scipy.special import betainc
 
 from skuq._utils.parts import part
 
@@ -35,11 +35,11 @@ class Record:
         weights, confidence = self.evidence[rows], self.confidence[rows]
         counts = weights.cumsum()
         errors = (weights * (self.predicted != self.labels)[rows]).cumsum()
-        bounds = beta.ppf(_LEVEL_OF_THE_BOUND, errors + 1, (counts - errors).clip(1e-9))
+        chance_within = betainc(errors + 1, (counts - errors).clip(1e-9), error_rate)
         expected = (weights * (1 - confidence)).cumsum() / counts / _SHARE_OF_THE_RATE
         # Equally sure rows are accepted together, so only the last of them can be the limit.
         is_last = np.diff(confidence, append=-1) < 0
-        passes = (np.maximum(bounds, expected) <= error_rate) & is_last
+        passes = (chance_within >= _LEVEL_OF_THE_BOUND) & (expected <= error_rate) & is_last
         return float(confidence[passes][-1]) if passes.any() else math.inf
 
     def why_none_is_accepted(self, error_rate: float) -> str:

@@ -30,8 +30,17 @@ class Judgement:
 
     def novelty_of(self, scores: Sequence[Arrays], distances: Sequence[Arrays]) -> np.ndarray:
         """Return new rows' novelty, from every fold's scores and distances."""
-        folds = [own | _weaknesses(members) for members, own in zip(scores, distances, strict=True)]
-        return self.novelty.of_folds(folds)
+        # Rows last: reductions over a few classes then run along whole vectors.
+        names = [name for name in self.novelty.names if name in scores[0]]
+        weaknesses = _weaknesses(
+            {name: np.array([own[name].T for own in scores]) for name in names}
+        )
+        return self.novelty.of_folds(
+            [
+                own | {name: values[fold] for name, values in weaknesses.items()}
+                for fold, own in enumerate(distances)
+            ]
+        )
 
 
 def _weaknesses(scores: Arrays) -> Arrays:

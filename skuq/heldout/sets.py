@@ -29,27 +29,24 @@ class LabelSets:
 
         A held-out row is compared with the new one under its own fold's model.
         """
-        found = np.ones(scores.shape[1:])
-        for size in np.unique(self.sizes[self.sizes > 0]):
-            ratios = np.maximum(self.sizes[self.labels] / size, size / self.sizes[self.labels])
-            columns = np.flatnonzero(self.sizes == size)
-            found[:, columns] = self._p_value(scores[..., columns], ratios <= _SIMILAR_SIZE)
-        for label in np.flatnonzero(self.sizes) if self.by_class else ():
-            own = self._p_value(scores[..., label], self.labels == label)
-            resolution = _FEWEST_OWN_ROWS_BELOW / (1 + self.sizes[label])
-            found[:, label] = np.where(
-                own > resolution + _TIE, own, np.minimum(found[:, label], resolution)
-            )
-        return found
-
-    def _p_value(self, scores: np.ndarray, compared: np.ndarray) -> np.ndarray:
-        no_better = np.zeros(scores.shape[1:])
+        classes, own_sizes = np.arange(len(self.sizes)), self.sizes[self.labels, None]
+        is_similar = (own_sizes <= _SIMILAR_SIZE * self.sizes) & (
+            self.sizes <= _SIMILAR_SIZE * own_sizes
+        )
+        # How much each held-out row counts for each label: among similar classes, and in its own.
+        counts = self.evidence[:, None] * np.stack([is_similar, self.labels[:, None] == classes])
+        order = np.argsort(self.scores)
+        no_better = np.zeros((2, *scores.shape[1:]))
         for fold, new in enumerate(scores):
-            rows = np.flatnonzero(compared & (self.folds == fold))
-            rows = rows[np.argsort(self.scores[rows])]
-            below = np.append(0, self.evidence[rows].cumsum())
-            no_better += below[np.searchsorted(self.scores[rows], new + _TIE, side="right")]
-        return (1 + no_better) / (1 + self.evidence[compared].sum())
+            rows = order[self.folds[order] == fold]
+            below = np.zeros((2, len(rows) + 1, len(classes)))
+            np.cumsum(counts[:, rows], axis=1, out=below[:, 1:])
+            no_better += below[:, self.scores[rows].searchsorted(new + _TIE, "right"), classes]
+        pooled, own = (1 + no_better) / (1 + counts.sum(axis=1, keepdims=True))
+        if not self.by_class:
+            return pooled
+        resolution = _FEWEST_OWN_ROWS_BELOW / (1 + self.sizes)
+        return np.where(own > resolution + _TIE, own, np.minimum(pooled, resolution))
 
 
 def fit_label_sets(

@@ -28,9 +28,10 @@ class NearestRow:
     def __call__(self, rows: np.ndarray) -> np.ndarray:
         known = (self.references[self.used] - self.centre) * self.gain
         scaled = (rows - self.centre) * self.gain
-        squares = (np.square(known).sum(axis=1) - 2 * scaled @ known.T).min(axis=1)
-        squares += np.square(scaled).sum(axis=1)
-        return np.log(squares.clip(0) + _SMALLEST_DISTANCE**2) / 2
+        products = known @ scaled.T
+        products -= np.einsum("ij,ij->i", known, known)[:, None] / 2
+        squares = np.einsum("ij,ij->i", scaled, scaled) - 2 * products.max(axis=0)
+        return np.log(np.maximum(squares, 0) + _SMALLEST_DISTANCE**2) / 2
 
 
 @part

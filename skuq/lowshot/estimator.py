@@ -1,5 +1,6 @@
 """What the two low-shot estimators share: their input, and one network for each fold."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from functools import partial
 from numbers import Integral
@@ -18,10 +19,14 @@ from skuq.base.validation import ARRAY_CHECKS
 from skuq.heldout.folds import Folds
 from skuq.lowshot import tables
 from skuq.lowshot.views import Sketch
+from skuq.nn.network import Model
 from skuq.training.augmentation import random_shift
 from skuq.training.batching import TrainingRows, in_step, to_tensor
+from skuq.training.devices import one_blas_thread
 
 _CHECKS = ARRAY_CHECKS | {"ensure_all_finite": "allow-nan"}
+# The kernels of this many rows stay in the cache.
+_MOST_ROWS_PER_CHUNK = 512
 
 
 @estimator
@@ -84,6 +89,17 @@ class LowShotEstimator(NetworkEstimator):
         if self.encoder_ is not None:
             return check_array(self.encoder_.transform(X), input_name="X")
         return tables.fill(validate_data(self, X, reset=False, **_CHECKS), self.medians_)
+
+    def _predict(self, X: Any, names: Collection[str]) -> dict[str, np.ndarray]:
+        with one_blas_thread():
+            return super()._predict(X, names)
+
+    def _predicts_side_by_side(self, model: Model) -> bool:
+        # NumPy's work runs on one thread, whatever torch's does.
+        return not self._has_own_backbone() or super()._predicts_side_by_side(model)
+
+    def _rows_per_chunk(self) -> int:
+        return min(super()._rows_per_chunk(), _MOST_ROWS_PER_CHUNK)
 
     def _n_networks(self) -> int:
         return int(self.n_members)

@@ -14,7 +14,7 @@ from skuq.heldout.reach import Reach
 from skuq.heldout.residuals import SMALLEST_VARIANCE, Forecast, RegressionJudgement
 from skuq.heldout.warps import Warp
 from skuq.lowshot.committee import Committee
-from skuq.lowshot.networks import FoldNetworks
+from skuq.lowshot.networks import prepare
 from skuq.lowshot.panel import Panel, ProcessSeat, fit_panel
 from skuq.lowshot.process import Belief
 from skuq.lowshot.recipes import FEATURES
@@ -113,7 +113,7 @@ class RegressionPredictor:
         judgement: RegressionJudgement,
         names: Collection[str],
     ) -> None:
-        self.networks, self.sketch = FoldNetworks(model, memory), sketch
+        self.networks, self.sketch = prepare(model, memory), sketch
         self.committee, self.forecaster = committee, forecaster
         self.judgement, self.names = judgement, names
 

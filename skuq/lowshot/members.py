@@ -8,6 +8,7 @@ import math
 from dataclasses import replace
 
 import numpy as np
+import torch
 from scipy.spatial.distance import cdist, pdist, squareform
 
 from skuq._utils.parts import part
@@ -48,10 +49,13 @@ class WhitenedKernel:
     def kernel(self, rows: np.ndarray) -> np.ndarray:
         """Return the rational quadratic kernel to each reference row."""
         whitened = _whiten(rows, self.directions)
-        squares = whitened @ self.references.T
-        squares *= -2
-        squares += self.lengths + np.einsum("ij,ij->i", whitened, rows)[:, None]
-        return np.exp(-self.tail * np.log1p(squares.clip(0) * (self.gain / self.tail)))
+        scale = self.gain / self.tail
+        base = (whitened * (-2 * scale)) @ self.references.T
+        base += scale * self.lengths + 1
+        base += scale * np.einsum("ij,ij->i", whitened, rows)[:, None]
+        # On most processors, torch's logarithm and exponential are several times NumPy's speed.
+        torch.from_numpy(base).clamp_(min=1).log_().mul_(-self.tail).exp_()
+        return base
 
 
 @part
@@ -64,7 +68,8 @@ class LaplaceKernel:
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
         distances = cdist(rows * self.gains, self.references * self.gains, "cityblock")
-        return np.exp(-distances) @ self.coefficients
+        torch.from_numpy(distances).neg_().exp_()
+        return distances @ self.coefficients
 
 
 Member = Linear | WhitenedKernel | LaplaceKernel

@@ -1,67 +1,136 @@
 """The fold networks as a member of the committee. Each remembers its training rows' features."""
 
 from collections.abc import Sequence
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from sklearn.utils import gen_batches
-from torch import Tensor
+from torch import Tensor, nn
 
 from skuq.heldout.folds import Folds
 from skuq.nn.network import Model, Network
-from skuq.nn.shortcuts import in_double, shortcuts
+from skuq.nn.shortcuts import in_double, offers, shortcuts
 from skuq.training.batching import to_tensor
 
 _SMALLEST_COSINE = 0.05
 
 
-class _FoldNetwork:
-    """One network, cut where its features are compared: by their angle about the rows' mean."""
+class _AnyNetworks:
+    """Networks, cut where their features are compared. Tensors have one slice per network."""
 
-    def __init__(self, network: Network) -> None:
-        trunk, top = shortcuts(network.backbone).split()
-        self.features = shortcuts(trunk).feature_function()
-        self.logits = in_double(top.append(network.head))
+    def __init__(self, networks: Sequence[Network]) -> None:
+        parts = [shortcuts(network.backbone).split() for network in networks]
+        self.trunks = [shortcuts(trunk).feature_function() for trunk, _ in parts]
+        self.tops = [
+            in_double(top.append(network.head))
+            for (_, top), network in zip(parts, networks, strict=True)
+        ]
 
-    def remember(self, features: Tensor) -> None:
-        self.centre = features.double().mean(0)
-        self.radius = (features - self.centre).norm(dim=1).max()
-        self.directions = F.normalize(features - self.centre)
+    def features(self, inputs: Tensor) -> Tensor:
+        return torch.stack([trunk(inputs) for trunk in self.trunks])
 
-    def __call__(self, inputs: Tensor, ignore: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """Return logits, shrunk where a row is unfamiliar, and its cosine distance."""
-        features = self.features(inputs)
-        centred = features - self.centre
-        cosines = F.normalize(centred) @ self.directions.T
-        nearest = (cosines if ignore is None else cosines.masked_fill(ignore, -1)).amax(1)
-        # Logits grow with the distance from the data, so familiarity must fall faster.
-        within_reach = (self.radius / centred.norm(dim=1).clamp(min=1e-30)).clamp(max=1)
-        familiarity = nearest.clamp(min=_SMALLEST_COSINE).sqrt() * within_reach**2
-        return self.logits(features) * familiarity[:, None], 1 - nearest
+    def outputs(self, features: Tensor) -> Tensor:
+        return torch.stack([top(own) for top, own in zip(self.tops, features, strict=True)])
+
+
+class _DenseNetworks:
+    """The same for plain MLPs of one shape, with one product per layer for all of them."""
+
+    def __init__(self, members: Sequence[Sequence[nn.Linear]]) -> None:
+        *self.hidden, self.head = [
+            (
+                torch.stack([layer.bias.detach()[None] for layer in layers]).double(),
+                torch.stack([layer.weight.detach().T for layer in layers]).double(),
+            )
+            for layers in zip(*members, strict=True)
+        ]
+
+    def features(self, inputs: Tensor) -> Tensor:
+        values = inputs.flatten(1).double().expand(len(self.head[0]), -1, -1)
+        for bias, weight in self.hidden:
+            values = torch.baddbmm(bias, values, weight).relu_()
+        return values
+
+    def outputs(self, features: Tensor) -> Tensor:
+        return torch.baddbmm(self.head[0], features, self.head[1])
+
+
+def _cut(networks: Sequence[Network]) -> _AnyNetworks | _DenseNetworks:
+    found = (each.dense_layers() if offers(each, "dense_layers") else None for each in networks)
+    members = [layers for layers in found if layers]
+    shapes = {tuple(layer.weight.shape for layer in layers) for layers in members}
+    are_alike = len(members) == len(networks) and len(shapes) == 1
+    return _DenseNetworks(members) if are_alike else _AnyNetworks(networks)
+
+
+class _Memory:
+    """Each network's training rows, as directions from their mean."""
+
+    def __init__(self, features: Sequence[Tensor]) -> None:
+        centres = [own.double().mean(0) for own in features]
+        most = max(map(len, features))
+        # A network with fewer rows repeats some.
+        centred = torch.stack(
+            [
+                (own - centre)[torch.arange(most, device=own.device) % len(own)]
+                for own, centre in zip(features, centres, strict=True)
+            ]
+        )
+        self.centres, self.radii = torch.stack(centres)[:, None], centred.norm(dim=2).amax(1, True)
+        self.directions = F.normalize(centred, dim=2).mT
+
+    def judge(self, features: Tensor, ignore: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """Return how far to trust the outputs for each row, and its cosine distance."""
+        centred = features - self.centres
+        lengths = torch.linalg.vector_norm(centred, dim=2).clamp_(min=1e-12)
+        products = centred @ self.directions
+        if ignore is not None:
+            products.masked_fill_(ignore, -torch.inf)
+        nearest = (products.amax(2) / lengths).clamp_(min=-1)
+        # Outputs grow with the distance from the data, so trust must fall faster.
+        within_reach = (self.radii / lengths).clamp_(max=1)
+        trust = nearest.clamp(min=_SMALLEST_COSINE).sqrt_() * within_reach**2
+        return trust[..., None], 1 - nearest
 
 
 class FoldNetworks:
-    """A trained model, prepared to give every fold's logits and distances."""
+    """A trained model, prepared to give every fold's outputs and distances."""
 
     def __init__(self, model: Model, memory: Sequence[np.ndarray]) -> None:
-        self.scaler = model.scaler
-        self.networks = [_FoldNetwork(network) for network in model.networks]
-        for network, features in zip(self.networks, memory, strict=True):
-            network.remember(to_tensor(features, model.scaler.gain.device))
+        self.scaler, self.networks = model.scaler, _cut(model.networks)
+        self.memory = _Memory([to_tensor(each, model.scaler.gain.device) for each in memory])
 
     def __call__(self, X: Tensor) -> tuple[Tensor, Tensor]:
-        """Return (folds, rows, classes) logits and (folds, rows) distances."""
-        inputs = self.scaler(X)
-        logits, distances = zip(*(network(inputs) for network in self.networks), strict=True)
-        return torch.stack(logits), torch.stack(distances)
+        """Return (folds, rows, outputs), shrunk where a row is unfamiliar, and the distances."""
+        features = self.networks.features(self.scaler(X))
+        trust, distances = self.memory.judge(features)
+        return self.networks.outputs(features) * trust, distances
+
+
+# Preparing small networks takes far longer than running them on a row.
+_prepared: WeakKeyDictionary[Model, tuple[list[tuple[int, int]], FoldNetworks]] = (
+    WeakKeyDictionary()
+)
+
+
+def prepare(model: Model, memory: Sequence[np.ndarray]) -> FoldNetworks:
+    """Return the fold networks. Plain MLPs are kept ready until their weights change or move."""
+    stamp = [(each.data_ptr(), each._version) for each in model.parameters()]
+    kept_stamp, networks = _prepared.get(model, (None, None))
+    if networks is None or kept_stamp != stamp:
+        networks = FoldNetworks(model, memory)
+        if isinstance(networks.networks, _DenseNetworks):
+            _prepared[model] = stamp, networks
+    return networks
 
 
 @torch.no_grad()
 def memorise(
     model: Model, X: Tensor, folds: Folds, references: np.ndarray, chunk_size: int
 ) -> tuple[list[np.ndarray], np.ndarray, np.ndarray]:
-    """Return each network's memory, and each row's logits and distance under its own fold.
+    """Return each network's memory, and each row's outputs and distance under its own fold.
 
     A row that was not held out is not its own neighbour, so its distance is to other classes:
     too large, which errs towards fewer false alarms.
@@ -70,15 +139,17 @@ def memorise(
     def chunks(rows: np.ndarray) -> list[np.ndarray]:
         return [rows[part] for part in gen_batches(len(rows), chunk_size)] if len(rows) else []
 
-    memory = []
-    logits, distances = np.empty((len(X), folds.y.max() + 1)), np.empty(len(X))
-    for fold, network in enumerate(map(_FoldNetwork, model.networks)):
+    remembered = []
+    outputs, distances = np.empty((len(X), folds.y.max() + 1)), np.empty(len(X))
+    for fold, network in enumerate(_cut([each]) for each in model.networks):
         kept = references[folds.learned(fold)[references]]
-        features = torch.cat([network.features(model.scaler(X[part])) for part in chunks(kept)])
-        network.remember(features.float())
-        memory.append(features.float().cpu().numpy())
+        known = torch.cat([network.features(model.scaler(X[part]))[0] for part in chunks(kept)])
+        memory = _Memory([known.float()])
+        remembered.append(known.float().cpu().numpy())
         for part in chunks(np.flatnonzero(folds.of_row == fold)):
+            features = network.features(model.scaler(X[part]))
             same_unit = to_tensor(folds.units[part, None] == folds.units[kept], X.device)
-            found = network(model.scaler(X[part]), same_unit)
-            logits[part], distances[part] = (each.cpu().numpy() for each in found)
-    return memory, logits, distances
+            trust, distance = memory.judge(features, same_unit)
+            outputs[part] = (network.outputs(features) * trust)[0].cpu().numpy()
+            distances[part] = distance[0].cpu().numpy()
+    return remembered, outputs, distances

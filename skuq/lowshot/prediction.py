@@ -9,7 +9,7 @@ from torch import Tensor
 
 from skuq.heldout.judgement import Judgement
 from skuq.lowshot.committee import Committee
-from skuq.lowshot.networks import FoldNetworks
+from skuq.lowshot.networks import prepare
 from skuq.lowshot.recipes import FEATURES, NETWORKS
 from skuq.lowshot.views import Sketch
 from skuq.nn.network import Model
@@ -32,7 +32,7 @@ class CommitteePredictor:
         judgement: Judgement,
         names: Collection[str],
     ) -> None:
-        self.networks, self.sketch = FoldNetworks(model, memory), sketch
+        self.networks, self.sketch = prepare(model, memory), sketch
         self.committee, self.judgement, self.names = committee, judgement, set(names)
 
     def __call__(self, X: Tensor) -> dict[str, Tensor]:

@@ -7,6 +7,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from scipy.linalg import lapack
 from scipy.optimize import minimize
 
@@ -61,7 +62,8 @@ class Kernel:
     def __call__(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         reach = _reach(first, second, self.sharpness)
         covariance = (self.features(first) * self.variances) @ self.features(second).T
-        return covariance + self.amplitude * (1 + reach) * np.exp(-reach) + 1
+        covariance += 1
+        return covariance + self.amplitude * (1 + reach) * _decay(reach)
 
     def diagonal(self, rows: np.ndarray) -> np.ndarray:
         return np.square(self.features(rows)) @ self.variances + self.amplitude + 1
@@ -73,7 +75,12 @@ class Kernel:
 def _features(rows: np.ndarray, has_curves: bool) -> np.ndarray:
     if not has_curves:
         return rows
-    return np.hstack([rows, *(np.exp(-np.square(rows - place)) for place in _BUMPS)])
+    return np.hstack([rows, *(_decay(np.square(rows - place)) for place in _BUMPS)])
+
+
+def _decay(reach: np.ndarray) -> np.ndarray:
+    # On most processors, torch's exponential is several times NumPy's speed.
+    return torch.from_numpy(reach).neg().exp_().numpy()
 
 
 def _reach(first: np.ndarray, second: np.ndarray, sharpness: np.ndarray) -> np.ndarray:
@@ -162,7 +169,7 @@ class Posterior:
         kernel, noise, unit, bend = self._unpack(settings)
         rows, features, width = self.rows, self.features, self.rows.shape[1]
         reach = _reach(rows, rows, kernel.sharpness)
-        decay = kernel.amplitude * np.exp(-reach)
+        decay = kernel.amplitude * _decay(reach)
         matern = decay * (1 + reach)
         factor = self._factor((features * kernel.variances) @ features.T + matern + 1, noise, unit)
         inverse = lapack.dpotri(factor, lower=True)[0]

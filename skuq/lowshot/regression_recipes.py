@@ -19,7 +19,7 @@ from skuq.lowshot.recipes import image_distances, table_distances
 
 ERROR_PRIOR = ErrorPrior(scale=1.2, rows=20, rows_for_a_quantile=100)
 # The share of a column's trend by which a forecast may be off, beyond that column's range.
-DOUBT_IN_A_TREND = 0.15
+DOUBT_IN_A_TREND = 0.25
 
 _NETWORKS_ON_TABLES, _NETWORKS_ON_IMAGES = Belief(0.15, 0.15), Belief(0.3, 0.3)
 # It may be pretrained or fit the problem, so it starts as an equal and can move far.

@@ -116,7 +116,7 @@ class PostHocClassifier(DecisionsMixin, ClassifierMixin, PostHocEstimator):
         check_argument(
             "PostHocClassifier", "class_prior", self.class_prior, Mapping, "array-like", None
         )
-        trained = outputs.trained_model(self.estimator)
+        trained = outputs.trained_model(self.estimator, X)
         codes = self._encode(X, labels, trained)
         X, places, distinct = self._distinct_rows(X, codes, groups)
         codes, rng = codes[distinct.rows], np.random.RandomState(draw_seed(self.random_state))

@@ -11,19 +11,22 @@ from skorch import NeuralNet
 from torch import nn
 
 from skuq._utils.groups import groups_argument
+from skuq._utils.sklearn_private import take_rows
 from skuq.training.devices import seeded
+from skuq.training.settings import plain_torch
 
 _ROWS_AT_ONCE = 256
+_ROUNDING = 1e-5
 
 
-def trained_model(estimator: Any) -> Any:
+def trained_model(estimator: Any, X: Any) -> Any:
     """Return the model if it is to be taken as trained, else None. A network is copied."""
     is_frozen = isinstance(estimator, FrozenEstimator)
     model = estimator.estimator if is_frozen else estimator
     if isinstance(model, nn.Module):
-        return copy.deepcopy(model).eval()
+        return _repeatable(copy.deepcopy(model).eval(), X)
     if isinstance(model, NeuralNet) and model.initialized_:
-        return copy.deepcopy(model)
+        return _repeatable(copy.deepcopy(model), X)
     return model if is_frozen else None
 
 
@@ -36,6 +39,21 @@ def fit_copy(estimator: Any, X: Any, y: np.ndarray, units: np.ndarray) -> Any:
     return clone(estimator).fit(X, y, **groups_argument(estimator, groups))
 
 
+def _repeatable(model: Any, X: Any) -> Any:
+    """Refuse a trained network whose outputs for the same rows differ from call to call."""
+    rows, is_net = take_rows(X, np.arange(2)), isinstance(model, NeuralNet)
+    found = []
+    for seed in 0, 1:
+        with seeded(seed, torch.device("cpu")):
+            found.append(_net_outputs(model, rows) if is_net else raw_outputs(model, rows))
+    if np.abs(found[0] - found[1]).max() > _ROUNDING * np.abs(found[0]).max():
+        raise ValueError(
+            "The network stays random in evaluation mode: two calls on the same rows differ. Make "
+            "its noise depend on self.training, as in F.dropout(x, training=self.training)."
+        )
+    return model
+
+
 def is_network(model: Any) -> bool:
     return isinstance(model, nn.Module | NeuralNet)
 
@@ -43,18 +61,15 @@ def is_network(model: Any) -> bool:
 def raw_outputs(model: Any, X: Any) -> np.ndarray:
     """Return (rows, outputs): probabilities, or else logits, or else marks on the labels."""
     if isinstance(model, nn.Module):
-        with torch.no_grad():
+        device = next(model.parameters(), torch.empty(0, device="cpu")).device
+        with plain_torch(device), torch.no_grad():
             batches = _as_input(model, X).split(_ROWS_AT_ONCE)
-            device = next(model.parameters(), torch.empty(0)).device
-            found = (
-                torch.cat([_logits(model(batch.to(device))).cpu() for batch in batches])
-                .double()
-                .numpy()
-            )
+            outputs = [_logits(model(batch.to(device))).cpu() for batch in batches]
+            found = torch.cat(outputs).double().numpy()
     elif isinstance(model, NeuralNet):
         # skorch's prediction advances torch's generator.
         with seeded(0, torch.device("cpu")):
-            found = model.predict_proba(X if isinstance(X, dict) else _as_input(model.module_, X))
+            found = _net_outputs(model, X)
     elif hasattr(model, "predict_proba"):
         found = model.predict_proba(X)
     elif hasattr(model, "decision_function"):
@@ -62,6 +77,10 @@ def raw_outputs(model: Any, X: Any) -> np.ndarray:
     else:
         found = np.asarray(model.predict(X))[:, None] == model.classes_
     return _finite_rows(found)
+
+
+def _net_outputs(net: NeuralNet, X: Any) -> np.ndarray:
+    return net.predict_proba(X if isinstance(X, dict) else _as_input(net.module_, X))
 
 
 def predictions(model: Any, X: Any) -> np.ndarray:

@@ -124,7 +124,7 @@ class PostHocRegressor(IntervalsMixin, RegressorMixin, PostHocEstimator):
         X, places, distinct = self._distinct_rows(X, given, groups)
         y, rng = given[distinct.rows], np.random.RandomState(draw_seed(self.random_state))
         folds = make_regression_folds(y, distinct.units, self.cv, rng)
-        if (trained := outputs.trained_model(self.estimator)) is None:
+        if (trained := outputs.trained_model(self.estimator, X)) is None:
             self.estimator_, _, predicted = self._fit_copies(X, y, folds, outputs.predictions)
         else:
             self.estimator_, predicted = trained, outputs.predictions(trained, X)

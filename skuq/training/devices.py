@@ -4,8 +4,9 @@ import multiprocessing
 import re
 import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from functools import cache
+from typing import Any
 
 import torch
 from threadpoolctl import ThreadpoolController
@@ -15,6 +16,8 @@ from skuq.training.settings import plain_torch
 
 # torch has one generator per device, so fits in several threads must take turns with it.
 _generator_lock = threading.RLock()
+_blas_lock = threading.Lock()
+_blas_limits: list[Any] = []
 
 
 def usable_gpus() -> list[int]:
@@ -90,9 +93,17 @@ def thread_limit(n_threads: int) -> Iterator[None]:
         torch.set_num_threads(before)
 
 
-def one_blas_thread() -> AbstractContextManager[object]:
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
     """Keep NumPy to one thread. On small matrices, more only fight with torch's for the cores."""
-    return _thread_pools().limit(limits=1, user_api="blas")
+    # The limit is the whole process's, so the last thread to leave lifts it.
+    with _blas_lock:
+        _blas_limits.append(_thread_pools().limit(limits=1, user_api="blas"))
+    try:
+        yield
+    finally:
+        with _blas_lock:
+            _blas_limits.pop().restore_original_limits()
 
 
 @cache
