@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import skops.io
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import loguniform
@@ -27,6 +28,7 @@ from torch import nn
 import skuq
 from skuq import metrics
 from skuq.io import models
+from skuq.io.plain_models import read_plain
 from skuq.metrics.uncertainty import unwrap
 from skuq.model_selection import PerClassSubsampler
 from tests.helpers import ESTIMATORS, blobs, each, outputs, quick, stripes
@@ -220,3 +222,16 @@ def test_a_format_1_lowshot_accepts_nothing_and_says_why():
     with pytest.warns(UserWarning, match="Fit it again"):
         assert not skuq.predict_accept(model, rows, 0.5).any()
     assert len(skuq.suggest_labels(model, rows, 2)) == 2
+
+
+@pytest.mark.parametrize("path", sorted(STORED.glob("models-*/LowShotClassifier.skops")))
+def test_a_plain_file_is_read_as_skops_reads_it(path):
+    content = {"stored": skops.io.load(path)["model"], 3: (np.float32(2), np.array(["a", 1], "O"))}
+    skops.io.dump(content, "plain")
+    with zipfile.ZipFile("plain") as archive:
+        found, expected = read_plain(archive), skops.io.load("plain")
+        assert repr(found[3]) == repr(expected[3])
+    assert type(found["stored"]) is type(expected["stored"])
+    np.testing.assert_equal(
+        *(getattr(x, "steps", x) for x in (found["stored"], expected["stored"]))
+    )
