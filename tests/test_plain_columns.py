@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from skuq._utils.notes import Note
+from skuq.io import grids
 from skuq.io.reading import Columns, ReadOptions
 from skuq.io.sources import read_to_predict, read_training
 from skuq.preprocessing import TableEncoder, columns
@@ -80,6 +81,36 @@ def test_an_exponent_is_no_unit_and_a_truth_is_no_number():
         [2e-3, 1, 0],
         [5e-3, 0, 1],
     ]
+
+
+PIECES = st.sampled_from(["", "a", " 1.5", "é ", '"b,c"', '"d""e"', '"f\ng"', ' "h"', '"i', "j,k"])
+
+
+@settings(max_examples=200)
+@given(st.lists(st.just(()) | st.tuples(PIECES, PIECES), max_size=3))
+def test_arrow_splits_lines_as_pythons_reader_or_not_at_all(lines):
+    text = "x,y\n" + "\n".join(map(",".join, lines))
+    if (grid := grids._split_even(text, ",", 2)) is not None:
+        expected = grids._split_any(text.rstrip("\n"), ",", 2)
+        assert grid.to_numpy(object, na_value=None).tolist() == expected.to_numpy().tolist()
+
+
+def test_a_long_table_is_read_as_its_halves_are():
+    rng = np.random.RandomState(0)
+    table = pd.DataFrame(rng.randn(1200, 2).round(3), columns=["x", "y"])
+    table = table.assign(town=rng.choice(["Ely", "York, UK", ""], 1200), day="2024-03-01")
+    table.loc[5], table.loc[7, "x"] = None, np.nan
+    table.to_csv("long.csv", index=False)
+    table[:600].to_csv("short.csv", index=False)
+    long, short = (
+        read_training(name, ReadOptions(target="y", task="regression"))
+        for name in ("long.csv", "short.csv")
+    )
+    assert isinstance(long.X["x"].dtype, pd.ArrowDtype) and short.X["x"].dtype == object
+    assert long.y.tolist() == table["y"].dropna().tolist() and long.blanks == short.blanks == [6]
+    encoder = TableEncoder().fit(long.X)
+    assert encoder.kinds_ == {"x": "number", "town": "category", "day": "date"}
+    assert_array_equal(encoder.transform(long.X)[:599], encoder.transform(short.X))
 
 
 ROWS = "kind,size,price\npartial,1.5,$10\nannular,2.5,$30\n"

@@ -3,17 +3,17 @@
 import csv
 import io
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 from zipfile import ZipFile
 
-import numpy as np
 import pandas as pd
 
 from skuq._utils.names import listed, tidy
 from skuq._utils.notes import note
+from skuq.io.grids import split_grid
 from skuq.io.header import ROWS_TO_SEARCH, filled_width, find_header, under_header
 from skuq.io.reading import (
     MOST_CELLS,
@@ -83,26 +83,12 @@ def _split_text(
     width = max(map(len, samples.get(separator, [[""]])))
     check_limit(f"columns in {path}", width, MOST_COLUMNS)
     check_limit(f"cells in {path}", width * text.count("\n"), MOST_CELLS)
-    lines.seek(0)
     try:
-        return _grid(lines, separator, width + 1), separator
+        return split_grid(text, separator, width), separator
     except csv.Error as error:
         raise ValueError(
             f"Cannot read {path}: {error}. Is a quote left open, or does a cell hold {separator!r}?"
         ) from error
-
-
-def _grid(lines: Iterable[str], separator: str, width: int) -> pd.DataFrame:
-    """Return the cells, with None after a short line's. pandas' fast reader gives "" for both."""
-    rows = list(csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True))
-    lengths = np.fromiter(map(len, rows), int, len(rows))
-    if lengths.max() > width:
-        line = np.argmax(lengths > width)
-        raise csv.Error(f"line {line + 1} has {lengths[line]} cells, more than the first lines")
-    grid = np.full((len(rows), width), None)
-    cells = np.fromiter(chain.from_iterable(rows), object, lengths.sum())
-    grid[np.arange(width) < lengths[:, None]] = cells
-    return pd.DataFrame(grid, dtype=object, copy=False)
 
 
 def _choose_separator(

@@ -25,7 +25,9 @@ def is_blank(table: pd.DataFrame, is_empty: Callable[[str], bool] = operator.not
     if table.shape[1] == 0:
         return np.ones(len(table), dtype=bool)
     # The first cell settles it for nearly every row.
-    blank = np.array([is_empty(_text(cell)) for cell in table.iloc[:, 0].tolist()], dtype=bool)
+    blank = np.array(
+        [is_empty(_text(cell)) for cell in table.iloc[:, 0].to_numpy(object)], dtype=bool
+    )
     rows = table[blank].to_numpy().tolist()
     blank[blank] = [all(is_empty(_text(cell)) for cell in row) for row in rows]
     return blank
@@ -71,8 +73,9 @@ def under_header(
         header_line, names = filled.index[place], _names(path, rows, place, n_found > 0, wanted)
         if place:
             note(f"The header of {path} is on line {header_line}; what is above it is left out.")
-        skipped = [*range(header_line + 1), *_copies_of(rows[place], filled.iloc[place + 1 :])]
-        grid, filled = (each.drop(index=skipped, errors="ignore") for each in (grid, filled))
+        grid, filled = (each.loc[header_line + 1 :] for each in (grid, filled))
+        if copies := _copies_of(rows[place], filled):
+            grid, filled = grid.drop(index=copies), filled.drop(index=copies)
         if may_be_from_r and len(filled) and _has_row_names(filled, rows[place]):
             names.insert(0, "Unnamed: 0")
     _check_widths(path, filled, len(names))
@@ -83,7 +86,7 @@ def under_header(
 def _copies_of(header: Row, grid: pd.DataFrame) -> list[int]:
     """Return the lines that repeat the header, as where files were joined."""
     last = filled_width(header) - 1
-    cells, written, name = grid.iloc[:, last].tolist(), header[last], _text(header[last])
+    cells, written, name = grid.iloc[:, last].to_numpy(object), header[last], _text(header[last])
     is_alike = [cell == written or (isinstance(cell, str) and name in cell) for cell in cells]
     alike = grid.loc[np.array(is_alike, dtype=bool)]
     rows = zip(alike.index, alike.to_numpy().tolist(), strict=True)

@@ -39,27 +39,36 @@ class PlainColumns:
         is_text = {dtype: pd.api.types.is_string_dtype(dtype) for dtype in set(dtypes.values())}
         numeric = [label for label in labels if dtypes[label].kind in "iuf"]
         texts = [label for label in labels if is_text[dtypes[label]]]
-        found, values, writings = _read_texts(_block(X, texts, dtype=object))
+        found, values, writings = _read_texts(_take(X, texts))
         self.writings = {texts[place]: each for place, each in zip(found, writings, strict=True)}
         self.places = {label: place for place, label in enumerate([*numeric, *self.writings])}
-        self.values = np.hstack([_block(X, numeric, dtype=float, na_value=np.nan), values])
+        self.values = np.hstack([_take(X, numeric).to_numpy(float, na_value=np.nan), values])
 
 
-def _block(X: pd.DataFrame, labels: list[Any], **how: Any) -> np.ndarray:
+def _take(X: pd.DataFrame, labels: list[Any]) -> pd.DataFrame:
     places = {label: place for place, label in enumerate(X.columns.tolist())} if labels else {}
-    return X.take([places[label] for label in labels], axis=1).to_numpy(**how)
+    return X.take([places[label] for label in labels], axis=1)
 
 
-def _read_texts(block: np.ndarray) -> tuple[list[int], np.ndarray, list[Writing]]:
+def _end_to_end(block: pd.DataFrame) -> pa.Array:
+    """Return the cells, column after column. A long table may hold them as Arrow's already."""
+    is_wide = block.shape[1] > len(block) or block.empty
+    parts = [block.to_numpy(object).ravel("F")] if is_wide else [each for _, each in block.items()]
+    chunks: list[pa.Array] = []
+    for array in (pa.array(part, pa.large_string(), from_pandas=True) for part in parts):
+        chunks += array.chunks if isinstance(array, pa.ChunkedArray) else [array]
+    return pa.concat_arrays(chunks).fill_null("")
+
+
+def _read_texts(block: pd.DataFrame) -> tuple[list[int], np.ndarray, list[Writing]]:
     """Return the plain columns' places in the block, their numbers, and how they are written."""
-    n_rows = len(block)
     try:
-        cells = pa.array(block.ravel(), pa.large_string(), from_pandas=True).fill_null("")
+        cells = _end_to_end(block)
     except (pa.ArrowException, UnicodeError):
-        return [], np.empty((n_rows, 0)), []
+        return [], np.empty((len(block), 0)), []
 
     def by_column(marked: Any) -> np.ndarray:
-        return np.asarray(marked).reshape(block.shape)
+        return np.asarray(marked).reshape(block.shape, order="F")
 
     is_number = np.asarray(compute.match_substring_regex(cells, _NUMBER))
     is_plain = is_number.copy()
