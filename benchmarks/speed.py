@@ -5,7 +5,6 @@ import contextlib
 import io
 import tempfile
 import warnings
-from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from unittest import mock
@@ -17,8 +16,8 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.neural_network import MLPClassifier
 
 import skuq
-from benchmarks import peers
-from benchmarks.timing import Work, best_times, seconds, time_and_memory
+from benchmarks import embedding, peers
+from benchmarks.timing import Work, best_times, compare, seconds, time_and_memory
 from skuq.cli import main as command_line
 
 # Of one forward pass of the ConvNet on a colour image, as direct convolutions.
@@ -28,24 +27,6 @@ IMAGES = RNG.integers(256, size=(2048, 32, 32, 3), dtype=np.uint8)
 LABELS = np.arange(len(IMAGES)) % 10
 FLOATS = torch.tensor(IMAGES).permute(0, 3, 1, 2).contiguous() / 255
 LAYOUTS = {"as written": False, "channels-last": True}
-
-
-def compare(
-    title: str,
-    ours: Mapping[str, tuple[Work, int]],
-    rivals: Mapping[str, tuple[Work, int]],
-    rounds: int = 3,
-) -> dict[str, float]:
-    """Print each one's rate and memory, and how many times as fast the slowest of ours is."""
-    everyone = {**ours, **rivals}
-    memory = {name: time_and_memory(work)[1] for name, (work, _) in everyone.items()}
-    times = best_times({name: work for name, (work, _) in everyone.items()}, rounds)
-    rates = {name: count / times[name] for name, (_, count) in everyone.items()}
-    print(f"\n{title}")
-    for name, rate in rates.items():
-        ratio = "" if name in ours else f"  skuq is {min(map(rates.get, ours)) / rate:.2f}x as fast"
-        print(f"  {name:48} {rate:9.1f}/s {memory[name]:5.0f} MB{ratio}", flush=True)
-    return rates
 
 
 def fitted(cls: type) -> object:
@@ -205,14 +186,21 @@ def scale() -> None:
         print(f"  fit {count:,} images, one epoch: {elapsed:.1f} s, {memory:.0f} MB added")
 
 
-if __name__ == "__main__":
-    parts = {
-        each.__name__: each
-        for each in (prediction, gradient, convnet_fit, ensemble_fit, lowshot_fit, study, scale)
-    }
+PARTS = prediction, gradient, convnet_fit, ensemble_fit, lowshot_fit, study, scale
+
+
+def main() -> None:
+    parts = {each.__name__: each for each in (*PARTS, *embedding.PARTS)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=list(parts), help=" ".join(parts))
+    parser.add_argument("parts", nargs="*", help=f"by default all of: {' '.join(parts)}")
+    chosen = parser.parse_args().parts or list(parts)
+    if unknown := [name for name in chosen if name not in parts]:
+        parser.error(f"there is no part {unknown[0]}; choose from {' '.join(parts)}")
     warnings.simplefilter("ignore")
     print(f"torch {torch.__version__} on {peers.DEVICE}, {torch.get_num_threads()} threads")
-    for part in parser.parse_args().parts:
-        parts[part]()
+    for name in chosen:
+        parts[name]()
+
+
+if __name__ == "__main__":
+    main()

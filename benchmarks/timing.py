@@ -53,3 +53,21 @@ def time_and_memory(work: Work) -> tuple[float, float]:
     done.set()
     watcher.join()
     return elapsed, (max(sizes) - sizes[0]) / 1e6
+
+
+def compare(
+    title: str,
+    ours: Mapping[str, tuple[Work, int]],
+    rivals: Mapping[str, tuple[Work, int]],
+    rounds: int = 3,
+) -> dict[str, float]:
+    """Print each one's rate and memory, and how many times as fast the slowest of ours is."""
+    everyone = {**ours, **rivals}
+    memory = {name: time_and_memory(work)[1] for name, (work, _) in everyone.items()}
+    times = best_times({name: work for name, (work, _) in everyone.items()}, rounds)
+    rates = {name: count / times[name] for name, (_, count) in everyone.items()}
+    print(f"\n{title}")
+    for name, rate in rates.items():
+        ratio = "" if name in ours else f"  skuq is {min(map(rates.get, ours)) / rate:.2f}x as fast"
+        print(f"  {name:48} {rate:9.1f}/s {memory[name]:5.0f} MB{ratio}", flush=True)
+    return rates

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 import torch
 import transformers
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
@@ -17,7 +17,10 @@ import skuq
 from skuq.metrics.uncertainty import unwrap
 from skuq.preprocessing import PretrainedFeatures
 from skuq.study import features as defaults
+from skuq.training.devices import thread_limit
 from tests.helpers import stripes
+from tests.test_devices import gpu
+from tests.test_torch_settings import all_states
 
 IMAGES, LABELS = stripes(6, (20, 24, 3))
 TINY = {
@@ -145,6 +148,41 @@ def test_a_model_holds_to_its_weights(dino, processor, tmp_path):
     for each in model, skuq.load("fitted"):
         with pytest.raises(ValueError, match="not those that this model was fitted with"):
             each.predict(IMAGES)
+
+
+def test_a_model_holds_to_its_preparation_too(dino):
+    features = PretrainedFeatures(dino).fit()
+    features.transform(IMAGES)
+    transformers.BitImageProcessor(
+        size={"shortest_edge": 18}, crop_size=16, image_mean=[0.9] * 3
+    ).save_pretrained(dino)
+    with pytest.raises(ValueError, match="gives other features"):
+        features.transform(IMAGES)
+
+
+def test_damaged_weights_are_named(dino):
+    (dino / "model.safetensors").write_bytes(b"cut off")
+    with pytest.raises(OSError, match="Cannot load the pretrained model"):
+        PretrainedFeatures(dino).fit()
+
+
+def test_workers_and_torchs_settings_change_no_feature(dino):
+    write_text_model([])
+    texts = [" ".join(WORDS[:length]) for length in range(9)]
+    for name, X in (dino, IMAGES), ("texts", texts):
+        features = PretrainedFeatures(name, batch_size=2, cache=False)
+        with all_states(), thread_limit(3):
+            found = features.transform(X)
+        assert_array_equal(found, features.transform(X))
+
+
+@gpu
+def test_features_on_cuda_are_the_cpus(dino):
+    write_text_model([])
+    for name, X in (dino, np.concatenate([IMAGES, IMAGES])), ("texts", WORDS * 2):
+        found = PretrainedFeatures(name, device="cuda", batch_size=5).fit_transform(X)
+        assert_allclose(found, PretrainedFeatures(name, device="cpu").transform(X), atol=1e-4)
+        assert_array_equal(*np.split(found, 2))
 
 
 WORDS = ["my", "card", "is", "lost", "rate", "of", "the", "euro"]

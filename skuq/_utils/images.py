@@ -2,10 +2,12 @@
 
 import os
 import warnings
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageFile, ImageOps
 
 from skuq._utils.shapes import as_picture
 
@@ -15,17 +17,27 @@ MOST_PIXELS = 80_000_000
 _SENSOR_BITS = (8, 10, 12, 14, 16)
 
 
-def open_image(path: str | os.PathLike[str]) -> Image.Image:
-    """Return an upright image from 0 to 255: RGB on white, grey, or float grey if 16-bit."""
+@contextmanager
+def opened(path: str | os.PathLike[str]) -> Iterator[ImageFile.ImageFile]:
+    """Yield an image that is not yet decoded. Any failure to read it names the file."""
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", Image.DecompressionBombWarning)
-            with Image.open(path, formats=FORMATS) as file:
-                if file.width * file.height > MOST_PIXELS:
-                    raise ValueError(f"it has more than the limit of {MOST_PIXELS:,} pixels")
-                return plain_image(ImageOps.exif_transpose(file))
+        with Image.open(path, formats=FORMATS) as file:
+            if file.width * file.height > MOST_PIXELS:
+                raise ValueError(f"it has more than the limit of {MOST_PIXELS:,} pixels")
+            yield file
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
         raise ValueError(f"Cannot read the image {path}: {error}.") from error
+
+
+def own_pixel_limit() -> AbstractContextManager[object]:
+    """Silence Pillow's warning of images that :func:`opened` refuses anyway, in all threads."""
+    return warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning)
+
+
+def open_image(path: str | os.PathLike[str]) -> Image.Image:
+    """Return an upright image from 0 to 255: RGB on white, grey, or float grey if 16-bit."""
+    with opened(path) as file:
+        return plain_image(ImageOps.exif_transpose(file))
 
 
 def plain_image(image: Image.Image) -> Image.Image:

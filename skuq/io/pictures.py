@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 from tqdm import tqdm
 
-from skuq._utils.images import open_image, plain_image
+from skuq._utils.images import open_image, own_pixel_limit, plain_image
 from skuq._utils.shapes import as_picture, channels_are_last
 from skuq.io.reading import MOST_ARRAY_BYTES, check_limit
 
@@ -18,16 +18,17 @@ _LARGEST_SIDE_KEPT = 64
 
 def load_images(paths: list[Path], side: int | None, like: tuple[int, ...] | None) -> np.ndarray:
     """Read files as rows of the shape ``like`` or, without one, of a shape that suits them."""
-    images = map(open_image, tqdm(paths, desc="Reading images", delay=2, leave=False))
-    if like is not None:
-        return conform(images, len(paths), like)
-    height = width = side or _DEFAULT_SIDE
-    if side is None:
-        first = open_image(paths[0]).size
-        if max(first) <= _LARGEST_SIDE_KEPT and all(open_image(p).size == first for p in paths):
-            width, height = first
-    colour = conform(images, len(paths), (height, width, 3))
-    return colour if np.ptp(colour, axis=3).any() else colour[..., 0].copy()
+    with own_pixel_limit():
+        images = map(open_image, tqdm(paths, desc="Reading images", delay=2, leave=False))
+        if like is not None:
+            return conform(images, len(paths), like)
+        height = width = side or _DEFAULT_SIDE
+        if side is None:
+            first = open_image(paths[0]).size
+            if max(first) <= _LARGEST_SIDE_KEPT and all(open_image(p).size == first for p in paths):
+                width, height = first
+        colour = conform(images, len(paths), (height, width, 3))
+        return colour if np.ptp(colour, axis=3).any() else colour[..., 0].copy()
 
 
 def conform(images: Iterable[Image.Image], count: int, shape: tuple[int, ...]) -> np.ndarray:

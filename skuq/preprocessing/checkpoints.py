@@ -2,43 +2,77 @@
 
 import hashlib
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
 
+from skuq.preprocessing.photos import Resizing, find_resizing
 from skuq.training.devices import seeded
+
+_SETTINGS_SUFFIXES = ".json", ".txt", ".model"
 
 
 class ModelUnavailableError(OSError):
     """A pretrained model cannot be had."""
 
 
+class ModelFiles(NamedTuple):
+    """Where a model is, and digests of its weights and of its settings."""
+
+    name: str
+    revision: str | None
+    checksum: str
+    settings: bytes
+
+
 class Checkpoint(NamedTuple):
-    """A loaded model, what prepares its input, and what identifies it."""
+    """A loaded model, and what prepares its input."""
 
     model: Any
     processor: Any
     # For text: sentence-transformers' pooling mode, whether it normalises, and the most tokens.
-    pooling: tuple[str, bool, int] | None
-    revision: str | None
-    checksum: str
+    pooling: tuple[str, bool, int] | None = None
+    resizing: Resizing | None = None
 
 
-def load_checkpoint(name: str, revision: str | None, device: torch.device) -> Checkpoint:
-    """Load once for all the clones that a search makes, and again if a folder's files change."""
-    stamps = tuple(
-        (file.name, file.stat().st_size, file.stat().st_mtime_ns, file.stat().st_ino)
-        for file in sorted(Path(name).glob("*.*"))
-    )
+def find_model(name: str, revision: str | None) -> ModelFiles:
+    """Download a model if need be. Its files are read again only if a folder's have changed."""
+    with _naming(name):
+        stamps = tuple(
+            (file, status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
+            for file in _files_in(Path(name))
+            for status in [file.stat()]
+        )
+        return _identify(name, revision or _current_revision(name), stamps)
+
+
+@lru_cache(maxsize=2)
+def load_checkpoint(files: ModelFiles, device: torch.device) -> Checkpoint:
+    """Load once for all the clones that a search makes."""
+    with _naming(files.name), seeded(0, device):
+        return _load(files.name, files.revision, device)
+
+
+@contextmanager
+def _naming(name: str) -> Iterator[None]:
+    from safetensors import SafetensorError
+
     try:
-        return _load(name, revision or _current_revision(name), device, stamps)
-    except (OSError, ValueError, RuntimeError, ImportError) as error:
+        yield
+    except (OSError, ValueError, RuntimeError, ImportError, SafetensorError) as error:
         reason = str(error).strip().partition("\n")[0]
         raise ModelUnavailableError(
             f"Cannot load the pretrained model {name!r}: {reason}"
         ) from error
+
+
+def _files_in(folder: Path) -> list[Path]:
+    found = [*folder.glob("*.*"), *folder.glob("*/config.json")]
+    return sorted(filter(Path.is_file, found))
 
 
 def _file(name: str, revision: str | None, file: str, required: bool = False) -> Path | None:
@@ -67,15 +101,37 @@ def _hub_revision(name: str) -> str:
     return config.parent.name
 
 
-@lru_cache(maxsize=2)
-def _load(name: str, revision: str | None, device: torch.device, stamps: object) -> Checkpoint:
+@lru_cache
+def _identify(name: str, revision: str | None, stamps: object) -> ModelFiles:
+    config = _file(name, revision, "config.json", required=True)
+    assert config is not None
+    if not _file(name, revision, "model.safetensors"):
+        index = _settings(name, revision, "model.safetensors.index.json")
+        for shard in set(index.get("weight_map", {}).values()):
+            _file(name, revision, shard, required=True)
+    if not (weights := sorted(config.parent.glob("model*.safetensors"))):
+        raise ValueError("its weights are not in safetensors files of its own.")
+    # A commit on the hub stands for all its files, downloaded yet or not.
+    settings = [each for each in _files_in(config.parent) if each.suffix in _SETTINGS_SUFFIXES]
+    digest = _digest(settings) if Path(name).is_dir() else str(revision).encode()
+    return ModelFiles(name, revision, _digest(weights).hex(), digest)
+
+
+def _digest(paths: list[Path]) -> bytes:
+    digest = hashlib.sha256()
+    for path in paths:
+        with path.open("rb") as file:
+            digest.update(hashlib.file_digest(file, "sha256").digest())
+    return digest.digest()
+
+
+def _load(name: str, revision: str | None, device: torch.device) -> Checkpoint:
     import transformers
 
     source: dict[str, Any] = {"revision": revision, "trust_remote_code": False}
-    with seeded(0, device):
-        model, report = transformers.AutoModel.from_pretrained(
-            name, use_safetensors=True, dtype=torch.float32, output_loading_info=True, **source
-        )
+    model, report = transformers.AutoModel.from_pretrained(
+        name, use_safetensors=True, dtype=torch.float32, output_loading_info=True, **source
+    )
     # A classifier's checkpoint has no pooler, and a random one would scramble the features.
     if any("pooler" in key for key in report["missing_keys"]):
         model.pooler = None
@@ -87,23 +143,18 @@ def _load(name: str, revision: str | None, device: torch.device, stamps: object)
     if hasattr(model.config, "mask_ratio"):
         model.config.mask_ratio = 0.0
     if model.main_input_name == "input_ids":
-        processor = transformers.AutoTokenizer.from_pretrained(name, **source)
-        pooling = _text_pooling(name, revision, processor, model)
-    else:
-        processor, pooling = transformers.AutoImageProcessor.from_pretrained(name, **source), None
-    return Checkpoint(model, processor, pooling, revision, _checksum(name, revision))
+        tokenizer = transformers.AutoTokenizer.from_pretrained(name, **source)
+        return Checkpoint(model, tokenizer, _text_pooling(name, revision, tokenizer, model))
+    if model.config.model_type == "dinov2":
+        model.encoder.layer[-1].mlp.register_forward_pre_hook(_class_token_only)
+    # Left to choose, transformers would resize differently where torchvision is installed.
+    processor = transformers.AutoImageProcessor.from_pretrained(name, backend="pil", **source)
+    return Checkpoint(model, processor, resizing=find_resizing(processor))
 
 
-def _checksum(name: str, revision: str | None) -> str:
-    config = _file(name, revision, "config.json", required=True)
-    files = sorted(config.parent.glob("model*.safetensors")) if config else []
-    if not files:
-        raise ValueError("its weights are not in safetensors files of its own.")
-    digest = hashlib.sha256()
-    for path in files:
-        with path.open("rb") as file:
-            digest.update(hashlib.file_digest(file, "sha256").digest())
-    return digest.hexdigest()
+def _class_token_only(layer: object, inputs: tuple[torch.Tensor]) -> torch.Tensor:
+    """Spare the last layer the other tokens, which nothing reads."""
+    return inputs[0][:, :1]
 
 
 _POOLING_KEYS = {

@@ -1,42 +1,44 @@
 """Run a pretrained model on a batch, and reduce its output to one row per input, as it would."""
 
-from collections.abc import Sequence
 from inspect import signature
 from typing import Any
 
 import torch
 import torch.nn.functional as F
-from PIL import Image
 from torch import Tensor
 
 from skuq.preprocessing.checkpoints import Checkpoint
 
 
-def embed_texts(checkpoint: Checkpoint, texts: Sequence[str]) -> Tensor:
+def tokenize(checkpoint: Checkpoint, texts: list[str]) -> list[dict[str, list[int]]]:
+    """Return each text's inputs to the model, not yet padded."""
     assert checkpoint.pooling is not None
-    mode, normalises, longest = checkpoint.pooling
-    batch = checkpoint.processor(
-        list(texts), padding=True, truncation=True, max_length=longest, return_tensors="pt"
-    ).to(checkpoint.model.device)
-    tokens, mask = checkpoint.model(**batch).last_hidden_state, batch["attention_mask"][..., None]
+    columns = checkpoint.processor(texts, truncation=True, max_length=checkpoint.pooling[2])
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+def embed_tokens(checkpoint: Checkpoint, tokens: list[dict[str, list[int]]]) -> Tensor:
+    """Pool as sentence-transformers would."""
+    assert checkpoint.pooling is not None
+    mode, normalises, _ = checkpoint.pooling
+    padded = checkpoint.processor.pad(tokens, return_attention_mask=True, verbose=False)
+    batch = {
+        name: torch.tensor(each, device=checkpoint.model.device) for name, each in padded.items()
+    }
+    hidden, mask = checkpoint.model(**batch).last_hidden_state, batch["attention_mask"][..., None]
     if mode == "mean":
-        pooled = (tokens * mask).sum(1) / mask.sum(1).clamp(min=1)
+        pooled = (hidden * mask).sum(1) / mask.sum(1).clamp(min=1)
     elif mode == "max":
-        pooled = tokens.masked_fill(mask == 0, -torch.inf).amax(1)
+        pooled = hidden.masked_fill(mask == 0, -torch.inf).amax(1)
     else:
-        pooled = tokens[:, 0] if mode == "cls" else tokens[range(len(tokens)), mask.sum((1, 2)) - 1]
+        pooled = hidden[:, 0] if mode == "cls" else hidden[range(len(hidden)), mask.sum((1, 2)) - 1]
     return F.normalize(pooled) if normalises else pooled
 
 
-def embed_images(
-    checkpoint: Checkpoint, images: Sequence[Image.Image], first_token: bool
-) -> Tensor:
+def embed_pixels(checkpoint: Checkpoint, pixels: Tensor, first_token: bool) -> Tensor:
     """Take the model's pooled output, or else its class token, or else its mean over places."""
     model = checkpoint.model
-    pixels = checkpoint.processor(list(images), return_tensors="pt")["pixel_values"].to(
-        model.device
-    )
-    inputs = {"pixel_values": pixels}
+    inputs = {"pixel_values": pixels.to(model.device)}
     if "noise" in signature(model.forward).parameters:
         # A masked autoencoder shuffles its patches by this, and by chance without it.
         n_patches = model.embeddings.patch_embeddings.num_patches

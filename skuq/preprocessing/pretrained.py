@@ -2,28 +2,38 @@
 
 import hashlib
 import os
-from collections.abc import Iterable, Iterator
-from itertools import islice
-from typing import Any, Self
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
+import PIL
 import torch
-from PIL import Image
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
-from tqdm.auto import tqdm
 
 from skuq._utils.constraints import COUNT, check_argument
-from skuq._utils.images import to_rgb
-from skuq.preprocessing.checkpoints import Checkpoint, load_checkpoint
-from skuq.preprocessing.pooling import embed_images, embed_texts
+from skuq.preprocessing.checkpoints import ModelFiles, find_model, load_checkpoint
+from skuq.preprocessing.embedding import Embedder
+from skuq.preprocessing.feature_cache import FeatureCache
+from skuq.preprocessing.photos import probe_picture
 from skuq.training.devices import resolve_device
-from skuq.training.settings import plain_torch
 
 VISION_MODEL = "facebook/dinov2-small"
 TEXT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
-_PROBE_SIDE = 32
+_PROBE_TEXT = "My card is lost: is 42.50 the rate of the Euro at the Café?"
+# As a share of the probe's length. It is the distance of a cosine of 0.999.
+_LARGEST_DRIFT = 0.045
+
+
+class _Probe(NamedTuple):
+    """A model's features for one fixed input."""
+
+    features: np.ndarray
+    reads_text: bool
 
 
 class PretrainedFeatures(TransformerMixin, BaseEstimator):
@@ -39,11 +49,13 @@ class PretrainedFeatures(TransformerMixin, BaseEstimator):
         be safetensors. For texts, name a model such as
         ``"sentence-transformers/all-MiniLM-L6-v2"``.
     batch_size : int, default=16
-        Inputs per forward pass.
+        Inputs per forward pass. On a CPU, each core takes one image at a time.
     device : str, default="auto"
         "cpu", "cuda" or "cuda:N". "auto" takes a CUDA GPU where there is one.
     verbose : bool, default=True
         Show progress once a call has taken two seconds.
+    cache : bool, default=True
+        Keep images' features on disk, so that no image is embedded twice. See :ref:`cache`.
 
     Attributes
     ----------
@@ -51,9 +63,11 @@ class PretrainedFeatures(TransformerMixin, BaseEstimator):
         The model's commit on huggingface.co; None for a folder.
     checksum_ : str
         Identifies its weights.
+    probe_ : ndarray of shape (n_features,)
+        Its features for a fixed input, which reveal a change in its other settings.
     """
 
-    # A model file of format 1 took the first token of any output, and all 16 bits of an image.
+    # A model file of format 1 took the first token of any output, and decoded images in full.
     format_1_ = False
 
     def __init__(
@@ -63,11 +77,13 @@ class PretrainedFeatures(TransformerMixin, BaseEstimator):
         batch_size: int = 16,
         device: str = "auto",
         verbose: bool = True,
+        cache: bool = True,
     ) -> None:
         self.name_or_folder = name_or_folder
         self.batch_size = batch_size
         self.device = device
         self.verbose = verbose
+        self.cache = cache
 
     def fit(self, X: Any = None, y: Any = None) -> Self:
         """Load the model, downloading it on first use, and note which weights it has.
@@ -83,9 +99,11 @@ class PretrainedFeatures(TransformerMixin, BaseEstimator):
             The transformer.
         """
         self.format_1_ = False
-        self.name_ = os.fspath(self.name_or_folder)
-        checkpoint = load_checkpoint(self.name_, None, resolve_device(self.device))
-        self.revision_, self.checksum_ = checkpoint.revision, checkpoint.checksum
+        name = os.fspath(self.name_or_folder)
+        files = find_model(name, None)
+        with self._opened(files) as (_, _, probe):
+            self.name_, self.revision_, self.checksum_ = name, files.revision, files.checksum
+            self.probe_ = probe.features.copy()
         return self
 
     def transform(self, X: Any) -> np.ndarray:
@@ -107,11 +125,11 @@ class PretrainedFeatures(TransformerMixin, BaseEstimator):
             X = X.iloc[:, 0]
         if isinstance(X, str | os.PathLike | pd.DataFrame) or len(X) == 0:
             raise ValueError("X must be a sequence, or one column, of at least one image or text.")
-        checkpoint = self._checkpoint()
-        with plain_torch(checkpoint.model.device), torch.no_grad():
-            if checkpoint.pooling is None:
-                return self._embed_images(checkpoint, X)
-            return self._embed_texts(checkpoint, X)
+        with self._opened(self._files()) as (embedder, kept, probe):
+            self._check_drift(probe)
+            return (
+                embedder.texts(self._as_texts(X)) if probe.reads_text else embedder.images(X, kept)
+            )
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Name the output's columns.
@@ -126,62 +144,75 @@ class PretrainedFeatures(TransformerMixin, BaseEstimator):
         ndarray of str
             ``pretrainedfeatures0``, ``pretrainedfeatures1`` and so on.
         """
-        checkpoint = self._checkpoint()
-        with torch.no_grad():
-            if checkpoint.pooling is None:
-                probe = self._embed_images(checkpoint, [Image.new("RGB", (_PROBE_SIDE,) * 2)])
-            else:
-                probe = self._embed_texts(checkpoint, ["a"])
-        return np.array(
-            [f"pretrainedfeatures{each}" for each in range(probe.shape[1])], dtype=object
-        )
+        with self._opened(self._files()) as (_, _, probe):
+            names = [f"pretrainedfeatures{each}" for each in range(len(probe.features))]
+        return np.array(names, dtype=object)
 
-    def _checkpoint(self) -> Checkpoint:
-        name, device = os.fspath(self.name_or_folder), resolve_device(self.device)
+    def _files(self) -> ModelFiles:
+        name = os.fspath(self.name_or_folder)
         if not hasattr(self, "checksum_"):
-            return load_checkpoint(name, None, device)
+            return find_model(name, None)
         # Under another name, the same weights may have moved to another folder.
-        checkpoint = load_checkpoint(name, self.revision_ if name == self.name_ else None, device)
-        if checkpoint.checksum != self.checksum_:
+        files = find_model(name, self.revision_ if name == self.name_ else None)
+        if files.checksum != self.checksum_:
             raise ValueError(
                 f"The weights of {name!r} are not those that this model was fitted with. Restore "
                 "them, or fit again."
             )
-        return checkpoint
+        return files
 
-    def _embed_texts(self, checkpoint: Checkpoint, X: Any) -> np.ndarray:
+    @contextmanager
+    def _opened(self, files: ModelFiles) -> Iterator[tuple[Embedder, FeatureCache, _Probe]]:
+        device = resolve_device(self.device)
+        embedder = Embedder(files, device, self.batch_size, self.verbose, self.format_1_)
+        recipe = files.checksum, files.settings, device.type, self.format_1_, _code_version()
+        with closing(FeatureCache(repr(recipe).encode(), self.cache)) as kept:
+            # The probe of a vision model is kept too, so that known images need no model at all.
+            if (features := kept.get(b"probe")) is not None:
+                probe = _Probe(features, reads_text=False)
+            elif not (probe := _run_probe(files, device, self.format_1_)).reads_text:
+                kept.put({b"probe": probe.features})
+            yield embedder, kept, probe
+
+    def _check_drift(self, probe: _Probe) -> None:
+        fitted = getattr(self, "probe_", probe.features)
+        if probe.features.shape != fitted.shape or (
+            np.linalg.norm(probe.features - fitted) > _LARGEST_DRIFT * np.linalg.norm(fitted)
+        ):
+            raise ValueError(
+                f"{os.fspath(self.name_or_folder)!r} has the weights that this model was fitted "
+                "with, but gives other features. Restore its settings files and the version of "
+                "transformers, or fit again."
+            )
+
+    def _as_texts(self, X: Any) -> list[str]:
         texts = ["" if pd.isna(each) is True else each for each in X]
         if not all(isinstance(text, str) for text in texts):
             raise ValueError(f"{self.name_or_folder!r} embeds texts, and X holds something else.")
-        # Texts of like length need little padding.
-        distinct = sorted(dict.fromkeys(texts), key=len)
-        found = [
-            embed_texts(checkpoint, batch).cpu().numpy().copy() for batch in self._batches(distinct)
-        ]
-        return np.concatenate(found)[pd.Index(distinct).get_indexer(texts)]
-
-    def _embed_images(self, checkpoint: Checkpoint, X: Any) -> np.ndarray:
-        first_of_its_kind: dict[object, int] = {}
-        rows: list[int] = []
-        found = []
-        for batch in self._batches(X):
-            images = [to_rgb(each, stretch=not self.format_1_) for each in batch]
-            for image in images:
-                key = image.size, hashlib.sha256(image.tobytes()).digest()
-                rows.append(first_of_its_kind.setdefault(key, len(rows)))
-            # A view would keep every token of every image alive.
-            found.append(embed_images(checkpoint, images, self.format_1_).cpu().numpy().copy())
-        # Rounding depends on the batch, and would hide that two rows are copies.
-        return np.concatenate(found)[rows]
-
-    def _batches(self, inputs: Any) -> Iterator[list[Any]]:
-        progress: Iterable[Any] = tqdm(inputs, desc="Embedding", delay=2, disable=not self.verbose)
-        remaining = iter(progress)
-        while batch := list(islice(remaining, self.batch_size)):
-            yield batch
+        return texts
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.requires_fit = False
         tags.input_tags.two_d_array, tags.input_tags.three_d_array = False, True
         return tags
+
+
+@lru_cache
+def _run_probe(files: ModelFiles, device: torch.device, format_1: bool) -> _Probe:
+    embedder = Embedder(files, device, format_1=format_1)
+    if load_checkpoint(files, device).pooling is not None:
+        return _Probe(embedder.texts([_PROBE_TEXT])[0], reads_text=True)
+    nowhere = FeatureCache(b"", enabled=False)
+    return _Probe(embedder.images([probe_picture()], nowhere)[0], reads_text=False)
+
+
+@cache
+def _code_version() -> tuple[str, ...]:
+    """Identify all the code between a file and its features, skuq's own by its text."""
+    import transformers
+
+    package = Path(__file__).parents[1]
+    sources = sorted([*package.glob("preprocessing/*.py"), *package.glob("_utils/*.py")])
+    own = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
+    return own, PIL.__version__, transformers.__version__, str(torch.__version__)

@@ -1,0 +1,104 @@
+"""Bring an image to the size that a pretrained model reads, decoding no more than that takes."""
+
+import hashlib
+import math
+import os
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from PIL import ExifTags, Image, ImageOps
+
+from skuq._utils.images import opened, plain_image, to_rgb
+
+# Decoded pixels per resized pixel, along a side. At 2, a photo's features moved by a cosine of
+# 0.998.
+_MARGIN = 2.75
+# In grey levels between neighbours. In a smoother picture, the model magnifies any difference.
+_LEAST_ROUGHNESS = 1.5
+_TURNED_ON_ITS_SIDE = 5, 6, 7, 8
+
+
+class Resizing(NamedTuple):
+    """An image processor's first step: to a shortest edge, or to a width and height."""
+
+    size: int | tuple[int, int]
+    resample: int
+
+    def size_for(self, width: int, height: int) -> tuple[int, int]:
+        if not isinstance(self.size, int):
+            return self.size
+        longest = int(self.size * max(width, height) / min(width, height))
+        return (self.size, longest) if width <= height else (longest, self.size)
+
+    def __call__(self, image: Image.Image) -> Image.Image:
+        return image.resize(self.size_for(*image.size), self.resample)
+
+
+def probe_picture() -> Image.Image:
+    """Return a fixed picture with both smooth and sharp parts."""
+    rows, columns = np.indices((401, 613))
+    planes = rows * 255 // 400, (rows // 40 + columns // 60) % 2 * 200, (rows**2 + columns**2) // 99
+    return Image.fromarray(np.stack(planes, axis=2).astype(np.uint8))
+
+
+def find_resizing(processor: Any) -> Resizing | None:
+    """Return the step, if doing it beforehand leaves the processor's output exactly as it is."""
+    sizes, resample = (
+        dict(getattr(processor, "size", None) or {}),
+        getattr(processor, "resample", 0),
+    )
+    candidates: list[int | tuple[int, int]] = []
+    if edge := sizes.get("shortest_edge"):
+        candidates = [edge, int(edge / (getattr(processor, "crop_pct", None) or 1)), (edge, edge)]
+    elif sizes.get("width") and sizes.get("height"):
+        candidates = [(sizes["width"], sizes["height"])]
+    if not candidates or not isinstance(resample, int) or resample == Image.Resampling.NEAREST:
+        return None
+    card = probe_picture()
+    expected = processor(card)["pixel_values"]
+    for resizing in (Resizing(size, resample) for size in candidates):
+        if np.array_equal(processor(resizing(card))["pixel_values"], expected):
+            return resizing
+    return None
+
+
+def content_key(source: Any, stretch: bool) -> bytes:
+    """Identify a file by its bytes, and any other image by its pixels."""
+    if isinstance(source, str | os.PathLike):
+        # Opening it first refuses at once what is no image, or too large a one.
+        with opened(source), Path(source).open("rb") as file:
+            return b"file" + hashlib.file_digest(file, "sha256").digest()
+    image = to_rgb(source, stretch)
+    return repr(image.size).encode() + hashlib.sha256(image.tobytes()).digest()
+
+
+def load_photo(source: Any, resizing: Resizing) -> Image.Image:
+    """Return a path, a Pillow image or an array as upright, resized RGB."""
+    reduced = _decode_reduced(source, resizing) if isinstance(source, str | os.PathLike) else None
+    return reduced or resizing(to_rgb(source, stretch=True))
+
+
+def _decode_reduced(path: str | os.PathLike[str], resizing: Resizing) -> Image.Image | None:
+    """Decode a large JPEG at a half, a quarter or an eighth, unless the model could tell."""
+    with opened(path) as file:
+        width, height = file.size
+        least = math.ceil(_MARGIN * np.max(resizing.size))
+        draft = file.draft(None, (least, least))
+        if draft is None or file.size == (width, height):
+            return None
+        if file.getexif().get(ExifTags.Base.Orientation) in _TURNED_ON_ITS_SIDE:
+            size = resizing.size_for(height, width)[::-1]
+        else:
+            size = resizing.size_for(width, height)
+        decoded = plain_image(file)
+        resized = decoded.resize(size, resizing.resample, box=draft[1])
+        # A fine pattern, such as a weave, leaves moiré where a full decoding leaves nothing.
+        if _roughness(resized) < max(_LEAST_ROUGHNESS, _roughness(decoded) / 2):
+            return None
+        return ImageOps.exif_transpose(resized).convert("RGB")
+
+
+def _roughness(image: Image.Image) -> float:
+    grey = np.asarray(image.convert("L"), dtype=np.int16)
+    return float(sum(np.abs(np.diff(lines[::4])).mean() for lines in (grey, grey.T)) / 2)
