@@ -209,11 +209,13 @@ def _restore_net(estimator: NetworkEstimator, record: dict[str, Any]) -> None:
     device = resolve_device(estimator.device)
     with seeded(0, device):
         model = estimator._make_model().eval()
-    try:
-        model.load_state_dict({key: torch.tensor(each) for key, each in record["weights"].items()})
-    except RuntimeError as error:
-        raise ValueError(f"The saved weights do not fit this backbone. {error}") from error
-    estimator.net_ = estimator._make_net(model, estimator._make_likelihood(), device).initialize()
+        weights = {key: torch.tensor(each) for key, each in record["weights"].items()}
+        try:
+            model.load_state_dict(weights)
+        except RuntimeError as error:
+            raise ValueError(f"The saved weights do not fit this backbone. {error}") from error
+        net = estimator._make_net(model, estimator._make_likelihood(), device)
+        estimator.net_ = net.initialize()
     estimator.net_.history = History(
         {"epoch": epoch, "train_loss": loss, "batches": []}
         for epoch, loss in enumerate(record["train_loss"], start=1)
