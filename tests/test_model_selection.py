@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from sklearn.linear_model import BayesianRidge, LinearRegression, LogisticRegression
-from sklearn.metrics import brier_score_loss, log_loss, roc_auc_score
+from sklearn.linear_model import BayesianRidge, LinearRegression, LogisticRegression, Ridge
+from sklearn.metrics import brier_score_loss, log_loss, mean_pinball_loss, roc_auc_score
 from sklearn.model_selection import cross_val_score
 from sklearn.svm import SVC
 
@@ -153,6 +153,38 @@ def test_regressors_run_against_the_training_size():
         means.loc[("BaselineRegressor", 60), "rmse"] < means.loc[("BaselineRegressor", 6), "rmse"]
     )
     assert means["nll"].isna().tolist() == [False] * 4 + [True] * 2
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        BayesianRidge(),
+        quick(skuq.BaselineRegressor),
+        skuq.PostHocRegressor(Ridge(), random_state=0),
+    ],
+    ids=["gaussian", "network", "held-out"],
+)
+def test_a_regressors_columns_match_a_trial_by_hand(model):
+    rows, target = X, np.exp(X[:, 0] / 8)
+    options = {"n_trials": 1, "random_state": 3}
+    row = low_shot_curve(model, rows, target, train_sizes=25, X_ood=FAR, **options).iloc[0]
+    train, test = next(PerClassSubsampler(25, **options).split(rows, np.zeros(len(rows))))
+    mean, std = model.fit(rows[train], target[train]).predict(rows[test], return_std=True)
+    low, high, truth = mean - 1.644854 * std, mean + 1.644854 * std, target[test]
+    if hasattr(model, "predict_interval"):
+        low, high = model.predict_interval(rows[test]).T
+    # The interval score is a sum of two quantiles' losses.
+    pinball = mean_pinball_loss(truth, low, alpha=0.05) + mean_pinball_loss(truth, high, alpha=0.95)
+    measure = "novelty" if hasattr(model, "predict_novel") else "total"
+    expected = {
+        "rmse": np.sqrt(np.mean((mean - truth) ** 2)),
+        "mae": np.abs(mean - truth).mean(),
+        "coverage": np.mean((low <= truth) & (truth <= high)),
+        "width": np.mean(high - low),
+        "interval_score": 20 * pinball,
+        "auc_test_ood": auc(*(skuq.predict_uncertainty(model, x, measure) for x in (X[test], FAR))),
+    }
+    assert row[list(expected)].to_dict() == pytest.approx(expected, rel=1e-4)
 
 
 @pytest.mark.parametrize("fixed", [None, [0, 50]])

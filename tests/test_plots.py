@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.pipeline import make_pipeline
 
 import skuq
@@ -102,6 +102,29 @@ def test_band():
     assert display.band_.get_paths()[0].vertices[:, 1].max() == pytest.approx(
         (mean + 2 * std).max()
     )
+
+
+def test_intervals():
+    rows, target = make_sine(40, random_state=0)
+    regressor = make_pipeline(skuq.PostHocRegressor(LinearRegression())).fit(rows, target)
+    display = plot.IntervalDisplay.from_estimator(regressor, rows, target, confidence_level=0.5)
+    ends = regressor[-1].predict_interval(rows, 0.5)
+    outside = (target < ends[:, 0]) | (target > ends[:, 1])
+    assert_allclose(np.array(display.bars_.get_segments())[..., 1], ends)
+    assert_allclose(display.points_.get_xydata(), np.c_[target, regressor.predict(rows)])
+    assert_allclose(display.misses_.get_offsets()[:, 0], target[outside])
+    assert 0.2 < display.coverage_ == pytest.approx(1 - outside.mean())
+    for other in plot.ReliabilityDisplay, plot.RiskCoverageDisplay:
+        with pytest.raises(ValueError, match="Use IntervalDisplay"):
+            other.from_estimator(regressor, rows, target)
+    with pytest.raises(ValueError, match="PostHocRegressor adds them"):
+        plot.IntervalDisplay.from_estimator(LinearRegression().fit(rows, target), rows, target)
+
+
+@pytest.mark.parametrize(("worst", "scale"), [(5, "linear"), (500, "log")])
+def test_one_wild_regressor_does_not_flatten_the_curves(worst, scale):
+    table = pd.DataFrame({"method": ["a", "b"], "train_size": 20, "trial": 0, "rmse": [1, worst]})
+    assert plot.LowShotCurveDisplay.from_results(table).ax_.get_yscale() == scale
 
 
 def test_cpse():

@@ -52,6 +52,33 @@ def test_the_forecast_covers_a_known_curve():
     assert (ahead["high"] - ahead["low"]).mean() < 0.08
 
 
+@pytest.mark.parametrize("unit", [1e-6, 1e5])
+def test_an_rmse_is_forecast_in_any_unit(unit):
+    def truth(size):
+        return 1 + 6 / size**0.5
+
+    tables = (curve(truth, seed, (20, 50, 100, 200), noise=0.15) for seed in range(30))
+    found = [
+        forecast(pd.DataFrame({"train_size": each.iloc[:, 0], "rmse": unit * each["accuracy"]}))
+        for each in tables
+    ]
+    ahead = pd.DataFrame([each.ahead.loc[800] for each in found if isinstance(each, Forecast)])
+    assert len(ahead) > 25
+    assert ((ahead["low"] <= unit * truth(800)) & (unit * truth(800) <= ahead["high"])).mean() > 0.9
+    assert (ahead["high"] - ahead["low"]).mean() < 0.3 * unit * truth(800)
+
+
+@pytest.mark.parametrize(
+    ("unit", "lead"), [(1e-6, "0.000000500 ± 0.000000005"), (1e6, "500,250 ± 5,257")]
+)
+def test_regressors_are_chosen_by_interval_score_in_any_unit(unit, lead):
+    table = trials(forest=unit * DRAWS, lowshot=unit * (DRAWS + 0.5 + NOISE / 10))
+    table = table.rename(columns={"samples_per_class": "train_size", "nll": "interval_score"})
+    choice = recommend(table.assign(rmse=1 / table["interval_score"]))
+    assert choice.method == "forest" and "PostHocRegressor" in choice.reasons[1]
+    assert "At 10 rows" in choice.reasons[0] and f"leads lowshot by {lead}." in choice.reasons[0]
+
+
 @pytest.mark.parametrize(
     ("table", "reason"),
     [

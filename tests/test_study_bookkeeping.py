@@ -48,7 +48,7 @@ def test_the_work_grows_linearly(study, monkeypatch):
 
     # No trial is looked up, compared or tabulated without one of these.
     steps = []
-    for name in "__hash__", "__eq__", "_asdict":
+    for name in "__hash__", "__eq__":
         monkeypatch.setattr(Trial, name, counted(getattr(Trial, name)))
     assert 0 < work(120) <= 4.1 * work(30)
 

@@ -54,7 +54,7 @@ def run(args: Namespace) -> None:
 
 
 def _run_pair(sources: Sources, folder: Path, args: Namespace, only_gradient: bool) -> None:
-    data, _ = load_study_data(sources, ReadOptions(data_home=args.data_home))
+    loaded = load_study_data(sources, ReadOptions(data_home=args.data_home))
     sizes = args.spc or (_FULL_SIZES if args.full else _QUICK_SIZES)
     plan = Plan(
         methods=["gradient"] if only_gradient else PAPER_METHODS,
@@ -67,12 +67,12 @@ def _run_pair(sources: Sources, folder: Path, args: Namespace, only_gradient: bo
     about = {
         "name": folder.name,
         "command": args.command_line,
-        **describe(data),
+        **describe(loaded),
         "notes": args.notes,
     }
-    _, failures = run_study(folder, data, plan, about)
+    _, failures = run_study(folder, loaded.data, plan, about)
     if failures:
-        raise ValueError(failure_message(failures))
+        raise ValueError(failure_message(failures, plan))
 
 
 def _draw(number: int, tables: Path, pairs: list[str]) -> Figure:

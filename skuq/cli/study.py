@@ -1,4 +1,4 @@
-"""``skuq study``: compare the methods as the samples per class grow."""
+"""``skuq study``: compare the methods as the training rows grow."""
 
 import dataclasses
 from argparse import Namespace
@@ -6,7 +6,7 @@ from pathlib import Path
 
 from skuq.cli.options import asked_features, make_encoder, naming_the_way_out
 from skuq.datasets.paper import SOURCES
-from skuq.io.reading import ReadOptions
+from skuq.io.reading import CLASSIFICATION, REGRESSION, ReadOptions
 from skuq.study.inputs import Sources, describe, load_study_data
 from skuq.study.methods import default_methods
 from skuq.study.run import Plan, default_sizes, failure_message, run_study
@@ -20,11 +20,14 @@ def run(args: Namespace) -> None:
     if args.data is None and args.ood is None and not args.ood_classes:
         sources = dataclasses.replace(_DEMO, test=args.test)
     options = ReadOptions.of(args)
-    data, features = load_study_data(sources, options, make_encoder(args), asked_features(args))
-    is_paper_data = sources.data in SOURCES and features is None
+    loaded = load_study_data(sources, options, make_encoder(args), asked_features(args))
+    data, features, task, _ = loaded
+    _check_options(args, task)
+    is_paper_data = sources.data in SOURCES and features is None and task == CLASSIFICATION
     plan = Plan(
-        methods=args.methods or default_methods("classification"),
-        sizes=args.spc or default_sizes(data),
+        methods=args.methods or default_methods(task),
+        sizes=args.spc or args.rows or default_sizes(data, task),
+        task=task,
         n_trials=args.trials,
         paper=args.protocol == "paper" or (args.protocol == "auto" and is_paper_data),
         epochs=args.epochs,
@@ -39,9 +42,21 @@ def run(args: Namespace) -> None:
         raise ValueError("--protocol paper trains on the images themselves, not on --features.")
     name = Path(sources.data).resolve().name
     out = Path(args.out or f"skuq-study-{Path(name).stem}")
-    about = {"name": name, "command": args.command_line, **describe(data), "notes": args.notes}
+    about = {"name": name, "command": args.command_line, **describe(loaded), "notes": args.notes}
     with workers(args.scheduler, args.n_jobs, args.device, args.threads), naming_the_way_out():
         summary, failures = run_study(out, data, plan, about)
     print(f"{summary}\n\nReport: {out / 'report.html'}")
     if failures:
-        raise ValueError(failure_message(failures))
+        raise ValueError(failure_message(failures, plan))
+
+
+def _check_options(args: Namespace, task: str) -> None:
+    if task == CLASSIFICATION and args.rows:
+        raise ValueError(
+            "--rows is for a numeric target, and this one is read as classes. Give the sizes with "
+            "--spc, or pass --task regression."
+        )
+    if task == REGRESSION and args.spc:
+        raise ValueError("A numeric target has no classes for --spc. Give the sizes with --rows.")
+    if task == REGRESSION and args.protocol == "paper":
+        raise ValueError("--protocol paper is for classes, and this target is numeric.")

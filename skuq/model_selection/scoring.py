@@ -2,22 +2,25 @@
 
 import warnings
 from collections.abc import Sequence
+from inspect import signature
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.metrics import r2_score, root_mean_squared_error
+from scipy.stats import norm
+from sklearn.metrics import mean_absolute_error, r2_score, root_mean_squared_error
 from sklearn.preprocessing import minmax_scale
 
 from skuq._utils.notes import Note
 from skuq.metrics import (
     gaussian_nll,
+    interval_coverage,
+    interval_score,
     ood_auc_score,
     pcc_interval,
     pcc_score,
     regression_calibration_error,
 )
 from skuq.metrics.calibration import calibration_bins, true_class_mask
-from skuq.metrics.scorers import gaussian_coverage
 from skuq.metrics.uncertainty import (
     FROM_PROBABILITIES,
     offered_measures,
@@ -35,9 +38,13 @@ CLASSIFICATION_COLUMNS = (
     *(f"auc_{a}_{b}_{measure}" for a, b in _PAIRS for measure in ("entropy", "max_prob")),
     "auc_test_ood",
 )
-REGRESSION_COLUMNS = ("rmse", "r2", "nll", "coverage", "calibration_error", "std", "auc_test_ood")
+REGRESSION_COLUMNS = (
+    *("rmse", "r2", "nll", "coverage", "calibration_error", "std", "auc_test_ood"),
+    *("mae", "width", "interval_score"),
+)
+IN_TARGET_UNITS = ("rmse", "mae", "std", "width", "interval_score")
 DETAIL = "detail/"
-_COVERAGE_LEVEL = 0.9
+COVERAGE_LEVEL = 0.9
 
 
 class Scoring(NamedTuple):
@@ -51,15 +58,13 @@ class Scoring(NamedTuple):
     details: bool = False
 
 
-def predict_once(estimator: Any, X: Any, scoring: Scoring) -> Found:
-    """Predict all that the columns need. Without probabilities, that is the labels."""
+def predict_classes(estimator: Any, X: Any, scoring: Scoring) -> Found:
+    """Predict all that a classifier's columns need. Without probabilities, that is the labels."""
     offered = offered_measures(estimator)
     if not offered:
         return {"prediction": np.asarray(estimator.predict(X))}
     if scoring.details and hasattr(unwrap(estimator)[1], "predict_decisions"):
-        final, rows = reach(estimator, X)
-        with warnings.catch_warnings(action="ignore", category=Note):
-            found = final.predict_decisions(rows, confidence_level=_COVERAGE_LEVEL)._asdict()
+        found = _decisions(*reach(estimator, X))
         proba = found.pop("proba")
         return (
             found
@@ -69,6 +74,11 @@ def predict_once(estimator: Any, X: Any, scoring: Scoring) -> Found:
     wanted = [name for name in offered if name in (offered[0], "entropy", "max_prob")]
     prediction, found = predict_with_uncertainty(estimator, X, [*wanted, *scoring.extra_measures])
     return {"prediction": prediction, **found}
+
+
+def _decisions(final: Any, X: Any) -> Found:
+    with warnings.catch_warnings(action="ignore", category=Note):
+        return final.predict_decisions(X, confidence_level=COVERAGE_LEVEL)._asdict()
 
 
 def score_classifier(estimator: Any, sets: dict[str, Found], scoring: Scoring) -> dict[str, float]:
@@ -116,11 +126,17 @@ def _details(sets: dict[str, Found], truth: np.ndarray) -> dict[str, float]:
             "set_size": test["sets"].sum(axis=1).mean(),
             "accepted": test["accept"].mean(),
             "accepted_and_wrong": (test["accept"] & ~test["correct"]).mean(),
-            "false_alarms": test["novel"].mean(),
         }
-        if "ood" in sets:
-            found["unfamiliar_flagged"] = sets["ood"]["novel"].mean()
-    return found
+    return found | _flags(sets)
+
+
+def _flags(sets: dict[str, Found]) -> dict[str, float]:
+    names = {"test": "false_alarms", "ood": "unfamiliar_flagged"}
+    return {
+        name: sets[key]["novel"].mean()
+        for key, name in names.items()
+        if "novel" in sets.get(key, ())
+    }
 
 
 def _confidence_columns(sets: dict[str, Found], measure: str) -> dict[str, float]:
@@ -152,20 +168,50 @@ def _pcc_columns(test: Found, classes: np.ndarray) -> dict[str, float]:
     return {"pcc": pcc_score(test["y"], test["label"]), "pcc_low": low, "pcc_high": high}
 
 
-def score_regressor(sets: dict[str, Found]) -> dict[str, float]:
+def predict_numbers(estimator: Any, X: Any) -> Found:
+    """Predict all that a regressor's columns need. Its own intervals go before a Gaussian's."""
+    final, X = reach(estimator, X)
+    if hasattr(final, "predict_decisions"):
+        return _decisions(final, X)
+    if offered_measures(final):
+        mean, measures = predict_with_uncertainty(final, X, ["total"])
+        found = {"prediction": mean, "std": measures["total"]}
+        found["low"], found["high"] = mean + np.outer(norm.interval(COVERAGE_LEVEL), found["std"])
+    else:
+        found = {"prediction": np.ravel(final.predict(X))}
+    interval = getattr(final, "predict_interval", None)
+    if interval and "confidence_level" in signature(interval).parameters:
+        found["low"], found["high"] = np.transpose(interval(X, confidence_level=COVERAGE_LEVEL))
+    return found
+
+
+def score_regressor(sets: dict[str, Found], scoring: Scoring) -> dict[str, float]:
     """Return a regressor's columns."""
     test = sets["test"]
     y, mean = test["y"], test["prediction"]
-    scores = {"rmse": root_mean_squared_error(y, mean), "r2": r2_score(y, mean)}
-    if "total" not in test:
-        return scores
-    std = np.maximum(test["total"], np.finfo(np.float32).tiny)
-    scores |= {
-        "nll": gaussian_nll(y, mean, std),
-        "coverage": gaussian_coverage(y, mean, std, _COVERAGE_LEVEL),
-        "calibration_error": regression_calibration_error(y, mean, std),
-        "std": std.mean(),
+    scores = {
+        "rmse": root_mean_squared_error(y, mean),
+        "mae": mean_absolute_error(y, mean),
+        "r2": r2_score(y, mean) if len(y) > 1 else np.nan,
     }
-    if "ood" in sets:
-        scores["auc_test_ood"] = ood_auc_score(std, sets["ood"]["total"])
+    if "low" in test:
+        intervals = np.column_stack([test["low"], test["high"]])
+        scores |= {
+            "coverage": interval_coverage(y, intervals),
+            "width": np.mean(test["high"] - test["low"]),
+            "interval_score": interval_score(y, intervals, COVERAGE_LEVEL),
+        }
+    if "std" in test:
+        std = np.maximum(test["std"], np.finfo(np.float32).tiny)
+        scores |= {
+            "nll": gaussian_nll(y, mean, std),
+            "calibration_error": regression_calibration_error(y, mean, std),
+            "std": std.mean(),
+        }
+        if "ood" in sets:
+            own = "novelty" if "novelty" in test else "std"
+            scores["auc_test_ood"] = ood_auc_score(test[own], sets["ood"][own])
+    if scoring.details:
+        details = {"rmse_of_the_mean": np.sqrt(np.square(y - sets["train"]["y"].mean()).mean())}
+        scores |= {DETAIL + name: value for name, value in (details | _flags(sets)).items()}
     return scores

@@ -15,7 +15,8 @@ from skuq._utils.missing import check_labels
 from skuq.model_selection.scoring import (
     Found,
     Scoring,
-    predict_once,
+    predict_classes,
+    predict_numbers,
     score_classifier,
     score_regressor,
 )
@@ -54,6 +55,11 @@ class TrialData:
             rest = " and leave some to test on" if needs_rest else ""
             raise ValueError(f"Cannot draw {size} of the {len(self.y)} rows{rest}.")
 
+    def draw(self, size: int, trial: int, seed: int, regression: bool = False) -> np.ndarray:
+        """Return a trial's training rows. To a regressor, all rows are one class."""
+        strata = np.zeros(len(self.y)) if regression else self.y
+        return draw_rows(strata, size, trial, seed, self.groups)
+
 
 def estimator_seed(size: int, trial: int, seed: int) -> int:
     """Return the ``random_state`` of every estimator in a trial."""
@@ -69,8 +75,7 @@ def run_trial(
     scoring: Scoring,
 ) -> dict[str, float]:
     """Return one row of scores. It depends on the estimator, the data and these numbers alone."""
-    strata = np.zeros(len(data.y)) if is_regressor(estimator) else data.y
-    train = draw_rows(strata, size, trial, seed, data.groups)
+    train = data.draw(size, trial, seed, is_regressor(estimator))
     estimator = clone(estimator)
     unseeded = [
         name
@@ -104,7 +109,11 @@ def _score(
     train: np.ndarray,
     scoring: Scoring,
 ) -> dict[str, float]:
-    predict = partial(predict_once, estimator, scoring=scoring)
+    if is_regressor(estimator):
+        predict, score = partial(predict_numbers, estimator), score_regressor
+    else:
+        predict = partial(predict_classes, estimator, scoring=scoring)
+        score = partial(score_classifier, estimator)
     sets: dict[str, Found] = {}
     if data.y_test is None:
         found = predict(data.X) | {"y": data.y}
@@ -116,6 +125,4 @@ def _score(
         sets["test"] = predict(data.X_test) | {"y": data.y_test}
     if data.X_ood is not None:
         sets["ood"] = predict(data.X_ood)
-    if is_regressor(estimator):
-        return score_regressor(sets)
-    return score_classifier(estimator, sets, scoring)
+    return score(sets, scoring)

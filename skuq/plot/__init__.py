@@ -3,6 +3,7 @@
 from skuq.plot.band import RegressionBandDisplay
 from skuq.plot.cpse import CPSEDisplay
 from skuq.plot.curve import LowShotCurveDisplay
+from skuq.plot.intervals import IntervalDisplay
 from skuq.plot.map import UncertaintyMapDisplay
 from skuq.plot.ood import OODDisplay
 from skuq.plot.reliability import ReliabilityDisplay
@@ -11,6 +12,7 @@ from skuq.plot.style import method_style
 
 __all__ = [
     "CPSEDisplay",
+    "IntervalDisplay",
     "LowShotCurveDisplay",
     "OODDisplay",
     "RegressionBandDisplay",

@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator
 
 from skuq.model_selection import low_shot_curve
+from skuq.model_selection.scoring import COVERAGE_LEVEL, IN_TARGET_UNITS
 from skuq.plot.style import Display, legend_label, method_style
 
 TITLES = {
@@ -19,6 +20,13 @@ TITLES = {
     "brier": "Brier score",
     "pcc": "PCC",
     "rmse": "RMSE",
+    "mae": "Mean absolute error",
+    "r2": "R²",
+    "coverage": "Coverage",
+    "width": "Width",
+    "interval_score": "Interval score",
+    "calibration_error": "Calibration error",
+    "std": "Predicted deviation",
     "fit_time": "Fit time (s)",
     "auc_test_ood": "Test/OOD AUC, own measure",
 } | {
@@ -26,7 +34,8 @@ TITLES = {
     for pair in ("Test/OOD", "Train/OOD", "Train/test")
     for measure, words in (("entropy", "entropy"), ("max_prob", "max. probability"))
 }
-_SIZE_LABELS = {"samples_per_class": "Samples per class", "train_size": "Training rows"}
+SIZE_LABELS = {"samples_per_class": "Samples per class", "train_size": "Training rows"}
+_WIDEST_LINEAR_RANGE = 10
 
 
 class LowShotCurveDisplay(Display):
@@ -140,8 +149,15 @@ class LowShotCurveDisplay(Display):
             self.bands_[method] = ax.fill_between(
                 mean.index, mean - std, mean + std, color=look["color"], alpha=0.12, linewidth=0
             )
+        if metric == "coverage":
+            ax.axhline(COVERAGE_LEVEL, color="grey", linestyle=":", label="stated level")
+        if metric in IN_TARGET_UNITS:
+            means = self.results.groupby(["method", size])[metric].mean()
+            # One method's wild errors would flatten every other curve.
+            if means.max() > _WIDEST_LINEAR_RANGE * means.min() > 0:
+                ax.set(yscale="log", ylim=(means.min() / 1.5, means.max() * 1.5))
         sizes = sorted(self.results[size].unique())
-        ax.set(xscale="log", xlabel=_SIZE_LABELS[size], ylabel=TITLES.get(metric, metric))
+        ax.set(xscale="log", xlabel=SIZE_LABELS[size], ylabel=TITLES.get(metric, metric))
         ax.set_xticks(sizes, [str(each) for each in sizes])
         ax.xaxis.set_minor_locator(NullLocator())
         ax.grid(alpha=0.25)

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
 from skuq.metrics.calibration import CalibrationBins, calibration_bins, top_label
-from skuq.plot.style import Display, legend_label, method_style, name_of
+from skuq.plot.style import Display, check_classifier, legend_label, method_style, name_of
 
 
 class ReliabilityDisplay(Display):
@@ -54,6 +54,7 @@ class ReliabilityDisplay(Display):
         display
             The drawn display.
         """
+        check_classifier(estimator, cls)
         name, proba = name_of(estimator, name), estimator.predict_proba(X)
         return cls.from_predictions(y, proba, labels=estimator.classes_, name=name, **kwargs)
 

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from skuq.metrics import risk_coverage_curve
 from skuq.metrics.uncertainty import predict_with_uncertainty
-from skuq.plot.style import Display, legend_label, method_style, name_of
+from skuq.plot.style import Display, check_classifier, legend_label, method_style, name_of
 
 
 class RiskCoverageDisplay(Display):
@@ -65,6 +65,7 @@ class RiskCoverageDisplay(Display):
         display
             The drawn display.
         """
+        check_classifier(estimator, cls)
         proba, found = predict_with_uncertainty(estimator, X, [measure])
         predicted, name = estimator.classes_[proba.argmax(axis=1)], name_of(estimator, name)
         return cls.from_predictions(y, predicted, found[measure], name=name, **kwargs)

@@ -4,6 +4,7 @@ import zlib
 from typing import Any
 
 from matplotlib.axes import Axes
+from sklearn.base import is_regressor
 
 from skuq._registry import METHOD_OF_CLASS, METHODS, YARDSTICKS
 from skuq.metrics.uncertainty import unwrap
@@ -42,6 +43,11 @@ def name_of(estimator: Any, name: str | None) -> str:
     """Return the given name, or else that of the innermost estimator's method."""
     class_name = type(unwrap(estimator)[1]).__name__
     return name or METHOD_OF_CLASS.get(class_name, class_name)
+
+
+def check_classifier(estimator: Any, display: type) -> None:
+    if is_regressor(unwrap(estimator)[1]):
+        raise ValueError(f"{display.__name__} is for classifiers. Use IntervalDisplay instead.")
 
 
 def legend_label(name: str | None, score: str = "") -> str:

@@ -9,7 +9,9 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from skuq.plot import LowShotCurveDisplay
+from skuq.plot.curve import SIZE_LABELS, TITLES
 from skuq.study.forecast import Forecast
+from skuq.study.tasks import Task
 
 
 def curve_panels(
@@ -27,8 +29,8 @@ def curve_panels(
     return figure
 
 
-def forecast_figure(forecast: Forecast) -> Figure:
-    """Draw the measured accuracies, and the fitted curve with its interval."""
+def forecast_figure(forecast: Forecast, task: Task) -> Figure:
+    """Draw the measured scores, and the fitted curve with its interval."""
     figure = Figure(figsize=(5.2, 3.2), layout="constrained")
     ax, curve, measured = figure.add_subplot(), forecast.curve, forecast.measured
     ax.fill_between(
@@ -40,13 +42,13 @@ def forecast_figure(forecast: Forecast) -> Figure:
         lw=0,
         label="95% interval",
     )
-    ax.plot(curve.index, curve["accuracy"], color="#0072B2", label="fitted curve")
+    ax.plot(curve.index, curve["score"], color="#0072B2", label="fitted curve")
     ax.plot(measured.index, measured["mean"], "ko", markersize=5, label="measured")
     sizes = [*measured.index, *forecast.ahead.index]
-    ax.set(xscale="log", xlabel="Samples per class", ylabel="Accuracy")
+    ax.set(xscale="log", xlabel=SIZE_LABELS[task.size], ylabel=TITLES[task.quality])
     ax.set_xticks(sizes, [f"{size:.0f}" for size in sizes])
     ax.minorticks_off()
-    ax.legend(frameon=False, loc="lower right")
+    ax.legend(frameon=False)
     return figure
 
 

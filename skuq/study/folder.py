@@ -13,7 +13,9 @@ from filelock import FileLock, Timeout
 from skuq._registry import METHODS, YARDSTICKS
 from skuq._utils.notes import note
 from skuq.io.files import PARTIAL_SUFFIX, write_atomically, write_csv
-from skuq.model_selection.scoring import CLASSIFICATION_COLUMNS, DETAIL
+from skuq.io.reading import CLASSIFICATION
+from skuq.model_selection.scoring import DETAIL
+from skuq.study.tasks import TASKS, Task
 
 FORMAT_VERSION = 2
 # In format 1, lowshot was another model, and outside the paper's protocol two methods were scored
@@ -30,7 +32,7 @@ class Trial(NamedTuple):
     """What names a row of the results."""
 
     method: str
-    samples_per_class: int
+    size: int
     trial: int
 
 
@@ -49,16 +51,19 @@ class StudyFolder:
                 f"{path} has format version {self.manifest['format_version']}, and this skuq "
                 f"reads up to {FORMAT_VERSION}. Upgrade skuq."
             )
-        if not all(
-            isinstance(self.manifest.get(key), kind) for key, kind in _MANIFEST_KEYS.items()
-        ):
+        if not _is_sound(self.manifest):
             raise ValueError(f"{path / _MANIFEST} is damaged, or was not written by skuq.")
+        self.manifest["settings"] = {"task": CLASSIFICATION} | self.manifest["settings"]
         for file in sorted(path.glob("trials/[!.]*.json")):
-            record = _read_record(file)
+            record = _read_record(file, self.task)
             if record is None:
                 note(f"{file} is damaged and is left out. The study's command runs it again.")
             else:
-                self.records[Trial(*(record[name] for name in Trial._fields))] = record
+                self.records[Trial(*(record[name] for name in self.task.keys))] = record
+
+    @property
+    def task(self) -> Task:
+        return TASKS[self.manifest["settings"]["task"]]
 
     def claim(
         self, settings: dict[str, Any], methods: dict[str, dict[str, Any]], about: dict[str, Any]
@@ -100,7 +105,7 @@ class StudyFolder:
 
     def add(self, trial: Trial, outcome: dict[str, Any]) -> None:
         """Store a trial's scores, or its error."""
-        record = trial._asdict() | outcome
+        record = self._keys(trial) | outcome
         record["checksum"] = _checksum(record)
         write_atomically(self._file(trial), json.dumps(record))
         self.records[trial] = record
@@ -116,21 +121,24 @@ class StudyFolder:
         """Return these trials' rows of each of the folder's tables, by its file's name."""
         scores = self._scores(trials)
         has_ood = self.manifest["settings"].get("OOD data") is not None
-        usual = [name for name in CLASSIFICATION_COLUMNS if has_ood or "ood" not in name]
+        usual = [name for name in self.task.columns if has_ood or "ood" not in name]
         pcc = [name for name in scores if name.startswith("pcc")]
-        tables = {RESULTS: scores.reindex(columns=[*Trial._fields, *usual, "fit_time", *pcc])}
+        tables = {RESULTS: scores.reindex(columns=[*self.task.keys, *usual, "fit_time", *pcc])}
         if any(":" in name for name in scores):
-            tables["aggregations.csv"] = _by_aggregation(scores)
+            tables["aggregations.csv"] = _by_aggregation(scores.set_index(self.task.keys))
         return tables
 
     def details(self) -> pd.DataFrame:
-        """Return each trial's recall by class number, and the rates of its decisions."""
-        scores = self._scores(self.records).set_index(list(Trial._fields)).filter(like=DETAIL)
+        """Return each trial's further scores: recall by class number, and its decisions' rates."""
+        scores = self._scores(self.records).set_index(self.task.keys).filter(like=DETAIL)
         return scores.rename(columns=lambda name: name.removeprefix(DETAIL)).reset_index()
 
     def write_tables(self, out: Path) -> None:
         for name, table in self.tables(self.records).items():
             write_csv(out / name, table)
+
+    def _keys(self, trial: Trial) -> dict[str, Any]:
+        return dict(zip(self.task.keys, trial, strict=True))
 
     def _file(self, trial: Trial) -> Path:
         return self.path / "trials" / f"{'-'.join(map(str, trial))}.json"
@@ -139,18 +147,24 @@ class StudyFolder:
         """Each record is written again before it is removed, so a stop loses none."""
         for trial in [each for each in self.records if each.method in methods]:
             renamed = trial._replace(method=trial.method + _FIRST)
-            self.add(renamed, self.records.pop(trial) | renamed._asdict())
+            self.add(renamed, self.records.pop(trial) | self._keys(renamed))
             self._file(trial).unlink()
 
     def _scores(self, trials: Iterable[Trial]) -> pd.DataFrame:
         done = sorted(filter(self.is_done, trials), key=lambda t: (_ORDER.index(t[0]), t[1:]))
-        rows = [trial._asdict() | self.records[trial]["scores"] for trial in done]
-        return pd.DataFrame(rows, columns=None if rows else list(Trial._fields))
+        rows = [self._keys(trial) | self.records[trial]["scores"] for trial in done]
+        return pd.DataFrame(rows, columns=None if rows else self.task.keys)
+
+
+def _is_sound(manifest: dict[str, Any]) -> bool:
+    return all(isinstance(manifest.get(key), kind) for key, kind in _MANIFEST_KEYS.items()) and (
+        manifest["settings"].get("task", CLASSIFICATION) in list(TASKS)
+    )
 
 
 def _by_aggregation(scores: pd.DataFrame) -> pd.DataFrame:
     """Return the gradient method's scores, with one row for each aggregation."""
-    scores = scores.set_index(list(Trial._fields)).filter(like=":").dropna(how="all")
+    scores = scores.filter(like=":").dropna(how="all")
     names = [name.removeprefix("gradient_").split(":") for name in scores]
     scores.columns = pd.MultiIndex.from_tuples(names, names=["aggregation", None])
     return scores.stack("aggregation", future_stack=True).droplevel("method").reset_index()
@@ -161,11 +175,11 @@ def _checksum(record: dict[str, Any]) -> int:
     return zlib.crc32(json.dumps(content, sort_keys=True).encode())
 
 
-def _read_record(file: Path) -> dict[str, Any] | None:
+def _read_record(file: Path, task: Task) -> dict[str, Any] | None:
     """Return a trial's record, unless it is cut off or edited. Format 1 had no checksum."""
     try:
-        record = _read_json(file, *Trial._fields)
-        method, size, number = (record[name] for name in Trial._fields)
+        record = _read_json(file, *task.keys)
+        method, size, number = (record[name] for name in task.keys)
         is_sound = (
             record.get("checksum", _checksum(record)) == _checksum(record)
             and file.stem == f"{method}-{size:d}-{number:d}"
@@ -175,7 +189,7 @@ def _read_record(file: Path) -> dict[str, Any] | None:
                 isinstance(record.get("error"), str)
                 or all(
                     isinstance(record["scores"][key], float)
-                    for key in {"accuracy", *record["scores"]}
+                    for key in {task.quality, *record["scores"]}
                 )
             )
         )

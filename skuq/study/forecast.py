@@ -1,10 +1,12 @@
-"""What more labels would buy: a power law through the error rates, if it predicts them."""
+"""What more labels would buy: a power law through the errors, if it predicts them."""
 
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 from scipy import stats
+
+from skuq.study.tasks import task_of
 
 # Three sizes fix the law's three constants, and one more checks it.
 _FEWEST_SIZES, _FEWEST_TRIALS = 4, 3
@@ -14,11 +16,14 @@ _FACTORS = (2, 4)
 # A size left out of the fit must be met within this, or within so many times the check's noise.
 _TOLERANCE, _NOISES_TOLERATED = 0.02, 2.5
 _WIDEST_INTERVAL = 0.2
+# Those two are for error rates. The RMSE at the largest size counts as this rate, so that they
+# are 5% and 50% of it.
+_RMSE_AS_A_RATE = 0.4
 
 
 @dataclass(frozen=True)
 class Forecast:
-    """Accuracy by size, with ``low`` and ``high`` at 95%, and the largest miss of the check."""
+    """Accuracy or RMSE by size, with ``low`` and ``high`` at 95%, and the check's largest miss."""
 
     measured: pd.DataFrame
     curve: pd.DataFrame
@@ -44,15 +49,24 @@ def _power_law(
 
 def forecast(trials: pd.DataFrame) -> Forecast | str:
     """Return one method's forecast, or the reason why its trials support none."""
-    measured = trials.groupby("samples_per_class")["accuracy"].agg(["mean", "sem", "count"])
+    task = task_of(trials)
+    measured = trials.groupby(task.size)[task.quality].agg(["mean", "sem", "count"])
     measured = measured[measured["count"] >= _FEWEST_TRIALS]
     if len(measured) < _FEWEST_SIZES:
-        return f"That takes {_FEWEST_SIZES} sizes (--spc) with {_FEWEST_TRIALS} trials each."
-    sizes, errors = measured.index.to_numpy(float), 1 - measured["mean"].to_numpy()
+        return (
+            f"That takes {_FEWEST_SIZES} sizes ({task.size_option}) with {_FEWEST_TRIALS} trials "
+            "each."
+        )
+    sizes, means = measured.index.to_numpy(float), measured["mean"].to_numpy()
+    is_accuracy = task.quality == "accuracy"
+    # The score is perfect + unit * error.
+    perfect, unit = (1, -1) if is_accuracy else (0, means[-1] / _RMSE_AS_A_RATE or 1)
+    errors, noise = (means - perfect) / unit, measured["sem"].to_numpy() / abs(unit)
     # A few trials can agree by chance, and no size should then outweigh the others.
-    noise = np.maximum(measured["sem"].to_numpy(), max(measured["sem"].median() / 3, 1e-4))
+    noise = np.maximum(noise, max(np.median(noise) / 3, 1e-4))
     if errors[0] - errors[-1] < 2 * np.hypot(noise[0], noise[-1]):
-        return "Accuracy does not clearly rise over the sizes that were measured."
+        trend = "Accuracy does not clearly rise" if is_accuracy else "RMSE does not clearly fall"
+        return f"{trend} over the sizes that were measured."
     freedom = measured["count"].to_numpy() - 1
     draws = errors + noise * stats.t.rvs(freedom, size=(_N_DRAWS, len(sizes)), random_state=0)
 
@@ -65,22 +79,27 @@ def forecast(trials: pd.DataFrame) -> Forecast | str:
         )
         misses.append(abs(float(np.median(gaps))))
         if misses[-1] > max(_TOLERANCE, _NOISES_TOLERATED * stats.iqr(gaps, scale="normal")):
+            score, miss = "accuracy", f"{100 * misses[-1]:.1f} points"
+            if not is_accuracy:
+                score, miss = "RMSE", f"{misses[-1] / max(errors[left_out], 1e-4):.0%}"
             return (
-                "A curve through the other sizes misses the accuracy at "
-                f"{sizes[left_out]:.0f} per class by {100 * misses[-1]:.1f} points."
+                f"A curve through the other sizes misses the {score} at {sizes[left_out]:.0f} "
+                f"{task.size_words} by {miss}."
             )
 
     at = np.union1d(
         np.geomspace(sizes[0], sizes[-1] * max(_FACTORS), 50)[:-1], sizes[-1] * np.array(_FACTORS)
     )
     low, middle, high = np.quantile(
-        1 - _power_law(sizes, draws, noise, at), [0.025, 0.5, 0.975], axis=0
+        _power_law(sizes, draws, noise, at), [0.025, 0.5, 0.975], axis=0
     )
     # The law itself may be wrong. Further out, by about as much as it missed the largest size.
     doubt = misses[0] * (np.log(at / sizes[-1]) / np.log(sizes[-1] / sizes[-2])).clip(0, 2)
     low, high = middle - np.hypot(middle - low, doubt), middle + np.hypot(high - middle, doubt)
-    curve = pd.DataFrame({"accuracy": middle, "low": low, "high": high}, at).clip(0, 1)
+    ends = np.sort(perfect + unit * np.array([low, high]), axis=0)
+    curve = pd.DataFrame({"score": perfect + unit * middle, "low": ends[0], "high": ends[1]}, at)
+    curve = curve.clip(0, 1 if is_accuracy else None)
     ahead = curve.loc[sizes[-1] * np.array(_FACTORS)]
-    if (ahead["high"] - ahead["low"]).max() > _WIDEST_INTERVAL:
+    if (ahead["high"] - ahead["low"]).max() > _WIDEST_INTERVAL * abs(unit):
         return "The trials differ too much for a useful one; more --trials would help."
-    return Forecast(measured, curve, ahead, max(misses))
+    return Forecast(measured, curve, ahead, max(misses) * abs(unit))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ from skuq._utils.names import fold
 from skuq._utils.notes import note
 from skuq._utils.sklearn_private import take_rows
 from skuq.base.validation import check_pixel_range, pixel_range
-from skuq.io.reading import Columns, ReadOptions, Rows
+from skuq.io.reading import CLASSIFICATION, REGRESSION, Columns, ReadOptions, Rows
 from skuq.io.sources import (
     Layout,
     match_labels,
@@ -35,20 +35,31 @@ class Sources:
     ood_classes: Sequence[str] = ()
 
 
+class StudyData(NamedTuple):
+    """The data, the pretrained model that is to embed it, and what is to be predicted."""
+
+    data: TrialData
+    features: str | None
+    task: str
+    target: str | None
+
+
 def load_study_data(
     sources: Sources,
     options: ReadOptions,
     encoder: TableEncoder | None = None,
     features: str | None = NO_FEATURES,
-) -> tuple[TrialData, str | None]:
-    """Return the data, and the pretrained model that is to embed it."""
+) -> StudyData:
+    """Read the sets, each as the training rows were read."""
     train = read_training(sources.data, replace(options, as_paths=features != NO_FEATURES))
+    if sources.ood_classes and train.task == REGRESSION:
+        raise ValueError("A numeric target has no --ood-classes. Name unfamiliar rows with --ood.")
     layout: Layout = train.X.shape[1:]
     is_table, encoder = isinstance(train.X, pd.DataFrame), encoder or TableEncoder()
     if is_table:
         layout = Columns(list(encoder.fit(train.X).kinds_), list(train.X))
     features = choose_features(train.X, features, is_table and "text" in encoder.kinds_.values())
-    options = replace(options, as_paths=features is not None)
+    options = replace(options.following(train), as_paths=features is not None)
     if sources.test is None:
         test = read_own_test(sources.data, options, layout)
     else:
@@ -60,21 +71,26 @@ def load_study_data(
             encoder.transform(test.X)
         for rows in filter(None, (train, test, ood)):
             rows.X = settled_table(encoder, rows.X)
-    if test:
-        test.y = match_labels(test.labels, np.unique(train.labels))
-    if sources.ood_classes:
-        train, test, ood = _hold_out(train, test, sources.ood_classes)
-    if test and (unknown := set(test.labels.tolist()) - set(train.labels.tolist())):
-        if unknown == set(test.labels.tolist()):
-            raise ValueError(f"No test label, such as {unknown.pop()!r}, is a training class.")
-        note(f"Test classes {sorted(map(str, unknown))} have no training rows.")
+    if train.task == CLASSIFICATION:
+        if test:
+            test.y = match_labels(test.labels, np.unique(train.labels))
+        if sources.ood_classes:
+            train, test, ood = _hold_out(train, test, sources.ood_classes)
+        if test:
+            _check_test_classes(train, test)
     if features is None and isinstance(train.X, np.ndarray):
         for rows in filter(None, (test, ood)):
             check_pixel_range(rows.X, pixel_range(train.X))
     X_test, y_test = (test.X, test.y) if test else (None, None)
-    return TrialData(
-        train.X, train.y, X_test, y_test, ood.X if ood else None, train.groups
-    ), features
+    data = TrialData(train.X, train.y, X_test, y_test, ood.X if ood else None, train.groups)
+    return StudyData(data, features, train.task, train.target)
+
+
+def _check_test_classes(train: Rows, test: Rows) -> None:
+    if unknown := set(test.labels.tolist()) - set(train.labels.tolist()):
+        if unknown == set(test.labels.tolist()):
+            raise ValueError(f"No test label, such as {unknown.pop()!r}, is a training class.")
+        note(f"Test classes {sorted(map(str, unknown))} have no training rows.")
 
 
 def _hold_out(
@@ -103,12 +119,17 @@ def _hold_out(
     return part(train, False), part(test, False) if test else None, ood
 
 
-def describe(data: TrialData) -> dict[str, Any]:
+def describe(loaded: StudyData) -> dict[str, Any]:
     """Say what the data is, for the report."""
+    data = loaded.data
+    target: dict[str, Any]
+    if loaded.task == REGRESSION:
+        target = {"target": loaded.target, "its range": f"{data.y.min():g} to {data.y.max():g}"}
+    else:
+        target = {"classes": [str(label) for label in np.unique(data.y)]}
     left = "all rows not drawn" if data.groups is None else "all groups not drawn from"
     n_test = left if data.X_test is None else f"{len(data.X_test):,}"
-    return {
-        "classes": [str(label) for label in np.unique(data.y)],
+    return target | {
         "rows to draw from": f"{len(data.X):,} of shape {data.X.shape[1:]}",
         "columns": list(getattr(data.X, "columns", ())),
         "test rows": n_test,

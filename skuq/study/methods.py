@@ -4,18 +4,20 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.ensemble import RandomForestClassifier
-from sklearn.linear_model import LogisticRegression
+from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
+from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 import skuq
 from skuq._registry import METHODS, PAPER_METHODS, YARDSTICKS
+from skuq.io.reading import CLASSIFICATION, REGRESSION
 from skuq.preprocessing import TableEncoder
 from skuq.preprocessing.columns import Style, read_columns
 
 _DEFAULT_METHODS = (*PAPER_METHODS, "lowshot")
 _MOST_ITERATIONS = 1000
+_RIDGE_PENALTIES = np.geomspace(1e-3, 1e4, 15)
 _KIND_OF_DTYPE = {"category": "category", "string": "text"}
 # Spelled out, so that a change of the estimators' defaults cannot move the paper's figures.
 _PAPER_TRAINING = {
@@ -42,14 +44,14 @@ _PAPER_SETTINGS: dict[str, dict[str, Any]] = {
 def make_method(
     name: str,
     *,
-    task: str = "classification",
+    task: str = CLASSIFICATION,
     paper: bool = False,
     epochs: int | None = None,
     **more: Any,
 ) -> Any:
     """Return the estimator with its defaults or, for the paper's methods, the paper's protocol."""
     if name in YARDSTICKS:
-        return _make_yardstick(name)
+        return _make_yardstick(name, task)
     if (class_name := _class_name(name, task)) is None:
         others = ", ".join(each for each in METHODS if _class_name(each, task))
         raise ValueError(
@@ -68,11 +70,16 @@ def default_methods(task: str) -> list[str]:
 
 def _class_name(name: str, task: str) -> str | None:
     method = METHODS[name]
-    return {"classification": method.classifier, "regression": method.regressor}[task]
+    return {CLASSIFICATION: method.classifier, REGRESSION: method.regressor}[task]
 
 
-def _make_yardstick(name: str) -> Pipeline:
+def _make_yardstick(name: str, task: str) -> Pipeline:
     flatten = FunctionTransformer(_flatten)
+    if task == REGRESSION:
+        ridge = make_pipeline(StandardScaler(), RidgeCV(_RIDGE_PENALTIES))
+        # Neither has intervals of its own, so they get those of their held-out errors.
+        regressor = ridge if name == "linear" else RandomForestRegressor()
+        return make_pipeline(flatten, skuq.PostHocRegressor(regressor))
     if name == "linear":
         return make_pipeline(
             flatten, StandardScaler(), LogisticRegression(max_iter=_MOST_ITERATIONS)

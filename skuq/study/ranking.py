@@ -7,17 +7,9 @@ import pandas as pd
 from scipy import stats
 
 from skuq._registry import YARDSTICKS
+from skuq.study.tasks import decimals, task_of
 
-# Each question's column, and whether higher is better.
-QUESTIONS = {
-    "Probabilities (log loss)": ("nll", False),
-    "Accuracy": ("accuracy", True),
-    "Calibration (test ECE)": ("test_ece", False),
-    "Unfamiliar input (OOD AUC)": ("auc_test_ood", True),
-}
-# A smaller difference does not show in the report's three decimals.
-_NO_DIFFERENCE = 0.0005
-# Among equals, this one also offers label sets, flags and accepting.
+# Among equals, this one also makes decisions.
 _DECIDES = "lowshot"
 
 
@@ -27,6 +19,10 @@ class Ranking:
 
     means: pd.Series
     margins: pd.Series
+    decimals: int
+
+    def shown(self, value: float) -> str:
+        return f"{value:,.{self.decimals}f}"
 
     @property
     def best(self) -> str:
@@ -36,7 +32,8 @@ class Ranking:
     def tied(self) -> list[str]:
         """The other methods that the trials cannot tell from the best."""
         gaps = (self.means - self.means.iloc[0]).abs()
-        is_behind = (gaps > self.margins) & (gaps >= _NO_DIFFERENCE)
+        # A difference that the report cannot show is none.
+        is_behind = (gaps > self.margins) & (gaps >= 0.5 * 10**-self.decimals)
         return self.means.index[~is_behind][1:].tolist()
 
     @property
@@ -52,7 +49,8 @@ class Ranking:
         if self.tied:
             return f"tied with {', '.join(self.tied)}"
         lead = abs(self.means.iloc[1] - self.means.iloc[0])
-        return f"leads {self.means.index[1]} by {lead:.3f} ± {self.margins.iloc[1]:.3f}"
+        margin = self.margins.iloc[1]
+        return f"leads {self.means.index[1]} by {self.shown(lead)} ± {self.shown(margin)}"
 
 
 def rank(trials: pd.DataFrame, column: str, higher_is_better: bool) -> Ranking | None:
@@ -65,16 +63,20 @@ def rank(trials: pd.DataFrame, column: str, higher_is_better: bool) -> Ranking |
         return None
     means = scores.mean().sort_values(ascending=not higher_is_better, kind="stable")
     gaps = scores[means.index].sub(scores[means.index[0]], axis=0)
-    return Ranking(means, gaps.sem() * stats.t.ppf(0.975, np.maximum(gaps.count() - 1, 1)))
+    margins = gaps.sem() * stats.t.ppf(0.975, np.maximum(gaps.count() - 1, 1))
+    return Ranking(means, margins, decimals(column, means.iloc[:1]))
 
 
 def rankings(results: pd.DataFrame) -> dict[int, dict[str, Ranking | None]]:
     """Answer each question at each size."""
+    task = task_of(results)
     return {
         size: {
-            question: rank(trials, *how) for question, how in QUESTIONS.items() if how[0] in trials
+            question: rank(trials, *how)
+            for question, how in task.questions.items()
+            if how[0] in trials
         }
-        for size, trials in results.groupby("samples_per_class")
+        for size, trials in results.groupby(task.size)
     }
 
 
@@ -88,34 +90,31 @@ class Recommendation:
 
 
 def recommend(results: pd.DataFrame) -> Recommendation | None:
-    """Choose by log loss, which rewards being right and being honestly unsure."""
-    n_methods = results.groupby("samples_per_class")["method"].nunique()
+    """Choose by the task's score that rewards being right and being honestly unsure."""
+    task = task_of(results)
+    n_methods = results.groupby(task.size)["method"].nunique()
     size = int(n_methods[n_methods == n_methods.max()].index.max())
-    ranking = rank(results[results["samples_per_class"] == size], "nll", higher_is_better=False)
+    ranking = rank(results[results[task.size] == size], task.judge, higher_is_better=False)
     if ranking is None:
         return None
     equals = [ranking.best] if ranking.has_one_trial else [ranking.best, *ranking.tied]
     method = _DECIDES if _DECIDES in equals else ranking.best
-    where = f"At {size} per class"
+    where, score = f"At {size} {task.size_words}", task.judge_words
     if len(ranking.means) == 1:
         reasons = ["It is the only method that was measured."]
     elif ranking.has_one_trial:
-        reasons = [f"{where} its log loss is the lowest, but {ranking.verdict}."]
+        reasons = [f"{where} its {score} is the lowest, but {ranking.verdict}."]
     elif len(equals) == 1:
         reasons = [
-            f"{where} its probabilities are clearly the best: in log loss it {ranking.verdict}."
+            f"{where} its {task.judged} are clearly the best: in {score} it {ranking.verdict}."
         ]
     else:
-        why = (
-            "alone also makes decisions: label sets, flags, and which rows to accept"
-            if method == _DECIDES
-            else "has the best mean"
-        )
+        why = task.lowshot_also if method == _DECIDES else "has the best mean"
         others = ", ".join(name for name in equals if name != method)
-        reasons = [f"{where} it is tied in log loss with {others}. Of these, it {why}."]
+        reasons = [f"{where} it is tied in {score} with {others}. Of these, it {why}."]
     if plain := [name for name in equals if name in YARDSTICKS and not ranking.has_one_trial]:
         reasons.append(
             f"No network is needed here: no method clearly beats the yardstick {plain[0]}. In "
-            "Python, PostHocClassifier gives it the same decisions."
+            f"Python, {task.yardstick_too}."
         )
     return Recommendation(method, size, reasons)

@@ -10,17 +10,19 @@ from jinja2 import Environment, PackageLoader
 
 from skuq._utils.notes import note
 from skuq.io.files import write_atomically
+from skuq.io.reading import REGRESSION
 from skuq.study.figures import curve_panels, forecast_figure, png_bytes
 from skuq.study.folder import StudyFolder
 from skuq.study.forecast import Forecast, forecast
 from skuq.study.ranking import rankings, recommend
-from skuq.study.summary import decision_sentences, pcc_sentences, recalls, summary_table
-
-_CURVES = (
-    *("accuracy", "test_ece", "auc_test_ood", "nll", "entropy", "max_prob", "train_ece"),
-    *("auc_test_ood_entropy", "auc_test_ood_max_prob"),
-    *("auc_train_test_entropy", "auc_train_ood_entropy", "brier"),
+from skuq.study.summary import (
+    decision_sentences,
+    flag_sentences,
+    pcc_sentences,
+    recalls,
+    summary_table,
 )
+from skuq.study.tasks import decimals
 
 
 def write_report(folder: StudyFolder, out: Path) -> str:
@@ -35,7 +37,7 @@ def write_report(folder: StudyFolder, out: Path) -> str:
     results = folder.results()
     picture = b""
     if not results.empty:
-        picture = png_bytes(curve_panels(results, _CURVES, legend_side="upper"))
+        picture = png_bytes(curve_panels(results, folder.task.curves, legend_side="upper"))
         write_atomically(out / "curves.png", picture)
     versions = defaultdict(set)
     for record in folder.records.values():
@@ -44,7 +46,8 @@ def write_report(folder: StudyFolder, out: Path) -> str:
     table, sentences = summary_table(results), pcc_sentences(results)
     answers = {} if results.empty else _answers(folder, results)
     templates = Environment(loader=PackageLoader("skuq.study", ""), autoescape=True)
-    page = templates.get_template("report.html").render(
+    page = templates.get_template(f"{folder.task.name}.html").render(
+        task=folder.task,
         manifest=folder.manifest,
         leaders=rankings(results),
         **answers,
@@ -66,17 +69,26 @@ def _answers(folder: StudyFolder, results: pd.DataFrame) -> dict[str, Any]:
     """Answer the reader's questions: which method, how good it is, and what more labels buy."""
     if (choice := recommend(results)) is None:
         return {}
-    own = results[results["method"] == choice.method]
-    details = folder.details().query("samples_per_class == @choice.size")
+    task, method = folder.task, choice.method
+    own = results[results["method"] == method]
+    trials, details = own[own[task.size] == choice.size], folder.details()
+    details = details[details[task.size] == choice.size]
+    own_details = details[details["method"] == method]
     ahead = forecast(own)
-    picture = png_bytes(forecast_figure(ahead)) if isinstance(ahead, Forecast) else b""
-    return {
+    picture = png_bytes(forecast_figure(ahead, task)) if isinstance(ahead, Forecast) else b""
+    answers = {
         "choice": choice,
-        "accuracy": own.loc[own["samples_per_class"] == choice.size, "accuracy"],
-        "recalls": recalls(
-            details[details["method"] == choice.method], folder.manifest["about"]["classes"]
-        ),
-        "decisions": decision_sentences(details[details["method"] == "lowshot"]),
+        "trials": trials,
         "forecast": ahead,
         "forecast_picture": b64encode(picture).decode(),
+    }
+    if task.name == REGRESSION:
+        return answers | {
+            "in_units": f"{{:,.{decimals('rmse', trials['rmse'])}f}}".format,
+            "rmse_of_the_mean": own_details["rmse_of_the_mean"].mean(),
+            "decisions": flag_sentences(own_details),
+        }
+    return answers | {
+        "recalls": recalls(own_details, folder.manifest["about"]["classes"]),
+        "decisions": decision_sentences(details[details["method"] == "lowshot"]),
     }

@@ -15,10 +15,11 @@ from tqdm import tqdm
 
 from skuq import __version__
 from skuq._registry import YARDSTICKS
+from skuq._utils.memory import is_out_of_memory
 from skuq._utils.seeds import draw_seed
+from skuq.io.reading import CLASSIFICATION, REGRESSION
 from skuq.model_selection.parallel import map_trials
 from skuq.model_selection.scoring import Scoring
-from skuq.model_selection.subsampler import draw_rows
 from skuq.model_selection.trial import TrialData, run_trial
 from skuq.nn.aggregation import AGGREGATIONS
 from skuq.preprocessing import PretrainedFeatures
@@ -26,12 +27,13 @@ from skuq.study.embedding import embed
 from skuq.study.fingerprint import fingerprint
 from skuq.study.folder import StudyFolder, Trial, open_folder
 from skuq.study.live_tables import LiveTables
-from skuq.study.methods import default_methods, make_method, with_encoder
+from skuq.study.methods import make_method, with_encoder
 from skuq.study.report import write_report
+from skuq.study.tasks import TASKS
 from skuq.training.devices import resolve_device, thread_limit
 
-DEFAULT_SIZES = (1, 5, 10, 50)
 MOST_TRIALS = 100_000
+_FEWEST_ROWS = 2
 # In rows trained on.
 _COST_OF_AN_EPOCH, _COST_OF_A_PREDICTION, _COST_OF_A_GRADIENT = 10, 0.2, 1.5
 _COST_OF_A_YARDSTICK = 100
@@ -41,8 +43,9 @@ _COST_OF_A_YARDSTICK = 100
 class Plan:
     """Which trials to run, and how."""
 
-    methods: Sequence[str] = tuple(default_methods("classification"))
-    sizes: Sequence[int] = DEFAULT_SIZES
+    methods: Sequence[str]
+    sizes: Sequence[int]
+    task: str = CLASSIFICATION
     n_trials: int = 5
     paper: bool = False
     epochs: int | None = None
@@ -65,11 +68,18 @@ class Plan:
         ]
 
     def estimator(self, method: str) -> Any:
-        return make_method(method, paper=self.paper, epochs=self.epochs, device=self.device)
+        return make_method(
+            method, task=self.task, paper=self.paper, epochs=self.epochs, device=self.device
+        )
 
 
-def default_sizes(data: TrialData) -> list[int]:
-    """Return the usual sizes that fit; without a test set, half of each class is left to test."""
+def default_sizes(data: TrialData, task: str) -> list[int]:
+    """Return the usual sizes that fit; without a test set, half of the rows are left to test."""
+    usual = TASKS[task].default_sizes
+    if task == REGRESSION:
+        largest = max(len(data.y) // 2 if data.X_test is None else len(data.y), _FEWEST_ROWS)
+        sizes = [size for size in usual if size <= largest]
+        return sizes if len(sizes) > 1 else sorted({max(largest // 2, _FEWEST_ROWS), largest})
     classes, counts = np.unique(data.y, return_counts=True)
     largest = counts.min() // 2 if data.X_test is None else counts.min()
     if largest == 0:
@@ -77,7 +87,7 @@ def default_sizes(data: TrialData) -> list[int]:
             f"Class {classes.tolist()[counts.argmin()]!r} has one row, which leaves none to test "
             "on. Add rows, correct the label, or pass --test."
         )
-    sizes = [size for size in DEFAULT_SIZES if size <= largest]
+    sizes = [size for size in usual if size <= largest]
     return sizes if len(sizes) > 1 else sorted({1, int(largest)})
 
 
@@ -85,21 +95,21 @@ def run_study(
     path: Path, data: TrialData, plan: Plan, about: dict[str, Any]
 ) -> tuple[str, dict[Trial, str]]:
     """Run what the folder lacks and write its report; return the summary and the failures."""
-    trials = plan.trials()
+    trials, parameters, regression = plan.trials(), _parameters(plan), plan.task == REGRESSION
+    if regression and min(plan.sizes) < _FEWEST_ROWS:
+        raise ValueError(f"--rows must be at least {_FEWEST_ROWS}: one row shows no spread.")
     for size in plan.sizes:
-        data.check_size(size)
+        data.check_size(size, regression)
     transformer = None
     if plan.features:
         transformer = PretrainedFeatures(plan.features, device=plan.device).fit()
     with open_folder(path) as folder:
         weights = {"pretrained weights": transformer.checksum_} if transformer else {}
-        folder.claim(_settings(data, plan) | weights, _parameters(plan), about)
+        folder.claim(_settings(data, plan) | weights, parameters, about)
         if todo := [trial for trial in trials if not folder.is_done(trial)]:
             if transformer:
                 draws = {trial[1:] for trial in todo}
-                drawn = [
-                    draw_rows(data.y, *draw, draw_seed(plan.seed), data.groups) for draw in draws
-                ]
+                drawn = [data.draw(*draw, draw_seed(plan.seed), regression) for draw in draws]
                 data = embed(data, drawn, transformer, path / "features")
             _run_trials(folder, data, plan, todo)
         errors = folder.failures()
@@ -107,11 +117,11 @@ def run_study(
         return write_report(folder, path), failures
 
 
-def failure_message(failures: dict[Trial, str]) -> str:
+def failure_message(failures: dict[Trial, str], plan: Plan) -> str:
     (method, size, trial), error = next(iter(failures.items()))
     return (
         f"{len(failures)} trial(s) failed, and the report lists them. The first: {method}, "
-        f"{size} per class, trial {trial}: {error}"
+        f"{size} {TASKS[plan.task].size_words}, trial {trial}: {error}"
     )
 
 
@@ -119,6 +129,7 @@ def _settings(data: TrialData, plan: Plan) -> dict[str, Any]:
     """Return all that two runs must share for their trials to belong in one table."""
     groups = [] if data.groups is None else [data.groups]
     return {
+        "task": plan.task,
         "data": fingerprint(data.X, data.y, *groups),
         "test data": fingerprint(data.X_test, data.y_test),
         "OOD data": fingerprint(data.X_ood),
@@ -140,7 +151,7 @@ def _parameters(plan: Plan) -> dict[str, dict[str, Any]]:
 
 
 def _run_trials(folder: StudyFolder, data: TrialData, plan: Plan, todo: list[Trial]) -> None:
-    n_classes = len(np.unique(data.y))
+    n_classes = 1 if plan.task == REGRESSION else len(np.unique(data.y))
     costs = [_cost(trial, plan, data, n_classes) for trial in todo]
     tables = LiveTables(folder)
     layout = "{desc} {percentage:3.0f}%|{bar}| {elapsed} spent, {remaining} left"
@@ -176,6 +187,10 @@ def _attempt(data: TrialData, task: tuple[Trial, Plan]) -> dict[str, Any]:
             )
         return {"scores": scores, "environment": _environment(plan.device)}
     except Exception as error:
+        if is_out_of_memory(error):
+            options = f"--n-jobs, {TASKS[plan.task].size_option}"
+            options += ", --image-size" * (data.X.ndim > 2)
+            return {"error": f"out of memory; lower one of {options}."}
         return {"error": f"{type(error).__name__}: {error}"}
 
 
@@ -192,7 +207,7 @@ def _cost(trial: Trial, plan: Plan, data: TrialData, n_classes: int) -> float:
         return _COST_OF_A_YARDSTICK
     estimator = plan.estimator(trial.method)
     n_networks = getattr(estimator, "n_members", 1)
-    n_train = trial.samples_per_class * n_classes
+    n_train = trial.size * n_classes
     n_scored = len(data.X if data.X_test is None else data.X_test)
     n_scored += 0 if data.X_ood is None else len(data.X_ood)
     per_scored_row = _COST_OF_A_GRADIENT if trial.method == "gradient" else _COST_OF_A_PREDICTION

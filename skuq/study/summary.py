@@ -5,8 +5,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from skuq.plot.curve import TITLES
-
-_SUMMARY_COLUMNS = ("accuracy", "test_ece", "nll", "auc_test_ood", "pcc", "fit_time")
+from skuq.study.tasks import decimals, task_of
 
 
 def recalls(details: pd.DataFrame, classes: Sequence[str]) -> dict[str, float]:
@@ -27,31 +26,40 @@ def decision_sentences(details: pd.DataFrame) -> list[str]:
             f"unseen, and {means['accepted_and_wrong'] / means['accepted']:.1%} of those were "
             "wrong."
         )
-    flagged = f"{means['false_alarms']:.0%} of the familiar rows"
-    if "unfamiliar_flagged" in means:
-        flagged = f"{means['unfamiliar_flagged']:.0%} of the unfamiliar rows, and {flagged},"
     return [
         accepted,
         f"Its 90% label sets held the true label {means['coverage']:.0%} of the time, with "
         f"{means['set_size']:.1f} labels on average.",
-        f"It flagged {flagged} as unlike the training data.",
+        *flag_sentences(details),
     ]
+
+
+def flag_sentences(details: pd.DataFrame) -> list[str]:
+    """Say how many rows some trials flagged, if their method flags any."""
+    means = details.mean(numeric_only=True).dropna()
+    if "false_alarms" not in means:
+        return []
+    flagged = f"{means['false_alarms']:.0%} of the familiar rows"
+    if "unfamiliar_flagged" in means:
+        flagged = f"{means['unfamiliar_flagged']:.0%} of the unfamiliar rows, and {flagged},"
+    return [f"It flagged {flagged} as unlike the training data."]
 
 
 def summary_table(results: pd.DataFrame) -> pd.DataFrame:
     """Return each size's and method's mean ± standard deviation, as text."""
 
     def mean_and_deviation(values: pd.Series) -> str:
-        digits = 1 if values.name == "fit_time" else 3
-        parts = [f"{each:.{digits}f}" for each in (values.mean(), values.std()) if pd.notna(each)]
+        places = digits[values.name]
+        parts = [f"{each:,.{places}f}" for each in (values.mean(), values.std()) if pd.notna(each)]
         return " ± ".join(parts) or "–"
 
-    by_size = results.sort_values("samples_per_class", kind="stable")
-    groups = by_size.groupby(["samples_per_class", "method"], sort=False)
-    columns = [name for name in _SUMMARY_COLUMNS if name in results]
-    table = groups[columns].agg(mean_and_deviation)
+    task = task_of(results)
+    by_size = results.sort_values(task.size, kind="stable")
+    groups = by_size.groupby([task.size, "method"], sort=False)
+    digits = {name: decimals(name, results[name]) for name in task.summary if name in results}
+    table = groups[list(digits)].agg(mean_and_deviation)
     table.insert(0, "Trials", groups.size())
-    titles = TITLES | {"samples_per_class": "Per class", "method": "Method"}
+    titles = TITLES | {task.size: task.size_title, "method": "Method"}
     return table.reset_index().rename(columns=titles | {"auc_test_ood": "OOD AUC"})
 
 

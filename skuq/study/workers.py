@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import torch
 from joblib import cpu_count, parallel_config
 
 from skuq._utils.extras import import_extra
 from skuq.study.lifeline import end_with_the_study, lifeline
-from skuq.training.devices import resolve_device
+from skuq.training.devices import resolve_device, usable_gpus
 
 # Each worker holds torch and its buffers, about 0.5 GB.
 _MOST_DEFAULT_WORKERS = 16
@@ -16,8 +15,8 @@ _MOST_DEFAULT_WORKERS = 16
 
 def _default_n_jobs(device: str, threads: int) -> int:
     """Use every GPU, or every core: one-thread trials side by side are the faster way."""
-    if device != "cpu" and torch.cuda.is_available():
-        return torch.cuda.device_count() if device == "auto" else 1
+    if device != "cpu" and (gpus := usable_gpus()):
+        return len(gpus) if device == "auto" else 1
     return min(max(1, cpu_count(only_physical_cores=True) // threads), _MOST_DEFAULT_WORKERS)
 
 
