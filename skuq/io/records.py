@@ -215,7 +215,9 @@ def _restore_net(estimator: NetworkEstimator, record: dict[str, Any]) -> None:
         except RuntimeError as error:
             raise ValueError(f"The saved weights do not fit this backbone. {error}") from error
         net = estimator._make_net(model, estimator._make_likelihood(), device)
-        estimator.net_ = net.initialize()
+        # A loaded net is never trained on, and its optimizer would take two seconds to import.
+        net._initialize_callbacks()._initialize_module()._initialize_criterion().initialized_ = True
+    estimator.net_ = net
     estimator.net_.history = History(
         {"epoch": epoch, "train_loss": loss, "batches": []}
         for epoch, loss in enumerate(record["train_loss"], start=1)
