@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Callable, Iterable
 
 _PLAIN = re.compile(r"[A-Za-z][!-~]*|-?[0-9]+(\.[0-9]*[1-9])?")
+_WHOLE = re.compile(r"(-?\d+)[.,]0{1,2}")
 _ALLELES = re.compile(r"((\w)/?\2 ?)+")
 _LONGEST_QUOTE = 60
 
@@ -13,8 +14,11 @@ def tidy(name: object) -> str:
     """Remove what nobody means: stray or invisible spaces, and a whole number's ``.0``."""
     if isinstance(name, str) and _PLAIN.fullmatch(name):
         return str(name)
-    text = re.sub("[\0\u200b\ufeff]", "", unicodedata.normalize("NFC", str(name)))
-    return re.sub(r"^(-?\d+)[.,]0{1,2}$", r"\1", " ".join(text.split()))
+    text = unicodedata.normalize("NFC", str(name))
+    for invisible in "\0\u200b\ufeff":
+        text = text.replace(invisible, "")
+    text = " ".join(text.split())
+    return whole[1] if (whole := _WHOLE.fullmatch(text)) else text
 
 
 def fold(name: object) -> str:
