@@ -2,6 +2,8 @@
 
 import os
 import pickle
+import subprocess
+import sys
 import zipfile
 from pathlib import Path
 
@@ -31,6 +33,7 @@ from skuq.io import models
 from skuq.io.plain_models import read_plain
 from skuq.metrics.uncertainty import unwrap
 from skuq.model_selection import PerClassSubsampler
+from skuq.preprocessing import TableEncoder
 from tests.helpers import ESTIMATORS, blobs, each, outputs, quick, stripes
 
 STORED = Path(__file__).parent / "stored"
@@ -235,3 +238,23 @@ def test_a_plain_file_is_read_as_skops_reads_it(path):
     np.testing.assert_equal(
         *(getattr(x, "steps", x) for x in (found["stored"], expected["stored"]))
     )
+
+
+def test_predicting_imports_neither_skops_nor_torchs_compiler(run):
+    run(f"fit {STORED / 'pets.csv'} --target kind --epochs 1 --out model")
+    command = [sys.executable, "-X", "importtime", "-m", "skuq", "predict", "model"]
+    done = subprocess.run(
+        [*command, STORED / "pets.csv"], capture_output=True, text=True, check=True
+    )
+    imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
+    assert "skorch" in imported
+    assert not imported & {"skops", "torch._dynamo", "matplotlib", "transformers"}
+
+
+def test_a_wide_tables_encoder_is_stored_whole_and_small():
+    table = pd.DataFrame(np.random.RandomState(0).randn(5, 500)).add_prefix("é").astype(str)
+    skuq.save(encoder := TableEncoder().fit(table), "model")
+    loaded = skuq.load("model")
+    np.testing.assert_equal(vars(loaded), vars(encoder))
+    assert loaded.feature_names_in_.dtype == object
+    assert Path("model").stat().st_size < 200 * table.shape[1]

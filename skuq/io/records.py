@@ -4,8 +4,10 @@ scikit-learn's own objects are left to skops.
 """
 
 import copy
+import json
 import os
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from inspect import isfunction
@@ -30,6 +32,7 @@ from skuq.training.devices import resolve_device, seeded
 
 _ESTIMATOR, _PART, _FUNCTION = "skuq estimator", "skuq part", "skuq function"
 _DISTRIBUTION, _TABLE = "skuq distribution", "skuq table"
+_JSON, _MOST_ITEMS_UNPACKED = "skuq json", 100
 _FUNCTION_NAMES = {function: name for name, function in FUNCTIONS.items()}
 
 
@@ -84,6 +87,17 @@ def _describe(value: Any) -> Any:
         return {_TABLE: {column: value[column].tolist() for column in value}}
     if isinstance(value, NetworkEstimator) or _is_skuqs(value):
         return _describe_estimator(value)
+    return _packed(value)
+
+
+def _packed(value: Any) -> Any:
+    """Make one text of many plain values. skops would spend a kilobyte on each."""
+    is_array = type(value) is np.ndarray and value.dtype == object and value.ndim == 1
+    if (is_array or type(value) in (dict, list)) and len(value) > _MOST_ITEMS_UNPACKED:
+        items = value.tolist() if is_array else value
+        with suppress(TypeError, ValueError):
+            if json.loads(text := json.dumps(items)) == items:
+                return {_JSON: text, "is array": is_array}
     return value
 
 
@@ -147,6 +161,9 @@ class Restorer:
             return record
         if _PART in record:
             return PARTS[record[_PART]](**self.restore(record["fields"]))
+        if _JSON in record:
+            items = json.loads(record[_JSON])
+            return np.fromiter(items, object, len(items)) if record["is array"] else items
         if _TABLE in record:
             return pd.DataFrame(record[_TABLE])
         if _FUNCTION in record and "arguments" not in record:
