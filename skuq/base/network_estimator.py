@@ -36,7 +36,7 @@ from skuq.base.validation import (
 from skuq.nn.losses import Loss
 from skuq.nn.network import Model, Network
 from skuq.nn.scaling import Scaler
-from skuq.nn.shortcuts import shortcuts
+from skuq.nn.shortcuts import TensorFunction, shortcuts
 from skuq.training.batch_norm import refresh_batch_norm
 from skuq.training.batching import TrainingRows, even_batches, to_tensor
 from skuq.training.devices import resolve_device, seeded
@@ -254,15 +254,38 @@ class NetworkEstimator(BaseEstimator):
         every_row = torch.arange(len(X), device=X.device)
         return TrainingRows(X, y, every_row.expand(self._n_networks(), -1))
 
+    def _start_training(self, model: Model, rows: TrainingRows) -> None:
+        """Settle what depends on the rows, before the first step. Gradients are off."""
+
     def _finish_training(self, model: Model, rows: TrainingRows) -> None:
         """Settle what depends on the final weights. Gradients are off."""
+        self._refresh_batch_norm(model, rows)
+        for network in model.networks:
+            network.finish_training()
+
+    # What a method may call from those two.
+
+    def _on_training_rows(
+        self, function: TensorFunction, model: Model, rows: TrainingRows
+    ) -> Tensor:
+        """Apply a function to the scaled training rows, a chunk at a time."""
+        return torch.cat([function(model.scaler(X)) for X in rows.X.split(self._rows_per_chunk())])
+
+    def _train_further(self, model: Model, rows: TrainingRows, **settings: Any) -> None:
+        """Go on training with a fresh Adam, a constant step and these settings of skorch's."""
+        usual: dict[str, Any] = self._net_settings(rows.X.device) | {"callbacks": []}
+        with torch.enable_grad():
+            Net(model.train(), self._make_loss(len(rows)), **usual | settings).fit(rows)
+        model.eval()
+
+    def _refresh_batch_norm(self, model: Model, rows: TrainingRows) -> None:
+        """Measure batch normalisation's statistics under the present weights."""
         largest = max(self.batch_size, _FEWEST_ROWS_FOR_STATISTICS)
         for network, own_rows in zip(model.networks, rows.member_rows, strict=True):
             batches = (
                 model.scaler(rows.X[part]).float() for part in even_batches(own_rows, largest)
             )
             refresh_batch_norm(network, batches)
-            network.finish_training()
 
     # The shared machinery.
 
@@ -291,7 +314,9 @@ class NetworkEstimator(BaseEstimator):
     def _train(self, model: Model, rows: TrainingRows) -> Net:
         device = rows.X.device
         model.to(device).scaler.fit(rows.X, self.standardize)
-        net = self._make_net(model, self._make_loss(len(rows)), device)
+        with torch.no_grad():
+            self._start_training(model, rows)
+        net = self._make_net(model.train(), self._make_loss(len(rows)), device)
         with torch.enable_grad():
             net.fit(rows)
         with torch.no_grad():
@@ -310,17 +335,18 @@ class NetworkEstimator(BaseEstimator):
         return Model(scaler, [self._make_network(*each).float() for each in backbones]).train()
 
     def _make_net(self, model: Model, loss: Loss, device: torch.device) -> Net:
-        return self._net_class(
-            model,
-            loss,
-            lr=float(self.lr),
-            optimizer__weight_decay=float(self.weight_decay),
-            max_epochs=int(self.max_epochs),
-            batch_size=int(self.batch_size),
-            callbacks=list(self.callbacks or ()),
-            verbose=self.verbose,
-            device=str(device),
-        )
+        return self._net_class(model, loss, **self._net_settings(device))
+
+    def _net_settings(self, device: torch.device) -> dict[str, Any]:
+        return {
+            "lr": float(self.lr),
+            "optimizer__weight_decay": float(self.weight_decay),
+            "max_epochs": int(self.max_epochs),
+            "batch_size": int(self.batch_size),
+            "callbacks": list(self.callbacks or ()),
+            "verbose": self.verbose,
+            "device": str(device),
+        }
 
     def _predict(self, X: ArrayLike, names: Collection[str]) -> dict[str, np.ndarray]:
         check_is_fitted(self)

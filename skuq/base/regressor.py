@@ -1,7 +1,7 @@
 """The base of the regressors."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from torch import Tensor
 
 from skuq._utils.constraints import (
     FRACTION,
+    NON_NEGATIVE,
     POSITIVE,
     RATE,
     check_argument,
@@ -21,12 +22,16 @@ from skuq._utils.constraints import (
 )
 from skuq.base.network_estimator import NetworkEstimator
 from skuq.base.parameters import estimator, parameter, with_default
+from skuq.base.twin import twins_callbacks
 from skuq.nn.losses import GaussianNLL, Loss, SquaredError
 from skuq.nn.network import Model
-from skuq.nn.reductions import summarise_regression
+from skuq.nn.reductions import Moments, moments_of_draws
+from skuq.nn.widening import fit_widening
 from skuq.training.batching import TrainingRows
 from skuq.training.net import RegressorNet
 from skuq.training.prediction import Predictor
+
+MomentFunction = Callable[[Tensor], Moments]
 
 _SCALE_OF_A_CONSTANT_TARGET = 1e-9
 _EXTRA_VARIANCES = np.append(0, np.geomspace(1e-5, 10, 121))
@@ -62,7 +67,6 @@ class NetworkRegressor(RegressorMixin, NetworkEstimator):
         doc='"nll" learns a noise level for each input. "mse" learns the mean alone, with '
         "one noise level for all inputs.",
     )
-
     validation_fraction: float = parameter(
         default=0.25,
         kind="float",
@@ -71,6 +75,14 @@ class NetworkRegressor(RegressorMixin, NetworkEstimator):
         "trained without this share of the rows, and the noise that it misses on them is added "
         "to every prediction. The model itself learns from all rows. 0 skips this.",
     )
+    widening: float = parameter(
+        default=2.0,
+        kind="float",
+        allowed=[NON_NEGATIVE],
+        doc="How fast the epistemic deviation grows beyond the training rows: in deviations of y "
+        "per deviation of the input. The model keeps up to 1,000 rows to measure that. 0 keeps "
+        "none, and leaves the method's own uncertainty, which is far too small out there.",
+    )
 
     _attribute_docs = """
         target_mean_, target_scale_ : float
@@ -78,7 +90,11 @@ class NetworkRegressor(RegressorMixin, NetworkEstimator):
         noise_variance_ : float
             The noise that all inputs share, on that scale: what held-out rows showed to be
             missing and, with ``loss="mse"``, the mean squared training residual.
+        widening_ : object or None
+            The training rows that ``widening`` measures from.
         """
+    # Models in files of format 1 have none.
+    widening_ = None
     _net_class = RegressorNet
     _prediction_name = "mean"
 
@@ -99,7 +115,7 @@ class NetworkRegressor(RegressorMixin, NetworkEstimator):
         std : ndarray of shape (n_samples,)
             Only with ``return_std=True``.
         """
-        found = self._predict(X, ["mean", "total"])
+        found = self._predict(X, ["mean", "total"] if return_std else ["mean"])
         return (found["mean"], found["total"]) if return_std else found["mean"]
 
     def predict_interval(self, X: ArrayLike, confidence_level: float = 0.9) -> np.ndarray:
@@ -143,9 +159,11 @@ class NetworkRegressor(RegressorMixin, NetworkEstimator):
         super()._finish_training(model, rows)
         self.noise_variance_ = self._missed_variance(rows.X.cpu().numpy(), rows.y.cpu().numpy())
         if self.loss == "mse":
-            draw = model.predictor()
-            means = [draw(X)[..., 0].mean(0) for X in rows.X.split(self._rows_per_chunk())]
+            moments = self._make_moments(model)
+            means = [moments(X)[0] for X in rows.X.split(self._rows_per_chunk())]
             self.noise_variance_ += float((torch.cat(means) - rows.y).square().mean())
+        slope = float(self.widening)
+        self.widening_ = fit_widening(rows.X, rows.y, slope) if slope else None
 
     def _missed_variance(self, X: np.ndarray, y: np.ndarray) -> float:
         """Return the extra variance under which a twin's held-out rows are likeliest."""
@@ -153,19 +171,35 @@ class NetworkRegressor(RegressorMixin, NetworkEstimator):
         if n_held == 0:
             return 0.0
         held, kept = np.split(torch.randperm(len(y)).numpy(), [n_held])
-        quiet = {"validation_fraction": 0, "callbacks": None, "verbose": 0}
-        twin = type(self)(**self.get_params(deep=False) | quiet).fit(X[kept], y[kept])
+        with twins_callbacks(self.callbacks or ()) as callbacks:
+            changes = {
+                "callbacks": callbacks,
+                "validation_fraction": 0,
+                "widening": 0,
+                "verbose": 0,
+            }
+            twin = type(self)(**self.get_params(deep=False) | changes).fit(X[kept], y[kept])
         mean, std = twin.predict(X[held], return_std=True)
         totals = np.sqrt(std**2 + _EXTRA_VARIANCES[:, None])
         return float(_EXTRA_VARIANCES[norm.logpdf(y[held], mean, totals).sum(axis=1).argmax()])
 
-    def _make_predictor(self, model: Model, names: Collection[str]) -> Predictor:
+    def _make_moments(self, model: Model) -> MomentFunction:
+        """Return a function from a chunk of raw rows to their mean and variances."""
         draw = model.predictor()
+        return lambda X: moments_of_draws(draw(X))
+
+    def _make_predictor(self, model: Model, names: Collection[str]) -> Predictor:
+        moments, beyond = self._make_moments(model), None
+        if self.widening_ is not None and {"epistemic", "total"} & set(names):
+            beyond = self.widening_.deviation_function(model.scaler.gain.device)
 
         def predict(X: Tensor) -> dict[str, Tensor]:
-            standardised = summarise_regression(draw(X), self.noise_variance_)
-            found = {name: values * self.target_scale_ for name, values in standardised.items()}
-            found["mean"] += self.target_mean_
-            return found
+            mean, epistemic, aleatoric = moments(X)
+            if beyond is not None:
+                epistemic = epistemic + beyond(X, mean).square()
+            aleatoric = aleatoric + self.noise_variance_
+            parts = {"epistemic": epistemic, "aleatoric": aleatoric, "total": epistemic + aleatoric}
+            found = {name: each.sqrt() * self.target_scale_ for name, each in parts.items()}
+            return found | {"mean": mean * self.target_scale_ + self.target_mean_}
 
         return predict

@@ -30,7 +30,7 @@ class BaselineClassifier(NetworkClassifier):
 
 @estimator
 class BaselineRegressor(NetworkRegressor):
-    """One plain network. It has no epistemic uncertainty: that measure is zero.
+    """One plain network. Its epistemic uncertainty is zero until a row lies beyond the data.
 
     Parameters
     ----------

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from skuq.nn.stochastic import Flipout
 
 # In units of the target's variance. It stops a fit to noiseless rows from diverging.
-_SMALLEST_VARIANCE = 1e-4
+SMALLEST_VARIANCE = 1e-4
 
 
 class Loss(nn.Module):
@@ -54,7 +54,8 @@ class CrossEntropy(Loss):
             The network's output, and the class numbers.
         """
         # With the rows last, the softmax over a few classes runs along whole vectors.
-        return F.cross_entropy(logits.T[None], target[None])
+        # torch's own loss has no repeatable CUDA kernel for this layout.
+        return -logits.T.log_softmax(0).gather(0, target[None]).mean()
 
     def value_and_slope(self, output: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
         """Return the loss, and its gradient with respect to the output.
@@ -64,9 +65,9 @@ class CrossEntropy(Loss):
         output, target : Tensor
             As for ``forward``.
         """
-        log_proba = output.log_softmax(1)
-        slope = log_proba.exp().scatter_(1, target[:, None], -1, reduce="add").div_(len(target))
-        return F.nll_loss(log_proba, target), slope
+        log_proba, places = output.log_softmax(1), target[:, None]
+        slope = log_proba.exp().scatter_add_(1, places, log_proba.new_full(places.shape, -1))
+        return F.nll_loss(log_proba, target), slope.div_(len(target))
 
 
 class BalancedCrossEntropy(Loss):
@@ -95,7 +96,7 @@ class SquaredError(Loss):
 
 def predicted_variance(output: Tensor) -> Tensor:
     """Read the variance from a regression head's second output."""
-    return F.softplus(output[..., 1]) + _SMALLEST_VARIANCE
+    return F.softplus(output[..., 1]) + SMALLEST_VARIANCE
 
 
 class GaussianNLL(Loss):

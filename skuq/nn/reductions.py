@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection
 from functools import cache
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -29,15 +30,17 @@ def summarise_classes(logits: Tensor, names: Collection[str]) -> dict[str, Tenso
     return {name: reduce() for name, reduce in reductions.items() if name in names}
 
 
-def summarise_regression(outputs: Tensor, noise_variance: float) -> dict[str, Tensor]:
-    """Return the mean and the deviations; all rows share ``noise_variance``."""
+class Moments(NamedTuple):
+    """Each row's mean and the two parts of its variance, for the standardised target."""
+
+    mean: Tensor
+    epistemic: Tensor
+    aleatoric: Tensor
+
+
+def moments_of_draws(outputs: Tensor) -> Moments:
+    """Reduce draws of a mean and, where there is a second output, of the noise."""
     epistemic, mean = torch.var_mean(outputs[..., 0], dim=0, correction=0)
-    aleatoric = torch.full_like(mean, noise_variance)
-    if outputs.shape[-1] == 2:
-        aleatoric += predicted_variance(outputs).mean(0)
-    return {
-        "mean": mean,
-        "epistemic": epistemic.sqrt(),
-        "aleatoric": aleatoric.sqrt(),
-        "total": (epistemic + aleatoric).sqrt(),
-    }
+    has_noise = outputs.shape[-1] == 2
+    aleatoric = predicted_variance(outputs).mean(0) if has_noise else torch.zeros_like(mean)
+    return Moments(mean, epistemic, aleatoric)
