@@ -39,11 +39,18 @@ if TYPE_CHECKING:
     from skuq.methods.duq import DUQClassifier as DUQClassifier
     from skuq.methods.ensemble import DeepEnsembleClassifier as DeepEnsembleClassifier
     from skuq.methods.ensemble import DeepEnsembleRegressor as DeepEnsembleRegressor
+    from skuq.methods.evidential import EvidentialClassifier as EvidentialClassifier
+    from skuq.methods.evidential import EvidentialRegressor as EvidentialRegressor
     from skuq.methods.flipout import FlipoutClassifier as FlipoutClassifier
     from skuq.methods.flipout import FlipoutRegressor as FlipoutRegressor
     from skuq.methods.gradient import (
         GradientUncertaintyClassifier as GradientUncertaintyClassifier,
     )
+    from skuq.methods.laplace import LaplaceClassifier as LaplaceClassifier
+    from skuq.methods.laplace import LaplaceRegressor as LaplaceRegressor
+    from skuq.methods.sngp import SNGPClassifier as SNGPClassifier
+    from skuq.methods.swag import SWAGClassifier as SWAGClassifier
+    from skuq.methods.swag import SWAGRegressor as SWAGRegressor
     from skuq.metrics.decisions import assess as assess
     from skuq.metrics.decisions import predict_accept as predict_accept
     from skuq.metrics.decisions import predict_interval as predict_interval

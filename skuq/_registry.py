@@ -15,7 +15,8 @@ class Method(NamedTuple):
 
 
 # The keys are the names on the command line, in the order of a study's table. The colours are
-# Okabe and Ito's, with grey for their yellow, which is lost on white.
+# Okabe and Ito's, with grey for their yellow, which is lost on white, and then three of
+# Paul Tol's and a brown.
 METHODS = {
     "baseline": Method(
         "methods.baseline", "BaselineClassifier", "BaselineRegressor", "#888888", "o"
@@ -32,6 +33,12 @@ METHODS = {
     "duq": Method("methods.duq", "DUQClassifier", None, "#009E73", "v"),
     "flipout": Method("methods.flipout", "FlipoutClassifier", "FlipoutRegressor", "#CC79A7", "P"),
     "gradient": Method("methods.gradient", "GradientUncertaintyClassifier", None, "#D55E00", "X"),
+    "laplace": Method("methods.laplace", "LaplaceClassifier", "LaplaceRegressor", "#332288", "h"),
+    "swag": Method("methods.swag", "SWAGClassifier", "SWAGRegressor", "#44AA99", ">"),
+    "sngp": Method("methods.sngp", "SNGPClassifier", None, "#AA4499", "d"),
+    "evidential": Method(
+        "methods.evidential", "EvidentialClassifier", "EvidentialRegressor", "#663300", "8"
+    ),
     "lowshot": Method(
         "lowshot.classifier",
         "LowShotClassifier",

@@ -2,23 +2,33 @@
 
 import numpy as np
 import pytest
+import torch
 from mapie.regression import SplitConformalRegressor
 from numpy.testing import assert_allclose
 from sklearn.datasets import load_diabetes
+from skorch import callbacks
 
 import skuq
+from skuq._registry import METHOD_OF_CLASS, PAPER_METHODS
+from skuq.base import NetworkRegressor
 from skuq.datasets import make_sine
 from skuq.metrics import interval_coverage
 from tests.helpers import REGRESSORS, each, quick
 
+NEURAL = [cls for cls in REGRESSORS if issubclass(cls, NetworkRegressor)]
+OF_THE_PAPER = [cls for cls in NEURAL if METHOD_OF_CLASS[cls.__name__] in PAPER_METHODS]
 X, y = make_sine(200, random_state=0)
 OUTSIDE = np.r_[np.linspace(-7, -5, 20), np.linspace(5, 7, 20)][:, None]
 
 
-@each(REGRESSORS)
-@pytest.mark.parametrize("loss", ["nll", "mse"])
+@pytest.mark.parametrize(
+    ("cls", "loss"),
+    [*((cls, "nll") for cls in NEURAL), *((cls, "mse") for cls in OF_THE_PAPER)],
+    ids=lambda each: getattr(each, "__name__", each),
+)
 def test_the_papers_sine(cls, loss):
-    model = cls(loss=loss, random_state=0).fit(X, y)
+    model = cls(loss=loss, validation_fraction=0.25 * (cls in OF_THE_PAPER), random_state=0)
+    model.fit(X, y)
     mean, found = model.predict_with_uncertainty(X, model.measures_)
     assert np.sqrt(np.mean((mean - np.sin(X[:, 0])) ** 2)) < 0.1
     assert_allclose(found["total"], np.hypot(found["epistemic"], found["aleatoric"]))
@@ -26,10 +36,8 @@ def test_the_papers_sine(cls, loss):
     if loss == "nll":
         left, middle, right = (part.mean() for part in np.array_split(found["aleatoric"], 3))
         assert left < middle < right and right > 2 * left
-    if cls is skuq.DeepEnsembleRegressor:
-        assert (
-            model.predict_uncertainty(OUTSIDE, "epistemic").mean() > 3 * found["epistemic"].mean()
-        )
+    assert model.predict_uncertainty(OUTSIDE, "epistemic").min() > 3 * found["epistemic"].mean()
+    assert interval_coverage(np.sin(OUTSIDE[:, 0]), model.predict_interval(OUTSIDE)) >= 0.9
 
 
 @each(REGRESSORS)
@@ -68,3 +76,32 @@ def test_mapie_wraps_the_regressors(cls):
     rows, target = make_sine(500, random_state=2)
     intervals = conformal.predict_interval(rows)[1][..., 0]
     assert interval_coverage(target, intervals) == pytest.approx(0.9, abs=0.05)
+
+
+def weights_by_epoch(chosen):
+    """Return a model and, for it and then its twin, a weight after each epoch and at the end."""
+    fits = []
+
+    class Record(callbacks.Callback):
+        def on_train_begin(self, net, **kwargs):
+            fits.append([])
+
+        def on_epoch_end(self, net, **kwargs):
+            fits[-1].append(net.module_.networks[0].head.bias[0].item())
+
+        on_train_end = on_epoch_end
+
+    return quick(skuq.BaselineRegressor, callbacks=[*chosen, Record()]).fit(X, y), fits
+
+
+def test_the_twin_stops_early_too():
+    stop = callbacks.EarlyStopping("train_loss", patience=2, threshold=0.9)
+    assert [len(each) for each in weights_by_epoch([("stop", stop)])[1]] == [3, 3]
+
+
+def test_the_twin_restores_its_best_epoch_and_leaves_the_models_files_alone():
+    first_is_best = callbacks.Checkpoint(lambda net: len(net.history) == 1, load_best=True)
+    model, (_, twins) = weights_by_epoch([first_is_best, callbacks.TrainEndCheckpoint()])
+    assert twins[-1] == twins[0] != twins[-2]
+    for path in "params.pt", "train_end_params.pt":
+        torch.testing.assert_close(torch.load(path), model.net_.module_.state_dict())

@@ -1,0 +1,66 @@
+"""A last layer's Hessian, and the Gaussian posterior that it gives with a prior.
+
+The Hessian is a sum over the rows of (curvature in the outputs) ⊗ (features ⊗ features). It is
+zero outside the features' span, so all work is done inside: few rows make a wide layer cheap.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+
+class Curvature(NamedTuple):
+    """A Hessian's eigenvalues, (outputs, span), and the map out of its eigenbasis."""
+
+    values: Tensor
+    rotate: Callable[[Tensor], Tensor]
+
+
+def feature_span(features: Tensor) -> Tensor:
+    """Return the principal axes, (features, span). Curvatures take coordinates along these."""
+    return torch.linalg.svd(features, full_matrices=False).Vh.T
+
+
+def full_curvature(coordinates: Tensor, proba: Tensor) -> Curvature:
+    """Return the exact Hessian of the summed cross-entropy."""
+    weighted = (proba[:, :, None] * coordinates[:, None]).flatten(1)
+    blocks = (coordinates.T @ weighted).split(coordinates.shape[1], dim=1)
+    values, vectors = torch.linalg.eigh(torch.block_diag(*blocks) - weighted.T @ weighted)
+    return Curvature(
+        values.clamp(min=0).view(len(blocks), -1),
+        lambda noise: (noise.flatten(1) @ vectors.T).view_as(noise),
+    )
+
+
+def kronecker_curvature(coordinates: Tensor, proba: Tensor) -> Curvature:
+    """Give every row the mean curvature in the outputs, which makes the Hessian a product."""
+    values, vectors = torch.linalg.eigh(proba.mean(0).diag() - proba.T @ proba / len(proba))
+    products = values.clamp(min=0).outer(coordinates.square().sum(0))
+    return Curvature(products, lambda noise: vectors @ noise)
+
+
+def per_class_curvature(coordinates: Tensor, proba: Tensor) -> Curvature:
+    """Keep each class's own block of the Hessian, and nothing between the classes."""
+    blocks = [(coordinates.T * weights) @ coordinates for weights in (proba * (1 - proba)).T]
+    values, vectors = torch.linalg.eigh(torch.stack(blocks))
+    return Curvature(
+        values.clamp(min=0), lambda noise: torch.einsum("cij,dcj->dci", vectors, noise)
+    )
+
+
+def paired_noise(n_draws: int, like: Tensor) -> Tensor:
+    """Return standard normal draws in opposite pairs, so that their mean is exactly zero."""
+    half = like.new_empty(n_draws // 2, *like.shape).normal_()
+    return torch.cat([half, -half, like.new_zeros(n_draws % 2, *like.shape)])
+
+
+def draw_weights(
+    mode: Tensor, span: Tensor, curvature: Curvature, precision: float, n_draws: int
+) -> Tensor:
+    """Return (draws, outputs, features) with the covariance ``inv(Hessian + precision)``."""
+    noise = paired_noise(n_draws, mode)
+    inside = noise @ span
+    narrowed = curvature.rotate(inside * (curvature.values + precision).rsqrt())
+    return mode + noise / precision**0.5 + (narrowed - inside / precision**0.5) @ span.T
