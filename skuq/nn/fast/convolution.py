@@ -14,8 +14,14 @@ from torch import Tensor
 
 from skuq.nn.fast.scratch import scratch
 
-# Small points of mixed sign keep float32 rounding near 1e-5.
-_INTERPOLATION_POINTS = (0.0, 1.0, -1.0, 0.5, -2.0, 2.0)
+# Interpolation points for each width of tile. Small ones of mixed sign keep float32 rounding near
+# 1e-5; those of the two widest minimise its variance.
+_POINTS = {width: (0.0, 1.0, -1.0, 0.5, -2.0, 2.0)[: width + 1] for width in (2, 3, 4, 5)} | {
+    6: (0.0, 0.5, -0.5, 1.0, -1.0, 2.0, -2.0),
+    7: (0.232, -0.232, 0.676, -0.676, 1.126, -1.126, 2.179, -2.179),
+}
+# Wider tiles need fewer products but round three times as much, which training does not feel.
+_WIDEST_TILE, _WIDEST_TILE_IN_TRAINING = 5, 7
 
 
 class _Axis(NamedTuple):
@@ -27,13 +33,13 @@ class _Axis(NamedTuple):
 
 
 @cache
-def _axis(size: int, dtype: torch.dtype) -> _Axis:
+def _axis(size: int, dtype: torch.dtype, widest: int) -> _Axis:
     """Build the Toom-Cook matrices, for the tile width that needs the fewest products."""
-    tile = min((2, 3, 4, 5), key=lambda width: math.ceil((size - 2) / width) * (width + 2))
+    tile = min(range(2, widest + 1), key=lambda width: math.ceil((size - 2) / width) * (width + 2))
     n_points, n_tiles = tile + 2, math.ceil((size - 2) / tile)
 
     def evaluate(n_terms: int) -> np.ndarray:
-        finite = np.vander(_INTERPOLATION_POINTS[: n_points - 1], n_terms, increasing=True)
+        finite = np.vander(_POINTS[tile], n_terms, increasing=True)
         at_infinity = np.eye(n_terms)[-1]
         return np.vstack([finite, at_infinity])
 
@@ -59,7 +65,8 @@ class WinogradConvolution:
     def __init__(
         self, weight: Tensor, bias: Tensor | None, size: tuple[int, int], slot: int
     ) -> None:
-        self.down, self.across = (_axis(side, weight.dtype) for side in size)
+        widest = _WIDEST_TILE if bias is None else _WIDEST_TILE_IN_TRAINING
+        self.down, self.across = (_axis(side, weight.dtype, widest) for side in size)
         self.bias, self.slot = bias, slot
         self.kernel_transform = torch.einsum(
             "ai,bj->baij", self.down.kernel, self.across.kernel
