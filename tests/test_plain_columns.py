@@ -124,6 +124,7 @@ ROWS = "kind,size,price\npartial,1.5,$10\nannular,2.5,$30\n"
         (ROWS.replace("partial", "S1").replace("annular", "S2") + "TOTAL,2,7\n", 2),
         (ROWS + ",Sum,40\n", 2),
         (ROWS + "total,3.5,$25\n", 3),
+        (ROWS.replace("2.5", "1.5") + "average,1.5,$20\n", 3),
         (ROWS.replace("partial", "total") + "total,4,$40\n", 3),
     ],
 )

@@ -96,6 +96,7 @@ def test_a_neural_regressor_gives_intervals_to_enough_digits(run):
     [
         ("--method duq", "only classifies"),
         ("--method baseline --class-prior 1=0.5", "--class-prior needs classes"),
+        ("--method baseline --group site", "takes no --group"),
         ("--task regression --target site", "line 2: '"),
     ],
 )

@@ -34,10 +34,13 @@ def run(args: Namespace) -> None:
         args.method, task=rows.task, epochs=args.epochs, device=args.device, random_state=args.seed
     )
     estimator.set_params(callbacks=[EpochProgress()], **_class_prior(args, estimator, rows))
+    groups = groups_argument(estimator, rows.groups)
+    if args.group and not groups:
+        raise ValueError(f"--method {args.method} takes no --group; use lowshot, or --drop.")
     print(_describe_numbers(rows) if rows.task == REGRESSION else _describe_classes(rows))
     with naming_the_way_out():
         steps, X = _prepare(rows.X, asked, args)
-    estimator.fit(X, rows.y, **groups_argument(estimator, rows.groups))
+    estimator.fit(X, rows.y, **groups)
     model = Pipeline([*steps, ("model", estimator)]) if steps else estimator
     save(model, out)
     of = "" if rows.task == REGRESSION else f" of {len(estimator.classes_)} classes"

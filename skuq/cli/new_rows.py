@@ -42,9 +42,8 @@ def read_new_rows(model: Any, args: Namespace) -> NewRows:
     rows = read_to_predict(args.data, options, layout)
     names = _names(rows, layout)
     if isinstance(layout, Columns) and not isinstance(first, TableEncoder):
-        rows.X = read_columns(rows.X, dict.fromkeys(layout.used, "number"), {}, args.decimal, None)[
-            0
-        ]
+        kinds = dict.fromkeys(layout.used, "number")
+        rows.X, _ = read_columns(rows.X, kinds, {}, args.decimal, None)
     return NewRows(*reach(model, rows.X), names, rows.blanks)
 
 
@@ -65,10 +64,8 @@ def _names(rows: Rows, layout: Layout) -> pd.DataFrame:
     used, given = (set(map(fold, names)) for names in layout)
     unused = [name for name in rows.X.columns.tolist() if fold(name) not in used]
     strangers = [name for name in unused if fold(name) not in given]
-    others = measurements(PlainColumns(rows.X, strangers))
-    others.update(
-        name for name in strangers if name in others or not names_rows(Cells(rows.X[name]))
-    )
+    amounts = measurements(PlainColumns(rows.X, strangers))
+    others = {name for name in strangers if name in amounts or not names_rows(Cells(rows.X[name]))}
     identifiers = {
         name: rows.X[name].map(tidy, na_action="ignore").to_numpy()
         for name in unused

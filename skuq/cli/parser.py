@@ -94,7 +94,7 @@ def _add_training(parser: argparse.ArgumentParser) -> None:
         "--epochs",
         type=_COUNT,
         metavar="N",
-        help="passes over the training rows (100; regressors 200)",
+        help="passes over the rows (default: the method's own)",
     )
     add("--seed", type=_SEED, default=0, metavar="N", help="fixes every draw (default: 0)")
     _add_reading(parser, training=True)

@@ -55,6 +55,10 @@ def _is_sum_or_mean(cells: Cells) -> bool:
     for values in Readings(cells, usual_unit(cells)[0]).by_mark.values():
         numbers = cells.spread(values.tolist(), np.nan)
         terms = numbers[:-1][~np.isnan(numbers[:-1])]
-        if len(terms) and np.isclose(numbers[-1], [terms.sum(), terms.mean()], _TOLERANCE).any():
+        if len(terms) < 2 or not terms.any():
+            continue
+        # A row that merely repeats the others is no average.
+        summaries = [terms.sum(), terms.mean() if np.ptp(terms) else np.nan]
+        if np.isclose(numbers[-1], summaries, _TOLERANCE).any():
             return True
     return False
