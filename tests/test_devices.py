@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import pickle
+import re
 import subprocess
 import sys
 from functools import partial
@@ -98,17 +99,27 @@ def test_recurrent_and_attention_layers_have_gradients_on_cuda(backbone):
 
 
 class OneDevice(TorchDispatchMode):
-    """Fail as CUDA does when an operation mixes devices; meta tensors alone are lenient."""
+    """Fail as CUDA does if an operation mixes devices, or has no deterministic kernel."""
+
+    UNREPEATABLE = re.compile(
+        r"nll_loss2d|adaptive_\w+_pool\w+_backward|cumsum|histc|median\.dim|scatter_?\.\w*reduce"
+    )
 
     def __torch_dispatch__(self, function, types, args=(), kwargs=None):
         tensors = [each for each in tree_leaves((args, kwargs)) if torch.is_tensor(each)]
         assert len({each.device for each in tensors if each.ndim}) <= 1, function
+        assert not self.UNREPEATABLE.search(str(function))
         return function(*args, **kwargs or {})
 
 
 def test_the_device_check_can_fail():
     with OneDevice(), pytest.raises(AssertionError):
         torch.ones(2, device="meta") + torch.ones(2)
+    images = torch.ones(1, 1, 6, 6, device="meta", requires_grad=True)
+    with OneDevice():
+        AveragePool((4, 4))(images).sum().backward()
+        with pytest.raises(AssertionError):
+            torch.nn.AdaptiveAvgPool2d((4, 4))(images).sum().backward()
 
 
 @pytest.mark.parametrize(

@@ -61,6 +61,16 @@ def test_fused_convnet(shape, lowest_gain):
         assert_close(found, expected, atol=1e-4, rtol=1e-4)
 
 
+def test_dead_and_constant_channels_cost_no_precision():
+    net, images = ConvNet((1, 28, 28), momentum=1.0), torch.randn(8, 1, 28, 28)
+    with torch.no_grad():
+        for block in net.blocks:
+            block.conv.bias[:8], block.conv.bias[8:16], block.conv.weight[8:16] = -20, 1, 0
+        net(images)
+        found = shortcuts(net.eval()).feature_function()(images)
+        assert_close(found, naive_features(net.double(), images.double()), atol=1e-4, rtol=1e-4)
+
+
 @pytest.mark.parametrize("cls", [skuq.DeepEnsembleClassifier, skuq.DeepEnsembleRegressor])
 def test_stacked_members_train_as_separate_ones_do(cls, monkeypatch):
     X, y = blobs(50)

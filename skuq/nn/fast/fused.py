@@ -126,8 +126,9 @@ def used_size(size: tuple[int, int]) -> tuple[int, int]:
 class FrozenBlocks(nn.Module):
     """The blocks in evaluation mode, with their weights transformed once.
 
-    ``relu(x + bias)`` is ``max(x, -bias) + bias``. That sum and the normalisation are affine,
-    and fold into the next convolution.
+    ``relu(x + bias)`` is ``max(x, -bias) + bias``. The normalisation's scale and shift fold into
+    the next convolution. Its mean does not: in a nearly constant channel, that is so many
+    deviations that the convolution's rounding would swamp the rest.
     """
 
     def __init__(self, blocks: Sequence[Any], size: tuple[int, int]) -> None:
@@ -139,16 +140,17 @@ class FrozenBlocks(nn.Module):
             if depth:
                 bias = bias + weight.sum((2, 3)) @ self.shift
                 weight = weight * self.scale[:, None, None]
-            self.stages.append((convolution(weight, None, (height, width), depth), -bias))
+            prepared = convolution(weight, None, (height, width), depth)
+            self.stages.append((prepared, -bias, bias - norm.running_mean))
             self.scale: Tensor = norm.weight * (norm.running_var + norm.eps).rsqrt()
-            self.shift: Tensor = norm.bias + (bias - norm.running_mean) * self.scale
+            self.shift: Tensor = norm.bias
             height, width = (height - 2) // 2, (width - 2) // 2
 
     def forward(self, images: Tensor) -> Tensor:
         images = images[..., : self.size[0], : self.size[1]].permute(2, 3, 0, 1)
-        for prepared, floor in self.stages:
+        for prepared, floor, offset in self.stages:
             out = prepared.forward(images)
             rows = torch.maximum(out[::2], out[1::2], out=out[::2])
             images = scratch("pooled", rows[:, ::2].shape, rows.dtype)
-            torch.maximum(rows[:, ::2], rows[:, 1::2], out=images).clamp_min_(floor)
+            torch.maximum(rows[:, ::2], rows[:, 1::2], out=images).clamp_min_(floor).add_(offset)
         return torch.addcmul(self.shift, images, self.scale).permute(2, 3, 0, 1)
