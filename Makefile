@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: study test lint docs bench wheel test-oldest
+.PHONY: study test lint docs bench gpu-check wheel test-oldest
 
 study: $(READY)
 	$(BIN)/skuq study $(ARGS)
@@ -20,6 +20,9 @@ docs: $(READY)
 
 bench: $(READY) .venv-peers/.ready
 	PYTHONPATH=.venv-peers $(BIN)/python -m benchmarks.speed $(ARGS)
+
+gpu-check: $(READY)
+	@$(BIN)/python -m benchmarks.gpu_check $(ARGS)
 
 # Install the wheel, with nothing but its own dependencies, outside the checkout, and use it.
 wheel: $(READY)
