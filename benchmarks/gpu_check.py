@@ -84,7 +84,7 @@ def _last_lines(output: bytes | None, count: int) -> list[str]:
     lines = (output or b"").decode(errors="replace").splitlines()
     # The study's report is removed with its folder.
     kept = [line for line in lines if line.strip() and not line.startswith("Report: ")]
-    return [f"  {line}" for line in kept[-count:]]
+    return [f"  {line.rstrip()}" for line in kept[-count:]]
 
 
 def describe_machine() -> list[str]:

@@ -84,7 +84,9 @@ def moons_figure(table: pd.DataFrame) -> Figure:
 
 @thread_limit(1)
 def _sine_rows(method: str, loss: str, size: int) -> pd.DataFrame:
-    estimator = _REGRESSORS[method, loss](loss=loss, validation_fraction=0, **_TRAINING)
+    # The paper's bands come from the networks alone.
+    unaided = {"validation_fraction": 0, "widening": 0}
+    estimator = _REGRESSORS[method, loss](loss=loss, **unaided, **_TRAINING)
     estimator.fit(*make_sine(size, random_state=0))
     mean, found = estimator.predict_with_uncertainty(_LINE[:, None], ["epistemic", "aleatoric"])
     keys = {"method": method, "loss": loss, "train_size": size}
