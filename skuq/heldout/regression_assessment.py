@@ -12,9 +12,9 @@ from skuq.heldout.residuals import HeldOutTargets
 
 # The model in use has learned from more rows than a fold's, and may keep only this share of the
 # error. The interval's lower end allows for that.
-_ERROR_LEFT = 0.8
-# Few rows hide how heavy the errors' tail is, so their kurtosis is taken to be at least this.
-_SMALLEST_KURTOSIS = 5
+_ERROR_LEFT = 0.75
+# Few rows hide how heavy the errors' tail is, so their kurtosis is raised by a factor, to a floor.
+_HIDDEN_KURTOSIS, _SMALLEST_KURTOSIS = 1.5, 8
 # A row is a suspect if an error as large would turn up in fewer than this share of such tables.
 _SUSPECT_BELOW = 0.2
 
@@ -89,7 +89,7 @@ def assess_errors(
     shares, errors = record.evidence / count, record.predicted - record.y
     rmse = math.sqrt(shares @ errors**2)
     kurtosis = shares @ (errors / rmse) ** 4 if rmse else 0
-    freedom = 2 * count / (max(kurtosis, _SMALLEST_KURTOSIS) - 1)
+    freedom = 2 * count / (max(_HIDDEN_KURTOSIS * kurtosis, _SMALLEST_KURTOSIS) - 1)
     low, high = rmse * np.sqrt(freedom / chi2.ppf([0.975, 0.025], freedom))
     # The mean is held out too.
     spread = math.sqrt(shares @ (record.y - shares @ record.y) ** 2) * count / (count - 1)

@@ -43,6 +43,8 @@ class ErrorPrior(NamedTuple):
     rows: float
     # At this many rows, the errors' own quantile counts as much as Student's.
     rows_for_a_quantile: float
+    # Fitting a warp or a weight to the held-out rows flatters their errors by about so many rows.
+    fitted_rows: float
 
 
 @part
@@ -73,6 +75,7 @@ class Errors:
 def fit_errors(sizes: np.ndarray, evidence: np.ndarray, prior: ErrorPrior) -> Errors:
     """Sum up the errors. ``evidence`` is how much each row counts."""
     order, count = np.argsort(sizes), float(evidence.sum())
+    sizes = sizes * math.sqrt(1 + prior.fitted_rows / count)
     usual = np.quantile(sizes, _USUAL_QUANTILE) / stats.halfnorm.ppf(_USUAL_QUANTILE)
     # Where most errors are zero, the rest are no outliers.
     squares = evidence @ np.square(sizes.clip(0, _LARGEST_ERROR * max(usual, sizes.mean())))

@@ -10,6 +10,8 @@ from skuq.heldout.warps import Warp, fit_warp
 
 # In deviations, a value beyond this grows only as its logarithm.
 _SQUASHED_FROM = 3
+# The squashing is smooth, except for plain columns, in which a straight line must stay straight.
+_PLAIN_UP_TO = 2.5
 # In its range. It keeps a rare category from becoming the largest column.
 _SMALLEST_SPREAD_OF_A_FLAG = 0.3
 # Relative to a column's size, or to the largest component, anything smaller is rounding.
@@ -27,13 +29,16 @@ class Projection:
     warp: Warp | None
     centre: np.ndarray
     gain: np.ndarray
+    straight_up_to: float = 0
     axes: np.ndarray | None = None
     origin: np.ndarray | None = None
 
     def __call__(self, X: np.ndarray) -> np.ndarray:
         rows = X[:, self.columns].astype(float, copy=False)
         scaled = ((self.warp(rows) if self.warp else rows) - self.centre) * self.gain
-        squashed = _SQUASHED_FROM * np.arcsinh(scaled / _SQUASHED_FROM)
+        inner = scaled.clip(-self.straight_up_to, self.straight_up_to)
+        knee = _SQUASHED_FROM - self.straight_up_to
+        squashed = inner + knee * np.arcsinh((scaled - inner) / knee)
         return squashed if self.axes is None else (squashed - self.origin) @ self.axes
 
 
@@ -55,12 +60,19 @@ def is_too_wide(X: np.ndarray) -> bool:
     return X.shape[1] > _MOST_COLUMNS
 
 
-def fit_chosen(X: np.ndarray, y: np.ndarray, straighten: bool) -> Projection:
+def _chosen(X: np.ndarray, y: np.ndarray) -> np.ndarray:
     """Take every column or, of too many, those that correlate best with the target."""
-    columns = np.arange(X.shape[1])
     if is_too_wide(X):
-        columns = np.argsort(-squared_correlations(X, y), kind="stable")[:_CHOSEN_COLUMNS]
-    return _standardise(X, columns, straighten)
+        return np.argsort(-squared_correlations(X, y), kind="stable")[:_CHOSEN_COLUMNS]
+    return np.arange(X.shape[1])
+
+
+def fit_plain(X: np.ndarray, y: np.ndarray) -> Projection:
+    return replace(_standardise(X, _chosen(X, y), straighten=False), straight_up_to=_PLAIN_UP_TO)
+
+
+def fit_straightened(X: np.ndarray, y: np.ndarray) -> Projection:
+    return _standardise(X, _chosen(X, y), straighten=True)
 
 
 def fit_all(X: np.ndarray, y: np.ndarray) -> Projection:

@@ -17,10 +17,12 @@ from skuq.lowshot.panel import ProcessSeat
 from skuq.lowshot.process import Belief
 from skuq.lowshot.recipes import image_distances, table_distances
 
-ERROR_PRIOR = ErrorPrior(scale=1.2, rows=20, rows_for_a_quantile=100)
 # The share of a column's trend by which a forecast may be off, beyond that column's range.
-DOUBT_IN_A_TREND = 0.25
+DOUBT_IN_A_TREND = 0.2
 
+_ERRORS = ErrorPrior(scale=1.2, rows=20, rows_for_a_quantile=100, fitted_rows=1)
+# Among very many columns, a process finds more pattern by chance and is surer than it should be.
+_ERRORS_OF_MANY_COLUMNS = _ERRORS._replace(scale=1.5, rows=10)
 _NETWORKS_ON_TABLES, _NETWORKS_ON_IMAGES = Belief(0.15, 0.15), Belief(0.3, 0.3)
 # It may be pretrained or fit the problem, so it starts as an equal and can move far.
 _OWN_BACKBONE = Belief(0.5, 0.5)
@@ -34,6 +36,7 @@ class RegressionRecipe(NamedTuple):
     views: list[View]
     processes: dict[str, ProcessSeat]
     network_weight: Belief
+    errors: ErrorPrior
     distances: dict[str, Seat]
     signals: dict[str, Signal]
 
@@ -63,17 +66,18 @@ def _components(view: str) -> ProcessSeat:
 
 
 def _for_tables(X: np.ndarray, y: np.ndarray, folds: Folds) -> RegressionRecipe:
-    favour = _FAVOUR_FOR_CHOSEN_COLUMNS if projections.is_too_wide(X) else 0
-    straightened, plain = (
-        partial(projections.fit_chosen, straighten=each) for each in (True, False)
-    )
+    is_wide = projections.is_too_wide(X)
+    favour = _FAVOUR_FOR_CHOSEN_COLUMNS if is_wide else 0
+    errors = _ERRORS_OF_MANY_COLUMNS if is_wide else _ERRORS
     processes = {
-        "straightened": ProcessSeat("input", straightened, 0.7, 1.5, favour=favour),
-        "plain": ProcessSeat("input", plain, 0, 0.7, favour=favour),
+        "straightened": ProcessSeat("input", projections.fit_straightened, 0.7, 1.5, favour=favour),
+        "plain": ProcessSeat("input", projections.fit_plain, 0, 0.7, favour=favour),
         "components": _components("input"),
         "alike": _alike("input"),
     }
-    return RegressionRecipe([], processes, _NETWORKS_ON_TABLES, *regression_distances(y, folds))
+    return RegressionRecipe(
+        [], processes, _NETWORKS_ON_TABLES, errors, *regression_distances(y, folds)
+    )
 
 
 def _for_images(X: np.ndarray, rng: np.random.RandomState) -> RegressionRecipe:
@@ -88,4 +92,4 @@ def _for_images(X: np.ndarray, rng: np.random.RandomState) -> RegressionRecipe:
         "texture": _components("texture"),
         "thumbnail": _components("thumbnail"),
     }
-    return RegressionRecipe(views, processes, _NETWORKS_ON_IMAGES, *image_distances())
+    return RegressionRecipe(views, processes, _NETWORKS_ON_IMAGES, _ERRORS, *image_distances())

@@ -24,7 +24,7 @@ from skuq.lowshot.estimator import LowShotEstimator
 from skuq.lowshot.networks import memorise
 from skuq.lowshot.panel import fit_panel
 from skuq.lowshot.recipes import FEATURES, NETWORKS
-from skuq.lowshot.regression_recipes import ERROR_PRIOR, choose_recipe
+from skuq.lowshot.regression_recipes import choose_recipe
 from skuq.lowshot.views import sketch_columns
 from skuq.nn.losses import SquaredError
 from skuq.nn.network import Model
@@ -172,7 +172,7 @@ class LowShotRegressor(IntervalsMixin, RegressorMixin, LowShotEstimator):
         distances = committee.held_out(X, folds, chunk_size)[1] | {FEATURES: features}
         predicted = forecasting.expected_target(forecast, warp)
         self.judgement_ = judge_residuals(
-            y, predicted, forecast, warp, distances, folds, ERROR_PRIOR, recipe.signals
+            y, predicted, forecast, warp, distances, folds, recipe.errors, recipe.signals
         )
         return net
 

@@ -25,7 +25,7 @@ from skuq.posthoc import outputs
 from skuq.posthoc.estimator import PostHocEstimator
 
 # Nothing is known of another's model beforehand.
-_ERROR_PRIOR = ErrorPrior(scale=1, rows=0, rows_for_a_quantile=20)
+_ERROR_PRIOR = ErrorPrior(scale=1, rows=0, rows_for_a_quantile=20, fitted_rows=4)
 # Of a row at the usual distance from the others, this share of the variance is due to distance.
 _SHARE_OF_DOUBT = 0.3
 # A forest does not follow a trend beyond a column's range at all, so much of it is in doubt.
@@ -42,7 +42,7 @@ class Spread:
 
     def __call__(self, centre: np.ndarray, distance: np.ndarray, reach: np.ndarray) -> Forecast:
         noise = np.full(len(centre), (1 - _SHARE_OF_DOUBT) * self.usual_variance)
-        doubt = _SHARE_OF_DOUBT * self.usual_variance * np.exp(2 * (distance - self.usual_distance))
+        doubt = _SHARE_OF_DOUBT * self.usual_variance * np.exp(distance) / self.usual_distance
         doubt += _DOUBT_IN_A_TREND**2 * self.target_variance * reach
         return Forecast(centre, noise + doubt, noise)
 
@@ -139,7 +139,7 @@ class PostHocRegressor(IntervalsMixin, RegressorMixin, PostHocEstimator):
         distances = self._fit_distances(places, folds, references, seats)
         self.reach_ = fit_reach(places, warped)
         distance = distances["relevant"]
-        usual_distance = float(np.log(np.exp(2 * distance).mean()) / 2)
+        usual_distance = float(np.exp(distance).mean())
         self.spread_ = Spread(
             float(np.square(warped - centre).mean()), usual_distance, float(warped.var())
         )
