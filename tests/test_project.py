@@ -151,7 +151,7 @@ def test_the_manual_describes_hooks_that_exist():
     page = (ROOT / "docs" / "extending.rst").read_text(encoding="utf-8")
     hooks = set(re.findall(r"``(_[a-z_]+)\(", page))
     assert len(hooks) > 5
-    assert all(inspect.getdoc(getattr(skuq.base.NetworkEstimator, name)) for name in hooks)
+    assert all(inspect.getdoc(getattr(skuq.base.NetworkRegressor, name)) for name in hooks)
 
 
 @pytest.fixture
