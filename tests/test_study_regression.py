@@ -136,3 +136,17 @@ def test_a_trial_that_runs_out_of_memory_says_what_to_lower(run, monkeypatch):
     error = run(f"{RIDGE} --rows 20 --trials 1", status=1)
     assert "linear, 20 rows, trial 0: out of memory; lower one of --n-jobs, --rows." in error
     assert "linear, 20 rows, trial 0" in Path("out/report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("options", "methods"),
+    [
+        ("--rows 20", "laplace swag evidential"),
+        ("--target site --spc 5", "laplace swag sngp evidential"),
+    ],
+)
+def test_further_methods_join_when_asked(run, options, methods):
+    run(f"{STUDY} {options} --trials 1 --methods {methods}")
+    assert " ".join(results()["method"]) == methods and results().notna().all(axis=None)
+    page = Path("out/report.html").read_text()
+    assert all(f"<td>{name}</td>" in page for name in methods.split())

@@ -84,6 +84,16 @@ def low_shot_curve(
     >>> table = low_shot_curve(methods, X, y, samples_per_class=[2, 10], n_trials=2)
     >>> table.groupby(["method", "samples_per_class"])["accuracy"].mean().shape
     (4,)
+
+    Regressors are scored by their error, and by their 90% intervals if they have any.
+
+    >>> from sklearn.datasets import load_diabetes
+    >>> from sklearn.linear_model import RidgeCV
+    >>> from skuq import PostHocRegressor
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> table = low_shot_curve(PostHocRegressor(RidgeCV()), X, y, train_sizes=[20, 50], n_trials=2)
+    >>> table.groupby("train_size")[["rmse", "coverage", "width"]].mean().shape
+    (2, 3)
     """
     named = _by_name(estimators)
     kinds = {is_regressor(each) for each in named.values()}
