@@ -16,7 +16,7 @@ from skuq.base import (
     one_of,
     parameter,
 )
-from skuq.nn import curvature
+from skuq.nn.curvature import draw_class_by_class
 from skuq.nn.network import Model
 from skuq.nn.reductions import summarise_classes
 from skuq.nn.shortcuts import shortcuts
@@ -129,9 +129,9 @@ class SNGPClassifier(NetworkClassifier):
         network.stop_bounding()
         super()._finish_training(model, rows)
         features = self._on_training_rows(network.feature_function(), model, rows)
-        mode, span = network.head_weights(), curvature.feature_span(features)
-        hessian = curvature.per_class_curvature(features @ span, (features @ mode.T).softmax(1))
-        network.head_draws.copy_(curvature.draw_weights(mode, span, hessian, 1, self._n_draws()))
+        mode = network.head_weights()
+        proba = (features @ mode.T).softmax(1)
+        network.head_draws.copy_(draw_class_by_class(mode, features, proba, self._n_draws()))
 
     def _measures(self) -> tuple[str, ...]:
         return "variance", "vacuity", *super()._measures()

@@ -41,15 +41,6 @@ def kronecker_curvature(coordinates: Tensor, proba: Tensor) -> Curvature:
     return Curvature(products, lambda noise: vectors @ noise)
 
 
-def per_class_curvature(coordinates: Tensor, proba: Tensor) -> Curvature:
-    """Keep each class's own block of the Hessian, and nothing between the classes."""
-    blocks = [(coordinates.T * weights) @ coordinates for weights in (proba * (1 - proba)).T]
-    values, vectors = torch.linalg.eigh(torch.stack(blocks))
-    return Curvature(
-        values.clamp(min=0), lambda noise: torch.einsum("cij,dcj->dci", vectors, noise)
-    )
-
-
 def paired_noise(n_draws: int, like: Tensor) -> Tensor:
     """Return standard normal draws in opposite pairs, so that their mean is exactly zero."""
     half = like.new_empty(n_draws // 2, *like.shape).normal_()
@@ -64,3 +55,15 @@ def draw_weights(
     inside = noise @ span
     narrowed = curvature.rotate(inside * (curvature.values + precision).rsqrt())
     return mode + noise / precision**0.5 + (narrowed - inside / precision**0.5) @ span.T
+
+
+def draw_class_by_class(mode: Tensor, features: Tensor, proba: Tensor, n_draws: int) -> Tensor:
+    """Draw under a standard normal prior, with only each class's own block of the Hessian."""
+    span, noise = feature_span(features), paired_noise(n_draws, mode)
+    coordinates, inside = features @ span, noise @ span
+    for own_noise, own_proba in zip(inside.unbind(1), proba.T, strict=True):
+        precision = (coordinates.T * own_proba * (1 - own_proba)) @ coordinates
+        precision.diagonal().add_(1)
+        factor = torch.linalg.cholesky(precision)
+        own_noise -= torch.linalg.solve_triangular(factor, own_noise, upper=False, left=False)
+    return mode + noise - inside @ span.T
