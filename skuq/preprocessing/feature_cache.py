@@ -88,6 +88,7 @@ class FeatureCache:
             self._database = sqlite3.connect(self._path, _SECONDS_TO_WAIT_FOR_OTHERS)
             # Each value has a checksum, so a crash can lose features but not change them.
             self._database.execute("PRAGMA synchronous = OFF")
+            self._database.execute("PRAGMA cache_size = 32")
             self._database.execute(_TABLE)
         except (sqlite3.Error, UnicodeDecodeError) as error:
             self._give_up(error)
