@@ -196,3 +196,12 @@ def test_a_cluster_without_a_working_worker_says_so_and_goes_on(tmp_path, monkey
         outcomes = dict(parallel.map_trials(trial, "data", range(5), n_jobs=None))
     assert outcomes == {number: number for number in range(5)}
     assert any(cause in text for text in told)
+
+
+def test_a_cluster_that_never_had_a_worker_is_one_line(run, tmp_path, monkeypatch):
+    monkeypatch.setattr("skuq.study.workers._SECONDS_TO_CONNECT", 1)
+    with local_cluster(tmp_path, 0) as cluster:
+        address = cluster.scheduler_address
+        assert f"Start one: dask worker {address}" in run(
+            f"{STUDY} --scheduler {address}", status=1
+        )

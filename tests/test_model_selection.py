@@ -175,14 +175,13 @@ def test_a_regressors_columns_match_a_trial_by_hand(model):
         low, high = model.predict_interval(rows[test]).T
     # The interval score is a sum of two quantiles' losses.
     pinball = mean_pinball_loss(truth, low, alpha=0.05) + mean_pinball_loss(truth, high, alpha=0.95)
-    measure = "novelty" if hasattr(model, "predict_novel") else "total"
     expected = {
         "rmse": np.sqrt(np.mean((mean - truth) ** 2)),
         "mae": np.abs(mean - truth).mean(),
         "coverage": np.mean((low <= truth) & (truth <= high)),
         "width": np.mean(high - low),
         "interval_score": 20 * pinball,
-        "auc_test_ood": auc(*(skuq.predict_uncertainty(model, x, measure) for x in (X[test], FAR))),
+        "auc_test_ood": auc(*(skuq.predict_uncertainty(model, x) for x in (X[test], FAR))),
     }
     assert row[list(expected)].to_dict() == pytest.approx(expected, rel=1e-4)
 

@@ -113,7 +113,7 @@ def test_images_whose_numbers_are_in_a_table(run):
     ("options", "message"),
     [
         ("--spc 5", "with --rows"),
-        ("--rows 1", "at least 2"),
+        ("--rows 2", "at least 3"),
         ("--rows 400", "Cannot draw 400 of the 400 rows"),
         ("--methods duq", "duq only classifies"),
         ("--ood-classes 1", "with --ood."),

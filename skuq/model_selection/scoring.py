@@ -171,11 +171,13 @@ def _pcc_columns(test: Found, classes: np.ndarray) -> dict[str, float]:
 def predict_numbers(estimator: Any, X: Any) -> Found:
     """Predict all that a regressor's columns need. Its own intervals go before a Gaussian's."""
     final, X = reach(estimator, X)
+    offered = offered_measures(final)
     if hasattr(final, "predict_decisions"):
-        return _decisions(final, X)
-    if offered_measures(final):
-        mean, measures = predict_with_uncertainty(final, X, ["total"])
-        found = {"prediction": mean, "std": measures["total"]}
+        found = _decisions(final, X)
+        return found | {"own": found["novelty" if offered[:1] == ("novelty",) else "std"]}
+    if offered:
+        mean, measures = predict_with_uncertainty(final, X, ["total", "auto"])
+        found = {"prediction": mean, "std": measures["total"], "own": measures["auto"]}
         found["low"], found["high"] = mean + np.outer(norm.interval(COVERAGE_LEVEL), found["std"])
     else:
         found = {"prediction": np.ravel(final.predict(X))}
@@ -209,8 +211,7 @@ def score_regressor(sets: dict[str, Found], scoring: Scoring) -> dict[str, float
             "std": std.mean(),
         }
         if "ood" in sets:
-            own = "novelty" if "novelty" in test else "std"
-            scores["auc_test_ood"] = ood_auc_score(test[own], sets["ood"][own])
+            scores["auc_test_ood"] = ood_auc_score(test["own"], sets["ood"]["own"])
     if scoring.details:
         details = {"rmse_of_the_mean": np.sqrt(np.square(y - sets["train"]["y"].mean()).mean())}
         scores |= {DETAIL + name: value for name, value in (details | _flags(sets)).items()}

@@ -162,5 +162,5 @@ class LowShotCurveDisplay(Display):
         ax.xaxis.set_minor_locator(NullLocator())
         ax.grid(alpha=0.25)
         if self.lines_:
-            ax.legend()
+            ax.legend(**({"ncols": 2, "fontsize": "small"} if len(self.lines_) > 8 else {}))
         return self

@@ -33,7 +33,7 @@ from skuq.study.tasks import TASKS
 from skuq.training.devices import resolve_device, thread_limit
 
 MOST_TRIALS = 100_000
-_FEWEST_ROWS = 2
+_FEWEST_ROWS = 3
 # In rows trained on.
 _COST_OF_AN_EPOCH, _COST_OF_A_PREDICTION, _COST_OF_A_GRADIENT = 10, 0.2, 1.5
 _COST_OF_A_YARDSTICK = 100
@@ -97,7 +97,7 @@ def run_study(
     """Run what the folder lacks and write its report; return the summary and the failures."""
     trials, parameters, regression = plan.trials(), _parameters(plan), plan.task == REGRESSION
     if regression and min(plan.sizes) < _FEWEST_ROWS:
-        raise ValueError(f"--rows must be at least {_FEWEST_ROWS}: one row shows no spread.")
+        raise ValueError(f"--rows must be at least {_FEWEST_ROWS}, so that one can be held out.")
     for size in plan.sizes:
         data.check_size(size, regression)
     transformer = None

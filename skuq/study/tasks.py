@@ -107,6 +107,8 @@ def task_of(results: pd.DataFrame) -> Task:
 
 def decimals(column: str, values: pd.Series) -> int:
     """Return the decimals to show. A score in the target's units gets three digits at any scale."""
-    if column in IN_TARGET_UNITS and 0 < (typical := values.median()) < math.inf:
-        return max(0, 2 - math.floor(math.log10(typical)))
+    # The best score sets them, unless it is an exact fit's rounding error.
+    smallest = max(values.min(), values.median() / 100)
+    if column in IN_TARGET_UNITS and 0 < smallest < math.inf:
+        return max(0, 2 - math.floor(math.log10(smallest)))
     return 1 if column == "fit_time" else 3

@@ -11,6 +11,7 @@ from skuq.training.devices import resolve_device, usable_gpus
 
 # Each worker holds torch and its buffers, about 0.5 GB.
 _MOST_DEFAULT_WORKERS = 16
+_SECONDS_TO_CONNECT = 10
 
 
 def _default_n_jobs(device: str, threads: int) -> int:
@@ -32,5 +33,12 @@ def workers(scheduler: str | None, n_jobs: int | None, device: str, threads: int
             yield
         return
     distributed = import_extra("distributed", "dask")
-    with distributed.Client(scheduler, timeout=10), parallel_config("dask", n_jobs=-1):
-        yield
+    with distributed.Client(scheduler, timeout=_SECONDS_TO_CONNECT) as client:
+        try:
+            client.wait_for_workers(1, timeout=_SECONDS_TO_CONNECT)
+        except TimeoutError as error:
+            raise ConnectionError(
+                f"The Dask cluster has no worker. Start one: dask worker {scheduler} --nthreads 1"
+            ) from error
+        with parallel_config("dask", n_jobs=-1):
+            yield
