@@ -63,6 +63,17 @@ def test_a_fine_weave_is_decoded_in_full(period):
     assert_array_equal(found, fully_decoded("a.jpg", (170, 128)))
 
 
+def test_a_grainy_photo_keeps_twice_the_pixels_a_side():
+    rng = np.random.RandomState(0)
+    smooth = Image.fromarray(load_sample_image("china.jpg")).convert("L").resize((1600, 1200))
+    grain = rng.normal(0, 12, (300, 400)).repeat(4, 0).repeat(4, 1)
+    Image.fromarray((smooth + grain).clip(0, 255).astype(np.uint8)).save("a.jpg", quality=90)
+    with Image.open("a.jpg") as half:
+        half.draft(None, (800, 600))
+        expected = half.resize((133, 100), Image.Resampling.BICUBIC).convert("RGB")
+    assert_array_equal(load_photo("a.jpg", Resizing(100, Image.Resampling.BICUBIC)), expected)
+
+
 def test_images_are_resized_beforehand_only_where_that_changes_nothing():
     assert find_resizing(transformers.BitImageProcessor(size={"shortest_edge": 256})).size == 256
     assert find_resizing(transformers.ViTImageProcessor(size=224)).size == (224, 224)

@@ -11,8 +11,7 @@ from PIL import ExifTags, Image, ImageOps
 
 from skuq._utils.images import opened, plain_image, to_rgb
 
-# Decoded pixels per resized pixel, along a side. At 2, a photo's features moved by a cosine of
-# 0.998.
+# Decoded pixels per resized pixel, along a side. At 2, a photo's features kept a cosine of 0.998.
 _MARGIN = 2.75
 # In grey levels between neighbours. In a smoother picture, the model magnifies any difference.
 _LEAST_ROUGHNESS = 1.5
@@ -75,28 +74,38 @@ def content_key(source: Any, stretch: bool) -> bytes:
 
 def load_photo(source: Any, resizing: Resizing) -> Image.Image:
     """Return a path, a Pillow image or an array as upright, resized RGB."""
-    reduced = _decode_reduced(source, resizing) if isinstance(source, str | os.PathLike) else None
-    return reduced or resizing(to_rgb(source, stretch=True))
+    if isinstance(source, str | os.PathLike):
+        reduced, graininess = _decode_reduced(source, resizing, _MARGIN)
+        # Grain needs more pixels. A fine pattern, such as a weave, leaves moiré unless it has all.
+        if 1 < graininess <= 2:
+            reduced, graininess = _decode_reduced(source, resizing, 2 * _MARGIN)
+        if reduced is not None and graininess <= 2:
+            return reduced
+    return resizing(to_rgb(source, stretch=True))
 
 
-def _decode_reduced(path: str | os.PathLike[str], resizing: Resizing) -> Image.Image | None:
-    """Decode a large JPEG at a half, a quarter or an eighth, unless the model could tell."""
+def _decode_reduced(
+    path: str | os.PathLike[str], resizing: Resizing, margin: float
+) -> tuple[Image.Image | None, float]:
+    """Decode a large JPEG at a half, a quarter or an eighth, and resize it.
+
+    Also return how many times rougher it was before resizing; most photos are under 1.
+    """
     with opened(path) as file:
         width, height = file.size
-        least = math.ceil(_MARGIN * np.max(resizing.size))
+        least = math.ceil(margin * np.max(resizing.size))
         draft = file.draft(None, (least, least))
         if draft is None or file.size == (width, height):
-            return None
+            return None, math.inf
         if file.getexif().get(ExifTags.Base.Orientation) in _TURNED_ON_ITS_SIDE:
             size = resizing.size_for(height, width)[::-1]
         else:
             size = resizing.size_for(width, height)
         decoded = plain_image(file)
         resized = decoded.resize(size, resizing.resample, box=draft[1])
-        # A fine pattern, such as a weave, leaves moiré where a full decoding leaves nothing.
-        if _roughness(resized) < max(_LEAST_ROUGHNESS, _roughness(decoded) / 2):
-            return None
-        return ImageOps.exif_transpose(resized).convert("RGB")
+        if (roughness := _roughness(resized)) < _LEAST_ROUGHNESS:
+            return None, math.inf
+        return ImageOps.exif_transpose(resized).convert("RGB"), _roughness(decoded) / roughness
 
 
 def _roughness(image: Image.Image) -> float:
