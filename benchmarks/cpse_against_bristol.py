@@ -6,9 +6,11 @@ from itertools import pairwise
 from unittest import mock
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import nn
 
+from benchmarks.pairs import RESULTS
 from skuq.diagnostics import cpse
 
 if __name__ == "__main__":
@@ -16,6 +18,7 @@ if __name__ == "__main__":
     sys.modules["torchvision"] = sys.modules["torchvision.models"] = mock.Mock()
     from bristol.cPSE import cpse_measure, cpse_measure_vanilla
 
+    rows = []
     for widths in (64, 128, 64, 32, 16, 8), (200, 100, 55, 52, 27, 10):
         gaps = []
         for seed in range(10):
@@ -26,4 +29,6 @@ if __name__ == "__main__":
                 theirs = cpse_measure(model)[1], cpse_measure_vanilla(matrices)[1]
             ours = cpse(model, spectrum="squared").value, cpse(matrices).value
             gaps.append(np.abs(np.subtract(ours, theirs)))
-        print(f"widths {widths}: largest gap for a model, and for matrices:", *np.max(gaps, axis=0))
+        rows.append([" ".join(map(str, widths)), *np.max(gaps, axis=0)])
+    table = pd.DataFrame(rows, columns=["Widths", "As a torch model", "As a list of matrices"])
+    table.to_csv(RESULTS / "cpse.csv", index=False, float_format="%.2g")

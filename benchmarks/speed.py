@@ -17,7 +17,7 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.neural_network import MLPClassifier
 
 import skuq
-from benchmarks import commands, embedding, peers
+from benchmarks import commands, committees, embedding, peers
 from benchmarks import study as long_studies
 from benchmarks.timing import Work, best_times, compare, seconds, time_and_memory
 from skuq.cli import main as command_line
@@ -192,7 +192,7 @@ PARTS = prediction, gradient, convnet_fit, ensemble_fit, lowshot_fit, study, sca
 
 
 def main() -> None:
-    others = embedding, commands, long_studies
+    others = committees, embedding, commands, long_studies
     parts = {each.__name__: each for each in chain(PARTS, *(module.PARTS for module in others))}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"by default all of: {' '.join(parts)}")

@@ -41,7 +41,7 @@ class Novelty:
 
     def of_folds(self, folds: Sequence[Mapping[str, np.ndarray]]) -> np.ndarray:
         """Return new rows' novelty, from their signals under every fold's model."""
-        return self({name: sum(own[name] for own in folds) / len(folds) for name in self.names})
+        return self({name: np.mean([own[name] for own in folds], axis=0) for name in self.names})
 
 
 def fit_novelty(

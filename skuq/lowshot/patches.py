@@ -57,8 +57,7 @@ class Thumbnail:
     pixels: Pixels
 
     def __call__(self, X: np.ndarray) -> dict[str, np.ndarray]:
-        grid = [_THUMBNAIL_SIDE] * 2
-        cells = [F.adaptive_avg_pool2d(batch, grid) for batch in self.pixels.batches(X)]
+        cells = [F.adaptive_avg_pool2d(batch, _THUMBNAIL_SIDE) for batch in self.pixels.batches(X)]
         return {"thumbnail": torch.cat(cells).flatten(1).double().numpy()}
 
 

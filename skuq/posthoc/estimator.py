@@ -19,7 +19,7 @@ from skuq.heldout.folds import Folds
 from skuq.heldout.judgement import Arrays
 from skuq.lowshot.committee import Seat, fit_committee
 from skuq.posthoc import outputs
-from skuq.posthoc.places import fit_places, row_keys
+from skuq.posthoc.places import Places, fit_places, row_keys
 
 _ROWS_PER_CHUNK = 1024
 
@@ -29,6 +29,8 @@ class PostHocEstimator(MetaEstimatorMixin, BaseEstimator):
 
     estimator: Any
     cv: int
+    places_: Places | None
+    judgement_: Any
     _prediction_name: ClassVar[str]
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
 
@@ -85,7 +87,8 @@ class PostHocEstimator(MetaEstimatorMixin, BaseEstimator):
         raise NotImplementedError
 
     def _start_fit(self, X: Any, y: ArrayLike) -> tuple[Any, np.ndarray]:
-        vars(self).pop("judgement_", None)
+        if self.__sklearn_is_fitted__():
+            del self.judgement_
         check_argument(
             type(self).__name__, "cv", self.cv, Interval(Integral, 2, None, closed="left")
         )

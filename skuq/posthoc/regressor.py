@@ -122,18 +122,18 @@ class PostHocRegressor(IntervalsMixin, RegressorMixin, PostHocEstimator):
             raise ValueError("The estimator is a classifier. Wrap it in PostHocClassifier.")
         given = check_array(given, ensure_2d=False, dtype=np.float64, input_name="y")
         X, places, distinct = self._distinct_rows(X, given, groups)
-        y, rng = given[distinct.rows], np.random.RandomState(draw_seed(self.random_state))
-        folds = make_regression_folds(y, distinct.units, self.cv, rng)
+        targets, rng = given[distinct.rows], np.random.RandomState(draw_seed(self.random_state))
+        folds = make_regression_folds(targets, distinct.units, self.cv, rng)
         if (trained := outputs.trained_model(self.estimator, X)) is None:
-            self.estimator_, _, predicted = self._fit_copies(X, y, folds, outputs.predictions)
+            self.estimator_, _, predicted = self._fit_copies(X, targets, folds, outputs.predictions)
         else:
             self.estimator_, predicted = trained, outputs.predictions(trained, X)
 
-        y = tame_wild_targets(places, y)
-        warp = fit_warp(y, predicted)
-        warped, centre = warp(y), warp(predicted)
+        targets = tame_wild_targets(places, targets)
+        warp = fit_warp(targets, predicted)
+        warped, centre = warp(targets), warp(predicted)
         # Of input that has no places, only the prediction can be unusual.
-        places = tame_wild_cells(places, y) if self.places_ else predicted[:, None]
+        places = tame_wild_cells(places, targets) if self.places_ else predicted[:, None]
         references = folds.spread_subset(MOST_REFERENCE_ROWS, rng)
         seats, signals = regression_distances(warped[references], folds)
         distances = self._fit_distances(places, folds, references, seats)
@@ -145,7 +145,15 @@ class PostHocRegressor(IntervalsMixin, RegressorMixin, PostHocEstimator):
         )
         forecast = self.spread_(centre, distance, held_out_reach(places, warped, folds))
         judgement = judge_residuals(
-            y, predicted, forecast, warp, distances, folds, _ERROR_PRIOR, signals, trained is None
+            targets,
+            predicted,
+            forecast,
+            warp,
+            distances,
+            folds,
+            _ERROR_PRIOR,
+            signals,
+            trained is None,
         )
         self.held_out_predictions_ = predicted[distinct.stand_in]
         self.held_out_scores_ = judgement.chances(given, distinct.stand_in)
