@@ -315,3 +315,13 @@ def test_svhn_is_novel_to_a_cifar_model():
     train, test = next(PerClassSubsampler(5, random_state=0).split(X, y))
     model = LowShotClassifier(max_epochs=5, random_state=0).fit(X[train], y[train])
     assert ood_auc_score(*map(model.predict_uncertainty, (X[test[::30]], svhn["X"][:150]))) > 0.8
+
+
+@pytest.mark.parametrize(
+    ("per_class", "settings", "steps"),
+    [(50, {}, [3] * 34), (50, {"max_epochs": 2, "batch_size": 64}, [2] * 2), (3, {}, [1] * 100)],
+)
+def test_few_images_train_in_a_hundred_small_steps(per_class, settings, steps):
+    model = LowShotClassifier(hidden_layer_sizes=(4,), random_state=0, **settings)
+    model.fit(*stripes(per_class, (4, 4)))
+    assert model.net_.history[:, "train_batch_count"] == steps

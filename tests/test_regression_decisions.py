@@ -264,5 +264,7 @@ def test_posthoc_names_what_it_cannot_wrap():
     for message, inner in wrong.items():
         with pytest.raises(ValueError, match=message):
             PostHocRegressor(inner).fit(X, y)
+    with pytest.raises(ValueError, match="Row 0 of X holds a value above"):
+        PostHocRegressor(Ridge()).fit(X, y).predict_novel([[0, 1e200, 0]])
     with pytest.raises(TypeError, match="PostHocRegressor"):
         skuq.predict_interval(Ridge().fit(X, y), X)

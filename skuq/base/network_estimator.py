@@ -280,7 +280,7 @@ class NetworkEstimator(BaseEstimator):
 
     def _refresh_batch_norm(self, model: Model, rows: TrainingRows) -> None:
         """Measure batch normalisation's statistics under the present weights."""
-        largest = max(self.batch_size, _FEWEST_ROWS_FOR_STATISTICS)
+        largest = max(self._schedule()[1], _FEWEST_ROWS_FOR_STATISTICS)
         for network, own_rows in zip(model.networks, rows.member_rows, strict=True):
             batches = (
                 model.scaler(rows.X[part]).float() for part in even_batches(own_rows, largest)
@@ -337,12 +337,16 @@ class NetworkEstimator(BaseEstimator):
     def _make_net(self, model: Model, loss: Loss, device: torch.device) -> Net:
         return self._net_class(model, loss, **self._net_settings(device))
 
+    def _schedule(self) -> tuple[int, int]:
+        return int(self.max_epochs), int(self.batch_size)
+
     def _net_settings(self, device: torch.device) -> dict[str, Any]:
+        n_epochs, batch_size = self._schedule()
         return {
             "lr": float(self.lr),
             "optimizer__weight_decay": float(self.weight_decay),
-            "max_epochs": int(self.max_epochs),
-            "batch_size": int(self.batch_size),
+            "max_epochs": n_epochs,
+            "batch_size": batch_size,
             "callbacks": list(self.callbacks or ()),
             "verbose": self.verbose,
             "device": str(device),

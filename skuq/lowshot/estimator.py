@@ -1,5 +1,6 @@
 """What the two low-shot estimators share: their input, and one network for each fold."""
 
+import math
 from collections.abc import Collection
 from dataclasses import replace
 from functools import partial
@@ -12,7 +13,7 @@ from sklearn.utils import Tags, check_array, check_X_y
 from sklearn.utils.validation import validate_data
 from torch import Tensor
 
-from skuq._utils.constraints import RATE
+from skuq._utils.constraints import COUNT, RATE, one_of
 from skuq._utils.sklearn_private import Interval
 from skuq.base import NetworkEstimator, estimator, parameter
 from skuq.base.validation import ARRAY_CHECKS
@@ -27,12 +28,37 @@ from skuq.training.devices import one_blas_thread
 _CHECKS = ARRAY_CHECKS | {"ensure_all_finite": "allow-nan"}
 # The kernels of this many rows stay in the cache.
 _MOST_ROWS_PER_CHUNK = 512
+_USUAL_SCHEDULE = 100, 64
+_FEW_IMAGES, _SMALL_BATCH, _FEWEST_STEPS = 480, 32, 100
+_EPOCHS_WITHOUT_ROWS = 20
+
+
+def _short_schedule(n_images: int) -> tuple[int, int]:
+    """Return the epochs and the batch size. A few images need fewer passes, in small steps."""
+    if n_images >= _FEW_IMAGES:
+        return _USUAL_SCHEDULE
+    n_batches = math.ceil(n_images / _SMALL_BATCH)
+    n_epochs = np.interp(n_images, (0, _FEW_IMAGES), (_EPOCHS_WITHOUT_ROWS, _USUAL_SCHEDULE[0]))
+    return math.ceil(max(n_epochs, _FEWEST_STEPS / n_batches)), math.ceil(n_images / n_batches)
 
 
 @estimator
 class LowShotEstimator(NetworkEstimator):
     """Base of the committees. A table may have empty cells, categories and dates."""
 
+    max_epochs: Any = parameter(
+        default="auto",
+        kind='"auto" or int',
+        allowed=[one_of("auto"), COUNT],
+        doc='Passes over the training rows. "auto" is 100, or down to 34 for the built-in ConvNet '
+        "on fewer than 600 images.",
+    )
+    batch_size: Any = parameter(
+        default="auto",
+        kind='"auto" or int',
+        allowed=[one_of("auto"), COUNT],
+        doc='Rows per step. "auto" is 64, or at most 32 in that case.',
+    )
     n_members: int = parameter(
         default=5,
         kind="int",
@@ -73,7 +99,14 @@ class LowShotEstimator(NetworkEstimator):
             to_tensor(sketch(X) if sketch else X, device), to_tensor(y, device)
         )
         own_rows = [np.flatnonzero(folds.learned(fold)) for fold in range(folds.n_folds)]
+        is_convnet = X.ndim > 2 and self.backbone in ("auto", "convnet")
+        self.schedule_ = _short_schedule(max(map(len, own_rows))) if is_convnet else _USUAL_SCHEDULE
         return replace(rows, member_rows=in_step([to_tensor(own, device) for own in own_rows]))
+
+    def _schedule(self) -> tuple[int, int]:
+        n_epochs = self.schedule_[0] if self.max_epochs == "auto" else self.max_epochs
+        batch_size = self.schedule_[1] if self.batch_size == "auto" else self.batch_size
+        return int(n_epochs), int(batch_size)
 
     def _has_own_backbone(self) -> bool:
         return not isinstance(self.backbone, str)

@@ -22,6 +22,8 @@ from skuq.posthoc import outputs
 from skuq.posthoc.places import Places, fit_places, row_keys
 
 _ROWS_PER_CHUNK = 1024
+# A larger value's squared distance could overflow, and its row would go unflagged.
+_LARGEST_VALUE = 1e100
 
 
 class PostHocEstimator(MetaEstimatorMixin, BaseEstimator):
@@ -139,6 +141,10 @@ class PostHocEstimator(MetaEstimatorMixin, BaseEstimator):
 
     def _distances(self, places: np.ndarray) -> list[Arrays]:
         """Return new rows' distances, for each fold."""
+        if len(too_large := np.flatnonzero(np.abs(places).max(axis=1) > _LARGEST_VALUE)):
+            raise ValueError(
+                f"Row {too_large[0]} of X holds a value above {_LARGEST_VALUE:g}. Check its units."
+            )
         chunks = [{"input": places[rows]} for rows in gen_batches(len(places), _ROWS_PER_CHUNK)]
         by_fold = []
         for fold in range(self.n_folds_):

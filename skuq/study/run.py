@@ -36,7 +36,7 @@ MOST_TRIALS = 100_000
 _FEWEST_ROWS = 3
 # In rows trained on.
 _COST_OF_AN_EPOCH, _COST_OF_A_PREDICTION, _COST_OF_A_GRADIENT = 10, 0.2, 1.5
-_COST_OF_A_YARDSTICK = 100
+_COST_OF_A_YARDSTICK, _USUAL_EPOCHS = 100, 100
 
 
 @dataclass(frozen=True)
@@ -211,6 +211,5 @@ def _cost(trial: Trial, plan: Plan, data: TrialData, n_classes: int) -> float:
     n_scored = len(data.X if data.X_test is None else data.X_test)
     n_scored += 0 if data.X_ood is None else len(data.X_ood)
     per_scored_row = _COST_OF_A_GRADIENT if trial.method == "gradient" else _COST_OF_A_PREDICTION
-    return n_networks * (
-        (n_train + _COST_OF_AN_EPOCH) * estimator.max_epochs + n_scored * per_scored_row
-    )
+    n_epochs = _USUAL_EPOCHS if estimator.max_epochs == "auto" else estimator.max_epochs
+    return n_networks * ((n_train + _COST_OF_AN_EPOCH) * n_epochs + n_scored * per_scored_row)
