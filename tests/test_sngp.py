@@ -37,9 +37,9 @@ def test_logits_have_the_exact_processes_mean_and_variance():
         logits = model.net_.module_.predictor()(torch.tensor(new)).mean(0)
     assert np.abs(across @ residuals).max() > 2
     assert_allclose(logits, across @ residuals, atol=0.2)
-    assert_allclose(model.predict_uncertainty(new), np.mean(variances, axis=0), rtol=0.12)
+    assert_allclose(model.predict_uncertainty(new, "variance"), np.mean(variances, 0), rtol=0.12)
     vacuity = 3 / (3 + np.exp(across @ residuals).sum(1))
-    assert_allclose(model.predict_uncertainty(new, "vacuity"), vacuity, atol=0.03)
+    assert_allclose(model.predict_uncertainty(new), vacuity, atol=0.03)
 
 
 def norms(backbone):

@@ -45,8 +45,9 @@ class SNGPClassifier(NetworkClassifier):
     """Classify by a Gaussian process on the features of a network that cannot stretch far.
 
     The process is approximated by random Fourier features, and its posterior by Laplace's method.
-    Far from the training rows it returns to its prior, which the ``"variance"`` of the logits
-    shows. ``"vacuity"`` is the paper's Dempster-Shafer measure.
+    Far from the training rows it returns to its prior, and no class has evidence. The default
+    measure, ``"vacuity"``, shows that: it is the paper's Dempster-Shafer measure. ``"variance"``
+    is the variance of the logits, as estimated from the draws.
 
     Parameters
     ----------
@@ -134,7 +135,7 @@ class SNGPClassifier(NetworkClassifier):
         network.head_draws.copy_(draw_class_by_class(mode, features, proba, self._n_draws()))
 
     def _measures(self) -> tuple[str, ...]:
-        return "variance", "vacuity", *super()._measures()
+        return "vacuity", "variance", *super()._measures()
 
     def _make_predictor(self, model: Model, names: Collection[str]) -> Predictor:
         draw = model.predictor()

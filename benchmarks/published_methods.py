@@ -1,0 +1,68 @@
+"""Write the tables of docs/methods_compared.rst from the trials in docs/results/methods."""
+
+import re
+
+import numpy as np
+
+from benchmarks.pairs import RESULTS
+from benchmarks.published import SIZE, TITLES, read
+
+PAGE = RESULTS.parent / "methods_compared.rst"
+PEER = "gaussian process"
+
+
+def as_table(frame, header_rows=1):
+    """Return a table whose first rows are the levels of the frame's columns."""
+    lines = [['""', *frame.columns.get_level_values(level)] for level in range(header_rows)]
+    for name, values in frame.astype(object).iterrows():
+        lines.append([name, *(f"{x:.3f}" if isinstance(x, float) else str(x) for x in values)])
+    body = "".join(f"   {', '.join(line)}\n" for line in lines)
+    return f".. csv-table::\n   :header-rows: {header_rows}\n\n{body}"
+
+
+def on_tables():
+    trials = read("methods/tables")
+    means = trials.groupby("method", sort=False)[["accuracy", "nll", "test_ece"]].mean()
+    losses = trials.pivot_table("nll", "data", "method")
+    means["Wins"] = losses.lt(losses["baseline"], axis=0).sum()
+    means["Losses"] = losses.gt(losses["baseline"], axis=0).sum()
+    return as_table(means.rename(columns=TITLES))
+
+
+def on_fashion():
+    columns = ["accuracy", "nll", "test_ece", "auc_test_ood"]
+    trials = read("methods/fashion")
+    means = trials.groupby(["method", SIZE])[columns].mean().unstack(SIZE)
+    means = means.rename(columns=TITLES, level=0).rename(columns="at {}".format, level=1)
+    return as_table(means.loc[trials["method"].unique()], header_rows=2)
+
+
+def beyond_the_data():
+    trials = read("methods/beyond")
+    figures = ["coverage_inside", "coverage_beyond", "score_inside", "score_beyond"]
+    by_set = trials.groupby(["method", "widens", "data", "rows"])[figures].mean()
+    scores = np.log(by_set[figures[2:]] / by_set.loc[PEER, True][figures[2:]])
+    means = by_set[figures[:2]].groupby(["method", "widens"]).mean()
+    means = means.join(np.exp(scores.groupby(["method", "widens"]).mean())).unstack("widens")
+    means.loc[PEER] = means.loc[PEER].bfill()
+    titles = {name: name.replace("_", " ").capitalize() for name in figures}
+    means = means.rename(columns=titles, level=0)
+    means = means.rename(columns={False: "plain", True: "widened"}, level=1)
+    return as_table(means.loc[trials["method"].unique()], header_rows=2)
+
+
+def beyond_by_table():
+    trials = read("methods/beyond").query("widens")
+    trials["method"] = np.where(trials["method"] == PEER, PEER, "neural regressors")
+    return as_table(trials.pivot_table("coverage_beyond", "method", "data")[::-1])
+
+
+def tables():
+    """Return the page's tables, in its order."""
+    return [on_tables(), on_fashion(), beyond_the_data(), beyond_by_table()]
+
+
+if __name__ == "__main__":
+    current, page = iter(tables()), PAGE.read_text(encoding="utf-8")
+    pattern = r"\.\. csv-table::\n   :header-rows: \d\n\n(?:   .*\n)+"
+    PAGE.write_text(re.sub(pattern, lambda _: next(current), page), encoding="utf-8")
