@@ -8,7 +8,8 @@ import pandas as pd
 from benchmarks.pairs import RESULTS
 from skuq.study.figures import curve_panels, png_bytes
 
-PAGE = RESULTS.parent / "lowshot.rst"
+DOCS = RESULTS.parent
+TABLE = re.compile(r"\.\. csv-table::\n   :header-rows: [12]\n\n(?:   .*\n)+")
 TITLES = {
     "accuracy": "Accuracy",
     "nll": "Log loss",
@@ -19,6 +20,9 @@ TITLES = {
     "coverage": "Coverage",
     "share_of_labels": "Share of labels",
     "false_alarms": "False alarms",
+    "rmse": "RMSE",
+    "interval_score": "Interval score",
+    "flagged": "Flagged",
 }
 SIZE = "samples_per_class"
 
@@ -27,7 +31,7 @@ def read(name):
     return pd.read_csv(RESULTS / f"{name}.csv")
 
 
-def table(trials, columns, sizes):
+def table(trials, columns, sizes, size_title="Per class"):
     """Return the means as a table of methods by score and size."""
     means = trials.groupby(["method", SIZE], sort=False)[columns].mean().unstack(SIZE)
     means = means.reindex(
@@ -35,16 +39,18 @@ def table(trials, columns, sizes):
         columns=[(name, size) for name in columns for size in sizes],
     )
     titles = [TITLES[name] if size == sizes[0] else '""' for name, size in means]
-    lines = [['""', *titles], ["Per class", *(str(size) for _, size in means)]]
+    lines = [['""', *titles], [size_title, *(str(size) for _, size in means)]]
     for method, values in means.dropna(how="all").iterrows():
         lines.append([method, *("–" if np.isnan(each) else f"{each:.3f}" for each in values)])
-    return ".. csv-table::\n   :header-rows: 2\n\n" + "".join(
-        f"   {', '.join(line)}\n" for line in lines
-    )
+    return csv_table(lines, header_rows=2)
 
 
-def tables():
-    """Return the page's tables, in its order."""
+def csv_table(lines, header_rows):
+    rows = "".join(f"   {', '.join(line)}\n" for line in lines)
+    return f".. csv-table::\n   :header-rows: {header_rows}\n\n{rows}"
+
+
+def classifier_tables():
     real, embeddings = read("lowshot/tables"), read("lowshot/embeddings")
     found = [
         table(real, ["accuracy", "nll"], [1, 5, 10, 50]),
@@ -61,12 +67,32 @@ def tables():
     return found
 
 
-def rewritten(page):
+def regression_means():
+    """Return means over the tables, with the errors as multiples of the Gaussian process's."""
+    trials = read("lowshot/regression").rename(columns={"rows": SIZE}).drop(columns="trial")
+    by_table = trials.groupby(["method", SIZE, "data"], sort=False).mean()
+    errors = ["rmse", "interval_score"]
+    by_table[errors] = np.log(by_table[errors])
+    means = by_table.groupby(["method", SIZE], sort=False).mean()
+    means[errors] = np.exp(means[errors].sub(means.loc["Gaussian process", errors], level=SIZE))
+    return means.reset_index()
+
+
+def regressor_tables():
+    means, columns = regression_means(), ["rmse", "interval_score", "coverage"]
+    return [
+        table(means, columns, ["20", "50", "200"], "Rows"),
+        table(means, [*columns, "flagged"], ["beyond"], "Tested"),
+    ]
+
+
+PAGES = {"lowshot.rst": classifier_tables, "lowshot_regressor.rst": regressor_tables}
+
+
+def rewritten(page, tables):
     """Return the page with each of its tables replaced by the current one."""
-    current = iter(tables())
-    return re.sub(
-        r"\.\. csv-table::\n   :header-rows: 2\n\n(?:   .*\n)+", lambda _: next(current), page
-    )
+    current = iter(tables)
+    return TABLE.sub(lambda _: next(current), page)
 
 
 def draw():
@@ -88,9 +114,11 @@ def draw():
         f"Means over {real[has_every_size]['data'].nunique()} real tables that did not shape the "
         "design"
     )
-    (RESULTS.parent / "figures" / "lowshot-tables.png").write_bytes(png_bytes(figure))
+    (DOCS / "figures" / "lowshot-tables.png").write_bytes(png_bytes(figure))
 
 
 if __name__ == "__main__":
-    PAGE.write_text(rewritten(PAGE.read_text(encoding="utf-8")), encoding="utf-8")
+    for name, tables in PAGES.items():
+        page = (DOCS / name).read_text(encoding="utf-8")
+        (DOCS / name).write_text(rewritten(page, tables()), encoding="utf-8")
     draw()

@@ -15,7 +15,6 @@ from sklearn.ensemble import RandomForestRegressor
 from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 from sklearn.linear_model import RidgeCV
 from sklearn.metrics import root_mean_squared_error
-from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import skuq
@@ -46,11 +45,14 @@ def splits(X, y):
 
 def forecasts(X, y, X_test, seed):
     """Yield each method's predictions, 90% intervals and, if it has them, flags."""
-    found = skuq.LowShotRegressor(random_state=seed).fit(X, y).predict_decisions(X_test)
+    # Beyond the data, a column's categories may all be new.
+    encoder = TableEncoder(allow_new=list(X)).fit(X)
+    rows, new = encoder.transform(X), encoder.transform(X_test)
+    found = skuq.LowShotRegressor(random_state=seed).fit(rows, y).predict_decisions(new)
     yield "lowshot", found.prediction, np.c_[found.low, found.high], found.novel
 
-    encoder = make_pipeline(TableEncoder(allow_new=list(X)), StandardScaler()).fit(X)
-    rows, new = encoder.transform(X), encoder.transform(X_test)
+    scaler = StandardScaler().fit(rows)
+    rows, new = scaler.transform(rows), scaler.transform(new)
     kernel = 1 * kernels.Matern(X.shape[1] ** 0.5, nu=2.5) + kernels.WhiteKernel(0.1)
     process = GaussianProcessRegressor(kernel, normalize_y=True).fit(rows, y)
     mean, std = process.predict(new, return_std=True)

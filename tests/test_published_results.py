@@ -14,10 +14,25 @@ def published(monkeypatch):
     return importlib.import_module("benchmarks.published")
 
 
-def test_the_tables_show_the_trials_means(published):
-    page = published.PAGE.read_text(encoding="utf-8")
-    assert all(table in page for table in published.tables())
-    assert page.count(".. csv-table::") == len(published.tables())
+def test_the_tables_show_the_measurements(published):
+    for name, tables in published.PAGES.items():
+        page = (published.DOCS / name).read_text(encoding="utf-8")
+        assert published.TABLE.findall(page) == tables(), name
+        assert page.count(".. csv-table::") == len(tables())
+
+
+def test_the_readme_repeats_the_figures_at_50_rows(published):
+    readme = (ROOT / "README.md").read_text(encoding="utf-8")
+    means = published.regression_means().query("samples_per_class == '50'").set_index("method")
+    titles = {
+        "lowshot": "`LowShotRegressor`",
+        "Gaussian process": "Gaussian process",
+        "forest with MAPIE": "Random forest with MAPIE's intervals",
+        "deep ensemble": "Deep ensemble",
+    }
+    for method, title in titles.items():
+        figures = means.loc[method, ["rmse", "interval_score", "coverage"]]
+        assert " | ".join([title, *(f"{each:.3f}" for each in figures)]) in readme
 
 
 def test_the_readme_repeats_the_figures_at_10_per_class(published):
