@@ -67,6 +67,14 @@ def test_beyond_the_data_intervals_widen_and_rows_are_flagged(model):
 
 
 @MODELS
+def test_beyond_the_data_a_skewed_targets_interval_reaches_below_the_smallest_target(model):
+    X, y = line(60, 0, noise=0.1)
+    y = 20 + np.exp(y / 2)
+    low = model.fit(X, y).predict_interval([[-6, 0, 0]])[0, 0]
+    assert low < y.min() - y.std()
+
+
+@MODELS
 def test_copies_count_once(model):
     X, y = line(20, 0)
     expected = model.fit(X, y).predict_decisions(X + 0.1)

@@ -13,7 +13,7 @@ from skuq.heldout.regression_assessment import RegressionAssessment, assess_erro
 from skuq.heldout.residuals import RegressionJudgement
 
 MEASURES = "total", "epistemic", "aleatoric", "novelty"
-_FOR_AN_INTERVAL = "mean", "centre", "deviation"
+_FOR_AN_INTERVAL = "mean", "centre", "deviation", "margin"
 
 
 class RegressionDecisions(NamedTuple):
@@ -135,12 +135,13 @@ class IntervalsMixin(ReferringMixin):
         check_argument("assess", "confidence_level", confidence_level, FRACTION)
         record = self.judgement_.record
         found = {"mean": record.predicted, "centre": record.centre, "deviation": record.deviation}
+        found["margin"] = np.zeros(len(record.y))
         widths = np.diff(self._ends(found, confidence_level))[:, 0]
         return assess_errors(record, widths, confidence_level, self.held_out_scores_)
 
     def _ends(self, found: Arrays, confidence_level: float) -> np.ndarray:
         multiplier = self.judgement_.errors.multiplier(confidence_level)
-        low, high = self.judgement_.ends(found["centre"], found["deviation"], multiplier).T
+        low, high = self.judgement_.ends(found, multiplier).T
         return np.column_stack([np.minimum(low, found["mean"]), np.maximum(high, found["mean"])])
 
     def _most_doubtful_first(self, X: ArrayLike) -> np.ndarray:

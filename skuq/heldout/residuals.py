@@ -18,6 +18,8 @@ _LARGEST_ERROR = 4
 _USUAL_QUANTILE = 0.75
 # Real errors have heavier tails than a Gaussian's, however many there are.
 _DEGREES_OF_FREEDOM_IN_THE_TAIL = 5
+# The share of the columns' trends that is in doubt beyond their ranges, in the target's units.
+_MARGIN_OF_A_TREND = 0.35
 # In ranges of the target. It keeps a constant target's errors finite.
 SMALLEST_VARIANCE = 1e-18
 
@@ -106,22 +108,31 @@ class RegressionJudgement:
     alarm: Alarm
     record: HeldOutTargets
 
-    def summarise(self, forecast: Forecast) -> Arrays:
+    def summarise(self, forecast: Forecast, reach: np.ndarray) -> Arrays:
         """Return the measures in the target's units, and what :meth:`ends` needs."""
         deviation = np.sqrt(forecast.variance + SMALLEST_VARIANCE)
-        total = np.diff(self.ends(forecast.centre, deviation, self.errors.scale))[:, 0] / 2
-        noise_share = ((forecast.noise + SMALLEST_VARIANCE) / deviation**2).clip(0, 1)
-        return {
-            "centre": forecast.centre,
-            "deviation": deviation,
-            "total": total,
-            "aleatoric": total * np.sqrt(noise_share),
-            "epistemic": total * np.sqrt(1 - noise_share),
-        }
+        margin = _MARGIN_OF_A_TREND * self.record.y.std() * np.sqrt(reach)
+        found = {"centre": forecast.centre, "deviation": deviation, "margin": margin}
+        noise = {"deviation": np.sqrt(forecast.noise + SMALLEST_VARIANCE), "margin": 0 * margin}
+        total, aleatoric = (
+            np.diff(self.ends(each, self.errors.scale))[:, 0] / 2 for each in (found, found | noise)
+        )
+        aleatoric = np.minimum(aleatoric, total)
+        epistemic = np.sqrt((total - aleatoric) * (total + aleatoric))
+        return found | {"total": total, "aleatoric": aleatoric, "epistemic": epistemic}
 
-    def ends(self, centre: np.ndarray, deviation: np.ndarray, multiplier: float) -> np.ndarray:
-        """Return (rows, 2) targets, so many deviations below and above the centre."""
-        return self.warp.inverse(centre[:, None] + np.outer(deviation, [-multiplier, multiplier]))
+    def ends(self, found: Arrays, multiplier: float) -> np.ndarray:
+        """Return (rows, 2) targets, so many deviations below and above the centre.
+
+        A warp holds one side close to the training targets, which is wrong beyond the training
+        rows. So neither side is shorter than so many margins.
+        """
+        steps = np.outer([-multiplier, 0, multiplier], found["deviation"])
+        low, middle, high = self.warp.inverse(found["centre"] + steps)
+        margin = multiplier * found["margin"]
+        return np.column_stack(
+            [np.minimum(low, middle - margin), np.maximum(high, middle + margin)]
+        )
 
     def chances(self, y: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """Return the chance of an error as large as these targets show, on these held-out rows."""

@@ -125,7 +125,9 @@ class RegressionPredictor:
         reach = forecaster.reach(rows) if forecaster.reach else np.zeros(len(rows))
         forecast = forecaster.panel(seen, judgement.warp)
         forecast = forecaster.blend(forecast, outputs[..., 0].mean(axis=0), reach)
-        found = judgement.summarise(forecast) | {"mean": expected_target(forecast, judgement.warp)}
+        found = judgement.summarise(forecast, reach) | {
+            "mean": expected_target(forecast, judgement.warp)
+        }
         if "novelty" in self.names:
             found["novelty"] = judgement.novelty.of_folds(
                 [

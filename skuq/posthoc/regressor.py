@@ -175,6 +175,7 @@ class PostHocRegressor(IntervalsMixin, RegressorMixin, PostHocEstimator):
             return {"place": scale(places)}
         distances = self._distances(places)
         distance = np.mean([each["relevant"] for each in distances], axis=0)
-        forecast = self.spread_(judgement.warp(mean), distance, self.reach_(places))
+        reach = self.reach_(places)
+        forecast = self.spread_(judgement.warp(mean), distance, reach)
         novelty = judgement.novelty.of_folds(distances)
-        return judgement.summarise(forecast) | {"mean": mean, "novelty": novelty}
+        return judgement.summarise(forecast, reach) | {"mean": mean, "novelty": novelty}
