@@ -56,6 +56,13 @@ def test_intervals_cover_rows_that_the_network_overfits():
     assert coverage == pytest.approx(0.9, abs=0.08)
 
 
+def test_copies_of_rows_do_not_hide_the_noise_from_the_twin():
+    rows, target = load_diabetes(return_X_y=True)
+    model = skuq.BaselineRegressor(random_state=0, widening=0)
+    model.fit(np.tile(rows[:60], (3, 1)), np.tile(target[:60], 3))
+    assert interval_coverage(target[60:], model.predict_interval(rows[60:])) > 0.8
+
+
 def test_interval_is_the_gaussians():
     model = quick(skuq.DeepEnsembleRegressor).fit(X, y)
     mean, std = model.predict(X, return_std=True)

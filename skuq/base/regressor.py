@@ -1,6 +1,5 @@
 """The base of the regressors."""
 
-import math
 from collections.abc import Callable, Collection
 from typing import Any
 
@@ -22,7 +21,7 @@ from skuq._utils.constraints import (
 )
 from skuq.base.network_estimator import NetworkEstimator
 from skuq.base.parameters import estimator, parameter, with_default
-from skuq.base.twin import twins_callbacks
+from skuq.base.twin import split_rows, twins_callbacks
 from skuq.nn.losses import GaussianNLL, Loss, SquaredError
 from skuq.nn.network import Model
 from skuq.nn.reductions import Moments, moments_of_draws
@@ -167,10 +166,9 @@ class NetworkRegressor(RegressorMixin, NetworkEstimator):
 
     def _missed_variance(self, X: np.ndarray, y: np.ndarray) -> float:
         """Return the extra variance under which a twin's held-out rows are likeliest."""
-        n_held = min(math.ceil(self.validation_fraction * len(y)), len(y) - 2)
-        if n_held == 0:
+        held, kept = split_rows(X, y, self.validation_fraction)
+        if not len(held):
             return 0.0
-        held, kept = np.split(torch.randperm(len(y)).numpy(), [n_held])
         with twins_callbacks(self.callbacks or ()) as callbacks:
             changes = {
                 "callbacks": callbacks,

@@ -1,10 +1,13 @@
-"""The callbacks of a regressor's twin: those that shape training, and none that leaves a trace."""
+"""A regressor's twin: its rows, and the callbacks that shape training but leave no trace."""
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import numpy as np
+import torch
 from skorch import callbacks as skorchs
 
 from skuq.training.callbacks import EpochProgress
@@ -33,3 +36,15 @@ def twins_callbacks(given: Sequence[Any]) -> Iterator[list[Any]]:
             elif not is_a_log and not isinstance(callback, _LEFT_OUT):
                 kept.append(entry)
         yield kept
+
+
+def split_rows(X: np.ndarray, y: np.ndarray, share: float) -> list[np.ndarray]:
+    """Return the rows to hold out from a twin, and those it learns. Copies stay on one side."""
+    numbers: dict[int, int] = {}
+    keys = (hash((row.tobytes(), target)) for row, target in zip(X, y, strict=True))
+    original = np.array([numbers.setdefault(key, len(numbers)) for key in keys])
+    n_held = min(math.ceil(share * len(numbers)), len(numbers) - 2)
+    if n_held <= 0:
+        return [original[:0], np.arange(len(y))]
+    turn = torch.randperm(len(numbers)).argsort().numpy()[original]
+    return np.split(np.argsort(turn, kind="stable"), [np.count_nonzero(turn < n_held)])
