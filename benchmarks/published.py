@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.pairs import RESULTS
+from benchmarks.speed_tables import speed_tables
 from skuq.study.figures import curve_panels, png_bytes
 
 DOCS = RESULTS.parent
@@ -86,7 +87,20 @@ def regressor_tables():
     ]
 
 
-PAGES = {"lowshot.rst": classifier_tables, "lowshot_regressor.rst": regressor_tables}
+def quoted_speed_tables():
+    return [
+        csv_table(
+            [[f'"{cell}"' if "," in cell or not cell else cell for cell in row] for row in rows], 1
+        )
+        for rows in speed_tables()
+    ]
+
+
+PAGES = {
+    "lowshot.rst": classifier_tables,
+    "lowshot_regressor.rst": regressor_tables,
+    "speed.rst": quoted_speed_tables,
+}
 
 
 def rewritten(page, tables):
