@@ -57,8 +57,9 @@ def speed_tables() -> list[list[list[str]]]:
 
     def figure(pattern: str) -> str:
         expression = re.escape(pattern).replace(r"\*", ".*?").replace(r"\#", r"(\d[\d.]*)")
-        value = float(re.search(expression, output, re.DOTALL)[1])
-        return f"{value:.0f}" if value >= 10 else f"{value:.{1 if value >= 2 else 2}f}"
+        printed = re.search(expression, output, re.DOTALL)[1]
+        value = float(printed)
+        return printed if value < 2 else f"{value:.{0 if value >= 10 else 1}f}"
 
     def ratios(rows: list[tuple[str, str, str]]) -> list[list[str]]:
         return [[work, rival, figure(pattern)] for work, rival, pattern in rows]

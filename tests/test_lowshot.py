@@ -319,7 +319,7 @@ def test_svhn_is_novel_to_a_cifar_model():
 
 @pytest.mark.parametrize(
     ("per_class", "settings", "steps"),
-    [(50, {}, [3] * 34), (50, {"max_epochs": 2, "batch_size": 64}, [2] * 2), (3, {}, [1] * 100)],
+    [(50, {}, [3] * 34), (50, {"max_epochs": 2}, [2] * 2), (3, {}, [1] * 100)],
 )
 def test_few_images_train_in_a_hundred_small_steps(per_class, settings, steps):
     model = LowShotClassifier(hidden_layer_sizes=(4,), random_state=0, **settings)

@@ -28,17 +28,14 @@ from skuq.training.devices import one_blas_thread
 _CHECKS = ARRAY_CHECKS | {"ensure_all_finite": "allow-nan"}
 # The kernels of this many rows stay in the cache.
 _MOST_ROWS_PER_CHUNK = 512
-_USUAL_SCHEDULE = 100, 64
+_USUAL_EPOCHS, _EPOCHS_WITHOUT_ROWS = 100, 20
 _FEW_IMAGES, _SMALL_BATCH, _FEWEST_STEPS = 480, 32, 100
-_EPOCHS_WITHOUT_ROWS = 20
 
 
-def _short_schedule(n_images: int) -> tuple[int, int]:
+def _short_schedule(n_images: int, largest_batch: int) -> tuple[int, int]:
     """Return the epochs and the batch size. A few images need fewer passes, in small steps."""
-    if n_images >= _FEW_IMAGES:
-        return _USUAL_SCHEDULE
-    n_batches = math.ceil(n_images / _SMALL_BATCH)
-    n_epochs = np.interp(n_images, (0, _FEW_IMAGES), (_EPOCHS_WITHOUT_ROWS, _USUAL_SCHEDULE[0]))
+    n_batches = math.ceil(n_images / largest_batch)
+    n_epochs = np.interp(n_images, (0, _FEW_IMAGES), (_EPOCHS_WITHOUT_ROWS, _USUAL_EPOCHS))
     return math.ceil(max(n_epochs, _FEWEST_STEPS / n_batches)), math.ceil(n_images / n_batches)
 
 
@@ -50,14 +47,8 @@ class LowShotEstimator(NetworkEstimator):
         default="auto",
         kind='"auto" or int',
         allowed=[one_of("auto"), COUNT],
-        doc='Passes over the training rows. "auto" is 100, or down to 34 for the built-in ConvNet '
-        "on fewer than 600 images.",
-    )
-    batch_size: Any = parameter(
-        default="auto",
-        kind='"auto" or int',
-        allowed=[one_of("auto"), COUNT],
-        doc='Rows per step. "auto" is 64, or at most 32 in that case.',
+        doc='Passes over the training rows. "auto" is 100, except that the built-in ConvNet learns '
+        "fewer than 600 images in down to 34 passes, with at most 32 rows per step.",
     )
     n_members: int = parameter(
         default=5,
@@ -100,13 +91,15 @@ class LowShotEstimator(NetworkEstimator):
         )
         own_rows = [np.flatnonzero(folds.learned(fold)) for fold in range(folds.n_folds)]
         is_convnet = X.ndim > 2 and self.backbone in ("auto", "convnet")
-        self.schedule_ = _short_schedule(max(map(len, own_rows))) if is_convnet else _USUAL_SCHEDULE
+        self.n_convnet_images_ = max(map(len, own_rows)) if is_convnet else None
         return replace(rows, member_rows=in_step([to_tensor(own, device) for own in own_rows]))
 
     def _schedule(self) -> tuple[int, int]:
-        n_epochs = self.schedule_[0] if self.max_epochs == "auto" else self.max_epochs
-        batch_size = self.schedule_[1] if self.batch_size == "auto" else self.batch_size
-        return int(n_epochs), int(batch_size)
+        if self.max_epochs != "auto":
+            return super()._schedule()
+        if self.n_convnet_images_ is None or self.n_convnet_images_ >= _FEW_IMAGES:
+            return _USUAL_EPOCHS, int(self.batch_size)
+        return _short_schedule(self.n_convnet_images_, min(self.batch_size, _SMALL_BATCH))
 
     def _has_own_backbone(self) -> bool:
         return not isinstance(self.backbone, str)
