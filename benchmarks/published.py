@@ -35,6 +35,8 @@ def read(name):
 def table(trials, columns, sizes, size_title="Per class"):
     """Return the means as a table of methods by score and size."""
     means = trials.groupby(["method", SIZE], sort=False)[columns].mean().unstack(SIZE)
+    # A mean that ends in 5 must not round by the order in which pandas adds.
+    means = means.round(9)
     means = means.reindex(
         index=trials["method"].unique(),
         columns=[(name, size) for name in columns for size in sizes],
