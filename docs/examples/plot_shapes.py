@@ -3,7 +3,7 @@ Where uncertainty lives
 =======================
 
 Entropy is high between the classes, and novelty away from the data. A regressor's noise grows
-to the right, as the true noise does, and its members disagree beyond the data.
+to the right, as the true noise does, and its band widens beyond the data.
 """
 
 import matplotlib.pyplot as plt
