@@ -1,5 +1,6 @@
 """Rows that belong together."""
 
+import hashlib
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,13 @@ def group_numbers(groups: ArrayLike, n_rows: int) -> np.ndarray:
     is_missing = (numbers < 0) | missing_labels(names)
     numbers[is_missing] = numbers.max() + 1 + np.arange(is_missing.sum())
     return numbers
+
+
+def number_rows(X: np.ndarray) -> np.ndarray:
+    """Number the distinct rows in their order of appearance."""
+    # Adding zero turns -0.0 into 0.0.
+    digests = [hashlib.sha1((row + 0).tobytes(), usedforsecurity=False).digest() for row in X]
+    return pd.factorize(np.array(digests, dtype=object))[0]
 
 
 def rank_within(keys: np.ndarray) -> np.ndarray:

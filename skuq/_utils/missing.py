@@ -1,4 +1,4 @@
-"""The spellings of a missing value."""
+"""The spellings of a missing value, and what stands in for a missing number."""
 
 import numpy as np
 import pandas as pd
@@ -50,3 +50,10 @@ def check_labels(y: ArrayLike | None, name: str = "y") -> None:
             f"{name} has {len(rows)} missing value(s), such as NaN, None or 'NA'; the first is "
             f"{first!r} in row {rows[0]}. Leave those rows out or, if it is a class, rename it."
         )
+
+
+def filled_medians(values: np.ndarray) -> np.ndarray:
+    """Return the median of each column's filled cells, or 0. nanmedian is slow on many columns."""
+    ordered, n_filled = np.sort(values, axis=0), (~np.isnan(values)).sum(axis=0)
+    middle = np.take_along_axis(ordered, np.stack([(n_filled - 1) // 2, n_filled // 2]), axis=0)
+    return np.where(n_filled > 0, middle.mean(axis=0), 0.0).astype(np.float64)

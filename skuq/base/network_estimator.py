@@ -25,13 +25,13 @@ from skuq._utils.missing import check_labels
 from skuq._utils.seeds import draw_seed
 from skuq._utils.wild import tame_wild_cells
 from skuq.base.backbone import Backbone, make_backbone
+from skuq.base.measures import MeasuresMixin
 from skuq.base.parameters import check_parameters, estimator, parameter
 from skuq.base.validation import (
     ARRAY_CHECKS,
     check_pixel_range,
     check_row_shape,
     pixel_range,
-    resolve_measures,
 )
 from skuq.nn.losses import Loss
 from skuq.nn.network import Model, Network
@@ -49,7 +49,7 @@ _FEWEST_ROWS_FOR_STATISTICS = 64
 
 
 @estimator
-class NetworkEstimator(BaseEstimator):
+class NetworkEstimator(MeasuresMixin, BaseEstimator):
     """What classifiers and regressors share: validation, seeding, training and prediction.
 
     Subclass it for a part that a method's classifier and regressor have in common.
@@ -128,7 +128,6 @@ class NetworkEstimator(BaseEstimator):
             The column names, if X had any.
         """
     _net_class: ClassVar[type[Net]]
-    _prediction_name: ClassVar[str]
     _has_draws: ClassVar[bool] = False
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
@@ -155,52 +154,6 @@ class NetworkEstimator(BaseEstimator):
             rows = self._training_rows(to_tensor(inputs, device), to_tensor(targets, device))
             self.net_: Net = self._train(self._make_model(), rows)
         return self
-
-    def predict_uncertainty(self, X: ArrayLike, measure: str = "auto") -> np.ndarray:
-        """Return one value per row; higher means less sure.
-
-        Parameters
-        ----------
-        X : array-like
-            Rows like those given to ``fit``.
-        measure : str, default="auto"
-            One of ``measures_``; ``"auto"`` is the first.
-
-        Returns
-        -------
-        ndarray of shape (n_samples,)
-            The uncertainty.
-        """
-        name = resolve_measures(self, measure)[measure]
-        return self._predict(X, [name])[name]
-
-    def predict_with_uncertainty(
-        self, X: ArrayLike, measures: Sequence[str] = ("auto",)
-    ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-        """Predict, and compute several measures, in one pass over X.
-
-        Parameters
-        ----------
-        X : array-like
-            Rows like those given to ``fit``.
-        measures : sequence of str, default=("auto",)
-            Measures that ``predict_uncertainty`` accepts.
-
-        Returns
-        -------
-        prediction : ndarray
-            A classifier's ``predict_proba`` or a regressor's ``predict``.
-        uncertainty : dict of ndarray
-            Each measure, under the name it was asked by.
-        """
-        names = resolve_measures(self, measures)
-        found = self._predict(X, {self._prediction_name, *names.values()})
-        return found[self._prediction_name], {key: found[name] for key, name in names.items()}
-
-    @property
-    def measures_(self) -> tuple[str, ...]:
-        check_is_fitted(self)
-        return self._measures()
 
     def __sklearn_is_fitted__(self) -> bool:
         return "net_" in vars(self)

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from skorch import callbacks as skorchs
 
+from skuq._utils.groups import number_rows
 from skuq.training.callbacks import EpochProgress
 
 # LoadInitState could hand the twin weights that have seen its held-out rows.
@@ -40,11 +41,10 @@ def twins_callbacks(given: Sequence[Any]) -> Iterator[list[Any]]:
 
 def split_rows(X: np.ndarray, y: np.ndarray, share: float) -> list[np.ndarray]:
     """Return the rows to hold out from a twin, and those it learns. Copies stay on one side."""
-    numbers: dict[int, int] = {}
-    keys = (hash((row.tobytes(), target)) for row, target in zip(X, y, strict=True))
-    original = np.array([numbers.setdefault(key, len(numbers)) for key in keys])
-    n_held = min(math.ceil(share * len(numbers)), len(numbers) - 2)
+    original = number_rows(np.column_stack([number_rows(X), y]))
+    n_distinct = int(original.max()) + 1
+    n_held = min(math.ceil(share * n_distinct), n_distinct - 2)
     if n_held <= 0:
         return [original[:0], np.arange(len(y))]
-    turn = torch.randperm(len(numbers)).argsort().numpy()[original]
+    turn = torch.randperm(n_distinct).argsort().numpy()[original]
     return np.split(np.argsort(turn, kind="stable"), [np.count_nonzero(turn < n_held)])

@@ -1,6 +1,5 @@
 """Checks on input beyond scikit-learn's own."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -51,15 +50,3 @@ def check_pixel_range(X: np.ndarray, fitted: int | None) -> None:
             f"X holds pixels from 0 to {found}, but the model was fitted on pixels from 0 to "
             f"{fitted}. Pass X {'* 255' if fitted == 255 else '/ 255'}."
         )
-
-
-def resolve_measures(estimator: Any, asked: str | Sequence[str]) -> dict[str, str]:
-    """Map each measure that was asked for to its name in ``measures_``."""
-    offered, names = estimator.measures_, [asked] if isinstance(asked, str) else asked
-    for name in names:
-        if name != "auto" and name not in offered:
-            raise ValueError(
-                f"{type(estimator).__name__} has no measure {name!r}. "
-                f"It offers 'auto', {', '.join(map(repr, offered))}."
-            )
-    return {name: offered[0] if name == "auto" else name for name in names}

@@ -1,6 +1,5 @@
 """Which training rows are evidence of their own, and which must stay together."""
 
-import hashlib
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +8,7 @@ from numpy.typing import ArrayLike
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from skuq._utils.groups import group_numbers, rank_within
+from skuq._utils.groups import group_numbers, number_rows, rank_within
 
 # In a table of a few yes/no or category columns, different subjects have identical rows.
 _MOST_LEVELS_OF_A_COARSE_COLUMN = 12
@@ -34,7 +33,7 @@ def drop_copies(
     ``keys`` tells rows apart where X is only a summary of them.
     """
     subjects = np.arange(len(y)) if groups is None else group_numbers(groups, len(y))
-    inputs = _number_rows(X) if keys is None else pd.factorize(keys)[0]
+    inputs = number_rows(X) if keys is None else pd.factorize(keys)[0]
     is_coarse = inputs.max() + 1 < len(y) and _repeats_by_chance(
         X[np.unique(inputs, return_index=True)[1]]
     )
@@ -55,16 +54,10 @@ def drop_copies(
     return Distinct(rows, units[rows], stand_in)
 
 
-def _number_rows(X: np.ndarray) -> np.ndarray:
-    # Adding zero turns -0.0 into 0.0.
-    digests = [hashlib.sha1((row + 0).tobytes(), usedforsecurity=False).digest() for row in X]
-    return pd.factorize(np.array(digests, dtype=object))[0]
-
-
 def _repeats_by_chance(distinct: np.ndarray) -> bool:
     """Tell whether a new row would be likely to equal one of these, given each column's values."""
     # Rows that differ only in what X leaves out are not coarse.
-    if distinct.ndim != 2 or _number_rows(distinct).max() + 1 < len(distinct):
+    if distinct.ndim != 2 or number_rows(distinct).max() + 1 < len(distinct):
         return False
     matches = float(len(distinct))
     for column in distinct.T:

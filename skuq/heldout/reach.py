@@ -24,8 +24,13 @@ class Reach:
         return np.einsum("ij,ij->i", excess, excess)
 
 
+def varying(rows: np.ndarray) -> np.ndarray:
+    """Mark the columns that are not constant."""
+    return np.ptp(rows, axis=0) > _ROUNDING * np.abs(rows[0])
+
+
 def _inverse_spreads(rows: np.ndarray) -> np.ndarray:
-    varies = np.ptp(rows, axis=0) > _ROUNDING * np.abs(rows[0])
+    varies = varying(rows)
     return np.divide(1, rows.std(axis=0, dtype=float), out=np.zeros(varies.shape), where=varies)
 
 

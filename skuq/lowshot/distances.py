@@ -6,7 +6,7 @@ from sklearn.covariance import ledoit_wolf
 
 from skuq._utils.parts import part
 from skuq.heldout.reach import relevance
-from skuq.nn.scaling import column_scaling
+from skuq.nn.scaling import distance_scaling
 
 # In units of the scaled view. It keeps the logarithm of a duplicate's distance finite.
 _SMALLEST_DISTANCE = 1e-2
@@ -64,9 +64,8 @@ Distance = NearestRow | FarthestColumn | Mahalanobis
 
 
 def _column_scales(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    centre, gain = (each.numpy() for each in column_scaling(torch.from_numpy(rows).double()))
-    # The members ignore a constant column, but a change in it is news.
-    return centre, np.where(gain == 0, 1 / np.abs(centre).clip(1), gain)
+    centre, gain = distance_scaling(torch.from_numpy(rows).double())
+    return centre.numpy(), gain.numpy()
 
 
 def fit_nearest_row(rows: np.ndarray, learned: np.ndarray, outside: np.ndarray) -> NearestRow:

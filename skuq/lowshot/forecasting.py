@@ -69,13 +69,17 @@ def held_out_forecast(
     folds: Folds,
     references: np.ndarray,
     committee: Committee,
+    seen: Arrays,
     seats: Mapping[str, ProcessSeat],
     warp: Warp,
     chunk_size: int,
     rng: np.random.RandomState,
 ) -> Forecast:
-    """Forecast each row by a panel that was fitted, settings and all, without its fold."""
-    found, seen = np.empty((len(Forecast._fields), len(y))), committee.look(X[references])
+    """Forecast each row by a panel that was fitted, settings and all, without its fold.
+
+    ``seen`` holds the committee's views of the reference rows.
+    """
+    found = np.empty((len(Forecast._fields), len(y)))
     for fold in np.unique(folds.of_row):
         own, is_learned = np.flatnonzero(folds.of_row == fold), folds.learned(fold)[references]
         learned = references[is_learned]

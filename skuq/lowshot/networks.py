@@ -10,8 +10,8 @@ from sklearn.utils import gen_batches
 from torch import Tensor, nn
 
 from skuq.heldout.folds import Folds
-from skuq.nn.network import Model, Network
-from skuq.nn.shortcuts import in_double, offers, shortcuts
+from skuq.nn.network import Model, Network, alike_dense_layers
+from skuq.nn.shortcuts import in_double, shortcuts
 from skuq.training.batching import to_tensor
 
 _SMALLEST_COSINE = 0.05
@@ -58,11 +58,8 @@ class _DenseNetworks:
 
 
 def _cut(networks: Sequence[Network]) -> _AnyNetworks | _DenseNetworks:
-    found = (each.dense_layers() if offers(each, "dense_layers") else None for each in networks)
-    members = [layers for layers in found if layers]
-    shapes = {tuple(layer.weight.shape for layer in layers) for layers in members}
-    are_alike = len(members) == len(networks) and len(shapes) == 1
-    return _DenseNetworks(members) if are_alike else _AnyNetworks(networks)
+    members = alike_dense_layers(networks)
+    return _DenseNetworks(members) if members else _AnyNetworks(networks)
 
 
 class _Memory:

@@ -89,14 +89,14 @@ def fit_panel(
         bend = Belief(seat.share_of_the_bend * float(warp.bend), seat.spread_of_the_bend)
         model = warp, ProcessPrior(bend=bend), seat.by_column
         settings, evidence = Posterior(rows[sample], y[sample], units[sample], *model).peak()
-        fitted[name] = projection, Posterior(rows, y, units, *model), settings
+        fitted[name] = projection, rows, model, settings
         log_weights.append(seat.favour + trust * evidence)
     weights = softmax(log_weights)
     weights[weights < _SMALLEST_WEIGHT] = 0
     members = {}
     for name, weight in zip(seats, weights / weights.sum(), strict=True):
         if weight:
-            projection, posterior, settings = fitted[name]
-            process = posterior.process(settings)
+            projection, rows, model, settings = fitted[name]
+            process = Posterior(rows, y, units, *model).process(settings)
             members[name] = ProcessMember(seats[name].view, projection, process, float(weight))
     return Panel(members)

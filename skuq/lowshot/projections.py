@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from skuq._utils.parts import part
-from skuq.heldout.reach import squared_correlations
+from skuq.heldout.reach import squared_correlations, varying
 from skuq.heldout.warps import Warp, fit_warp
 
 # In deviations, a value beyond this grows only as its logarithm.
@@ -14,8 +14,8 @@ _SQUASHED_FROM = 3
 _PLAIN_UP_TO = 2.5
 # In its range. It keeps a rare category from becoming the largest column.
 _SMALLEST_SPREAD_OF_A_FLAG = 0.3
-# Relative to a column's size, or to the largest component, anything smaller is rounding.
-_ROUNDING, _SMALLEST_COMPONENT = 1e-12, 1e-6
+# Relative to the largest component, a smaller one is rounding.
+_SMALLEST_COMPONENT = 1e-6
 # Of more columns than the first, the second are chosen.
 _MOST_COLUMNS, _CHOSEN_COLUMNS = 128, 32
 _MOST_COMPONENTS, _COMPONENTS_PER_ROW = 40, 0.7
@@ -43,7 +43,7 @@ class Projection:
 
 
 def _standardise(X: np.ndarray, columns: np.ndarray, straighten: bool) -> Projection:
-    varies = np.ptp(X[:, columns], axis=0) > _ROUNDING * np.abs(X[0, columns])
+    varies = varying(X[:, columns])
     if not varies.any():
         return Projection(columns[:1], None, np.zeros(1), np.zeros(1))
     rows = X[:, columns[varies]].astype(float)

@@ -141,8 +141,8 @@ class LowShotRegressor(IntervalsMixin, RegressorMixin, LowShotEstimator):
         self.committee_ = committee = fit_committee(
             sample, folds.take(references), recipe.views, {}, recipe.distances
         )
-        seats, units = recipe.processes, folds.units[references]
-        panel = fit_panel(committee.look(sample), y[references], units, seats, rng)
+        seats, seen = recipe.processes, committee.look(sample)
+        panel = fit_panel(seen, y[references], folds.units[references], seats, rng)
         warp = panel.warp()
         warped = warp(y)
 
@@ -155,7 +155,7 @@ class LowShotRegressor(IntervalsMixin, RegressorMixin, LowShotEstimator):
         self.memory_, outputs, features = memorise(model, rows.X, folds, references, chunk_size)
 
         forecast = forecasting.held_out_forecast(
-            X, y, folds, references, committee, seats, warp, chunk_size, rng
+            X, y, folds, references, committee, seen, seats, warp, chunk_size, rng
         )
         blend = forecasting.fit_blend(
             warped, forecast, outputs[:, 0], folds.evidence(), recipe.network_weight

@@ -1,11 +1,11 @@
 """Take a table as people hold it: with categories, dates and empty cells."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from skuq._utils.missing import filled_medians
 from skuq.preprocessing.kinds import has_identifiers_name
 from skuq.preprocessing.table import TableEncoder
 
@@ -22,14 +22,7 @@ def fit_encoder(X: Any) -> tuple[TableEncoder | None, Any]:
 
 def column_medians(X: np.ndarray) -> np.ndarray | None:
     """Return what fills a table's empty cells. Images have none."""
-    if X.ndim != 2:
-        return None
-    medians = np.median(X, axis=0).astype(np.float64)
-    has_gaps = np.isnan(medians)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "All-NaN slice")
-        medians[has_gaps] = np.nan_to_num(np.nanmedian(X[:, has_gaps], axis=0))
-    return medians
+    return filled_medians(X) if X.ndim == 2 else None
 
 
 def fill(X: np.ndarray, medians: np.ndarray | None) -> np.ndarray:

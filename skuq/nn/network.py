@@ -10,7 +10,7 @@ from numpy.random import RandomState
 from torch import Tensor, nn
 
 from skuq.nn.scaling import Scaler
-from skuq.nn.shortcuts import TensorFunction, in_batches, in_double, is_made_of, shortcuts
+from skuq.nn.shortcuts import TensorFunction, in_batches, in_double, is_made_of, offers, shortcuts
 from skuq.nn.stochastic import StochasticLayer
 
 
@@ -57,6 +57,18 @@ class Network(nn.Module):
         if hidden is None or not is_made_of([head], [nn.Linear]) or head.bias is None:
             return None
         return [*hidden, cast(nn.Linear, head)]
+
+
+def alike_dense_layers(networks: Iterable[Network]) -> list[list[nn.Linear]] | None:
+    """Return each network's layers, if all are plain MLPs of one shape."""
+    members = []
+    for network in networks:
+        layers = network.dense_layers() if offers(network, "dense_layers") else None
+        if layers is None:
+            return None
+        members.append(layers)
+    shapes = {tuple(layer.weight.shape for layer in layers) for layers in members}
+    return members if len(shapes) == 1 else None
 
 
 class SamplingNetwork(Network):

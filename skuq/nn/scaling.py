@@ -76,6 +76,12 @@ def column_scaling(X: Tensor) -> tuple[Tensor, Tensor]:
     return mean, gain
 
 
+def distance_scaling(X: Tensor) -> tuple[Tensor, Tensor]:
+    """Scale columns for a distance. Models ignore a constant one, but a change in it is news."""
+    centre, gain = column_scaling(X)
+    return centre, torch.where(gain == 0, 1 / centre.abs().clamp(min=1), gain)
+
+
 def _channel_scaling(X: Tensor) -> tuple[Tensor, Tensor]:
     chunks = channels_first(X).split(max(1, _VALUES_PER_CHUNK // X[0].numel()))
     count, axes = X.numel() // chunks[0].shape[1], (0, 2, 3)

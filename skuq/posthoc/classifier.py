@@ -198,9 +198,7 @@ class PostHocClassifier(DecisionsMixin, ClassifierMixin, PostHocEstimator):
         check_labels(y)
         return super().score(X, y, sample_weight)
 
-    @property
-    def measures_(self) -> tuple[str, ...]:
-        check_is_fitted(self)
+    def _measures(self) -> tuple[str, ...]:
         return "novelty", "entropy", "max_prob"
 
     def _encode(self, X: Any, labels: np.ndarray, trained: Any) -> np.ndarray:

@@ -1,6 +1,6 @@
 """What the two post-hoc estimators share: copies, folds, and distances between inputs."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from numbers import Integral
 from typing import Any, ClassVar
 
@@ -13,7 +13,7 @@ from sklearn.utils.validation import validate_data
 from skuq._utils.constraints import check_argument
 from skuq._utils.missing import check_labels
 from skuq._utils.sklearn_private import Interval, take_rows
-from skuq.base.validation import resolve_measures
+from skuq.base.measures import MeasuresMixin
 from skuq.heldout.copies import Distinct, drop_copies
 from skuq.heldout.folds import Folds
 from skuq.heldout.judgement import Arrays
@@ -26,55 +26,14 @@ _ROWS_PER_CHUNK = 1024
 _LARGEST_VALUE = 1e100
 
 
-class PostHocEstimator(MetaEstimatorMixin, BaseEstimator):
+class PostHocEstimator(MeasuresMixin, MetaEstimatorMixin, BaseEstimator):
     """Base of the estimators that add decisions to another model."""
 
     estimator: Any
     cv: int
     places_: Places | None
     judgement_: Any
-    _prediction_name: ClassVar[str]
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
-
-    def predict_uncertainty(self, X: Any, measure: str = "auto") -> np.ndarray:
-        """Return one value per row; higher means less sure.
-
-        Parameters
-        ----------
-        X : array-like
-            Rows like those given to ``fit``.
-        measure : str, default="auto"
-            One of ``measures_``; ``"auto"`` is the first.
-
-        Returns
-        -------
-        ndarray of shape (n_samples,)
-            The uncertainty.
-        """
-        return self.predict_with_uncertainty(X, [measure])[1][measure]
-
-    def predict_with_uncertainty(
-        self, X: Any, measures: Sequence[str] = ("auto",)
-    ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-        """Predict, and compute several measures, in one pass over X.
-
-        Parameters
-        ----------
-        X : array-like
-            Rows like those given to ``fit``.
-        measures : sequence of str, default=("auto",)
-            Measures that ``predict_uncertainty`` accepts.
-
-        Returns
-        -------
-        prediction : ndarray
-            A classifier's ``predict_proba`` or a regressor's ``predict``.
-        uncertainty : dict of ndarray
-            Each measure, under the name it was asked by.
-        """
-        names = resolve_measures(self, measures)
-        found = self._predict(X, [self._prediction_name, *names.values()])
-        return found[self._prediction_name], {key: found[name] for key, name in names.items()}
 
     def __sklearn_is_fitted__(self) -> bool:
         return "judgement_" in vars(self)
@@ -84,9 +43,6 @@ class PostHocEstimator(MetaEstimatorMixin, BaseEstimator):
         if isinstance(self.estimator, BaseEstimator) and not outputs.is_network(self.estimator):
             tags.input_tags = get_tags(self.estimator).input_tags
         return tags
-
-    def _predict(self, X: Any, names: Collection[str]) -> Arrays:
-        raise NotImplementedError
 
     def _start_fit(self, X: Any, y: ArrayLike) -> tuple[Any, np.ndarray]:
         if self.__sklearn_is_fitted__():

@@ -160,9 +160,7 @@ class PostHocRegressor(IntervalsMixin, RegressorMixin, PostHocEstimator):
         self.judgement_ = judgement
         return self
 
-    @property
-    def measures_(self) -> tuple[str, ...]:
-        check_is_fitted(self)
+    def _measures(self) -> tuple[str, ...]:
         return MEASURES
 
     def _predict(self, X: Any, names: Collection[str]) -> Arrays:

@@ -11,6 +11,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.utils.validation import check_is_fitted
 
 from skuq._utils.constraints import check_argument, one_of
+from skuq._utils.missing import filled_medians
 from skuq._utils.names import fold, listed
 from skuq._utils.notes import note
 from skuq.preprocessing.columns import Style, find_columns, read_columns, settle_columns
@@ -177,7 +178,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         self.feature_names_in_ = np.array([str(name) for name in X.columns.tolist()], dtype=object)
         self.n_features_in_ = X.shape[1]
         numbers = self._named("number", "date")
-        medians = _medians(table[numbers].to_numpy(dtype=float))
+        medians = filled_medians(table[numbers].to_numpy(dtype=float))
         self.medians_: dict[str, float] = dict(zip(numbers, medians.tolist(), strict=True))
         self.categories_: dict[str, list[str]] = {}
         self.closed_: list[str] = []
@@ -244,13 +245,6 @@ class TableEncoder(TransformerMixin, BaseEstimator):
                 "TableEncoder's allow_new)."
             )
         note(f"{problem}.")
-
-
-def _medians(values: np.ndarray) -> np.ndarray:
-    """Return each column's median, or 0. NumPy's nanmedian is slow on many short columns."""
-    ordered, n_filled = np.sort(values, axis=0), (~np.isnan(values)).sum(axis=0)
-    middle = np.take_along_axis(ordered, np.stack([(n_filled - 1) // 2, n_filled // 2]), axis=0)
-    return np.where(n_filled > 0, middle.mean(axis=0), 0.0)
 
 
 _analyse = CountVectorizer(preprocessor=fold).build_analyzer()

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from skuq.nn.losses import Loss
-from skuq.nn.network import Model, Network
+from skuq.nn.network import Model, Network, alike_dense_layers
 from skuq.nn.shortcuts import offers
 
 
@@ -78,13 +78,7 @@ def stacked(model: Model, loss: Loss) -> Iterator[StackedMLPs | None]:
 
 
 def _stackable_layers(networks: list[Network]) -> list[list[nn.Linear]] | None:
-    members = []
-    for network in networks:
-        layers = network.dense_layers() if offers(network, "dense_layers") else None
-        if layers is None or any(
-            weight._backward_hooks or not weight.requires_grad for weight in network.parameters()
-        ):
-            return None
-        members.append(layers)
-    shapes = {tuple(layer.weight.shape for layer in layers) for layers in members}
-    return members if len(shapes) == 1 else None
+    weights = (weight for network in networks for weight in network.parameters())
+    if any(weight._backward_hooks or not weight.requires_grad for weight in weights):
+        return None
+    return alike_dense_layers(networks)
