@@ -19,15 +19,13 @@ _HOMES = {
     "predict_accept": "metrics.decisions",
     "suggest_labels": "metrics.decisions",
     "assess": "metrics.decisions",
-    "save": "io.models",
-    "load": "io.models",
+    "save": "persistence.models",
+    "load": "persistence.models",
 }
 __all__ = list(_HOMES)
 
 # For editors and type checkers alone, which cannot follow the lazy import.
 if TYPE_CHECKING:
-    from skuq.io.models import load as load
-    from skuq.io.models import save as save
     from skuq.lowshot.classifier import LowShotClassifier as LowShotClassifier
     from skuq.lowshot.regressor import LowShotRegressor as LowShotRegressor
     from skuq.methods.baseline import BaselineClassifier as BaselineClassifier
@@ -58,6 +56,8 @@ if TYPE_CHECKING:
     from skuq.metrics.decisions import predict_set as predict_set
     from skuq.metrics.decisions import suggest_labels as suggest_labels
     from skuq.metrics.uncertainty import predict_uncertainty as predict_uncertainty
+    from skuq.persistence.models import load as load
+    from skuq.persistence.models import save as save
     from skuq.posthoc.classifier import PostHocClassifier as PostHocClassifier
     from skuq.posthoc.regressor import PostHocRegressor as PostHocRegressor
 

@@ -10,7 +10,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-import skops.io
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import loguniform
@@ -29,10 +28,9 @@ from torch import nn
 
 import skuq
 from skuq import metrics
-from skuq.io import models
-from skuq.io.plain_models import read_plain
 from skuq.metrics.uncertainty import unwrap
 from skuq.model_selection import PerClassSubsampler
+from skuq.persistence import models
 from skuq.preprocessing import TableEncoder
 from tests.helpers import ESTIMATORS, blobs, each, outputs, quick, stripes
 
@@ -227,20 +225,7 @@ def test_a_format_1_lowshot_accepts_nothing_and_says_why():
     assert len(skuq.suggest_labels(model, rows, 2)) == 2
 
 
-@pytest.mark.parametrize("path", sorted(STORED.glob("models-*/LowShotClassifier.skops")))
-def test_a_plain_file_is_read_as_skops_reads_it(path):
-    content = {"stored": skops.io.load(path)["model"], 3: (np.float32(2), np.array(["a", 1], "O"))}
-    skops.io.dump(content, "plain")
-    with zipfile.ZipFile("plain") as archive:
-        found, expected = read_plain(archive), skops.io.load("plain")
-        assert repr(found[3]) == repr(expected[3])
-    assert type(found["stored"]) is type(expected["stored"])
-    np.testing.assert_equal(
-        *(getattr(x, "steps", x) for x in (found["stored"], expected["stored"]))
-    )
-
-
-def test_predicting_imports_neither_skops_nor_torchs_compiler(run):
+def test_predicting_imports_no_plots_and_no_compiler(run):
     run(f"fit {STORED / 'pets.csv'} --target kind --epochs 1 --out model")
     command = [sys.executable, "-X", "importtime", "-m", "skuq", "predict", "model"]
     done = subprocess.run(
@@ -248,7 +233,7 @@ def test_predicting_imports_neither_skops_nor_torchs_compiler(run):
     )
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert "skorch" in imported
-    assert not imported & {"skops", "torch._dynamo", "matplotlib", "transformers"}
+    assert not imported & {"torch._dynamo", "matplotlib", "transformers"}
 
 
 def test_a_wide_tables_encoder_is_stored_whole_and_small():

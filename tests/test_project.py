@@ -51,12 +51,14 @@ MAY_IMPORT = {
     "model_selection": {"metrics"},
     "plot": {"model_selection", "metrics"},
     "diagnostics": {"plot", "metrics", "nn"},
-    "io": {
+    "io": {"datasets", "preprocessing"},
+    "persistence": {
         "skuq",
+        "io",
         "lowshot",
+        "heldout",
         "metrics",
         "model_selection",
-        "datasets",
         "preprocessing",
         "base",
         "training",
@@ -72,7 +74,16 @@ MAY_IMPORT = {
         "training",
         "nn",
     },
-    "cli": {"skuq", "study", "io", "datasets", "preprocessing", "metrics", "training"},
+    "cli": {
+        "skuq",
+        "study",
+        "io",
+        "persistence",
+        "datasets",
+        "preprocessing",
+        "metrics",
+        "training",
+    },
     "__main__": {"cli"},
 }
 

@@ -14,9 +14,9 @@ from skuq._utils.names import listed
 from skuq._utils.notes import note
 from skuq.cli.options import asked_features, make_encoder, naming_the_way_out
 from skuq.io.files import output_path
-from skuq.io.models import is_model_file, save
 from skuq.io.reading import REGRESSION, ReadOptions, Rows
 from skuq.io.sources import match_labels, read_training
+from skuq.persistence.models import is_model_file, save
 from skuq.preprocessing import PretrainedFeatures, TableEncoder
 from skuq.study.features import NO_FEATURES, choose_features, lasting_name
 from skuq.study.methods import make_method

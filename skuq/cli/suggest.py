@@ -10,8 +10,8 @@ from sklearn.base import is_regressor
 from skuq._utils.sklearn_private import take_rows
 from skuq.cli.new_rows import float_format, read_new_rows
 from skuq.io.files import header_of, output_path, write_csv
-from skuq.io.models import load
 from skuq.metrics.uncertainty import unwrap
+from skuq.persistence.models import load
 
 _LABEL, _NUMBER = ["guess", "probability"], ["guess", "low", "high"]
 

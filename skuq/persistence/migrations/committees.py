@@ -18,7 +18,14 @@ from skuq.lowshot.patches import Pixels, Texture
 from skuq.lowshot.recipes import FEATURES, NETWORKS
 
 
-def upgrade(fitted: dict[str, Any], weights: dict[str, np.ndarray]) -> dict[str, Any]:
+def upgrade(version: int, parameters: dict[str, Any], fitted: dict[str, Any]) -> None:
+    if version == 1 and fitted:
+        upgraded = _from_format_1(fitted, fitted["weights"])
+        fitted.clear()
+        fitted.update(upgraded)
+
+
+def _from_format_1(fitted: dict[str, Any], weights: dict[str, np.ndarray]) -> dict[str, Any]:
     """Return the attributes in today's form."""
     fitted = dict(fitted)
     memory, temperature = fitted.pop("memory_"), fitted.pop("temperature_")

@@ -26,8 +26,8 @@ from skuq import model_selection, preprocessing
 from skuq._utils.parts import PARTS
 from skuq.base.backbone import Backbone
 from skuq.base.network_estimator import NetworkEstimator
-from skuq.io.migrations import upgrade
-from skuq.io.trusted import FUNCTIONS, HOLDERS, path_of
+from skuq.persistence.migrations import upgrade
+from skuq.persistence.trusted import FUNCTIONS, HOLDERS, path_of
 from skuq.training.devices import resolve_device, seeded
 
 _ESTIMATOR, _PART, _FUNCTION = "skuq estimator", "skuq part", "skuq function"
@@ -183,10 +183,11 @@ class Restorer:
         fitted_with = (
             self._parameters(record["fitted with"]) if "fitted with" in record else parameters
         )
+        fitted = self.restore(record["fitted"]) | {"weights": record.get("weights", {})}
+        if not record.get("from outside"):
+            fitted = fitted if record["fitted"] else {}
+            upgrade(record[_ESTIMATOR], self.version, fitted_with, fitted)
         estimator = self._class_of(record)(**fitted_with)
-        fitted = self.restore(record["fitted"])
-        if self.version == 1 and (fitted or record[_ESTIMATOR] == "PretrainedFeatures"):
-            fitted = upgrade(record[_ESTIMATOR], fitted, record.get("weights", {}))
         vars(estimator).update({name: each for name, each in fitted.items() if name.endswith("_")})
         if "weights" in record:
             _restore_net(estimator, record)

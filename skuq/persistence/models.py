@@ -2,21 +2,21 @@
 
 import os
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from zipfile import ZipFile, is_zipfile
 
+import skops.io
 from sklearn.utils.validation import check_is_fitted
+from skops.io.exceptions import UntrustedTypesFoundException
 
 import skuq
 from skuq.base.backbone import Backbone
 from skuq.io.files import write_atomically
-from skuq.io.plain_models import NotPlainError, read_plain
-from skuq.io.records import Restorer, describe
-from skuq.io.trusted import TRUSTED
+from skuq.persistence.records import Restorer, describe
+from skuq.persistence.trusted import TRUSTED
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _MOST_BYTES_UNPACKED = 2**33
 _FORMAT = "skuq format"
 
@@ -53,8 +53,6 @@ def save(estimator: Any, path: str | os.PathLike[str]) -> None:
     ...     skuq.load(f"{folder}/model.skops").predict([[0.1]]).tolist()
     ['low']
     """
-    import skops.io
-
     check_is_fitted(estimator)
     content = {
         _FORMAT: FORMAT_VERSION,
@@ -96,9 +94,9 @@ def load(
         with ZipFile(path) as archive:
             if sum(member.file_size for member in archive.infolist()) > _MOST_BYTES_UNPACKED:
                 raise ValueError(f"it unpacks to more than {_MOST_BYTES_UNPACKED:,} bytes")
-            content = _read(archive, path, trusted)
+        content = skops.io.load(path, trusted=[*TRUSTED, *trusted])
         version = int(content[_FORMAT])
-    except _UntrustedError as error:
+    except UntrustedTypesFoundException as error:
         raise ValueError(
             f"Loading {path} would run code. {error} If you trust these, pass them as trusted=."
         ) from error
@@ -115,19 +113,3 @@ def load(
             f"{FORMAT_VERSION}. Upgrade skuq."
         )
     return Restorer(version, backbone, device, classes).restore(content["model"])
-
-
-class _UntrustedError(Exception):
-    """skops' refusal, as an error that can be named without importing skops."""
-
-
-def _read(archive: ZipFile, path: str | os.PathLike[str], trusted: Sequence[str]) -> Any:
-    with suppress(NotPlainError):
-        return read_plain(archive)
-    import skops.io
-    from skops.io.exceptions import UntrustedTypesFoundException
-
-    try:
-        return skops.io.load(path, trusted=[*TRUSTED, *trusted])
-    except UntrustedTypesFoundException as error:
-        raise _UntrustedError(str(error)) from error

@@ -1,0 +1,1 @@
+"""Model files, and the migrations that open older ones."""

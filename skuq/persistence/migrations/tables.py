@@ -1,0 +1,10 @@
+"""Older forms of TableEncoder."""
+
+from typing import Any
+
+
+def upgrade(version: int, parameters: dict[str, Any], fitted: dict[str, Any]) -> None:
+    if version == 1 and fitted:
+        # A spelling such as "na" could be a category of its own.
+        styles = {column: {"known": values} for column, values in fitted["categories_"].items()}
+        fitted |= {"styles_": styles, "closed_": [], "marked_": [], "text_features_": None}
