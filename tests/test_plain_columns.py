@@ -15,8 +15,9 @@ from skuq._utils.notes import Note
 from skuq.io import grids
 from skuq.io.reading import Columns, ReadOptions
 from skuq.io.sources import read_to_predict, read_training
-from skuq.preprocessing import TableEncoder, columns
-from skuq.preprocessing.plain import PlainColumns
+from skuq.preprocessing import TableEncoder
+from skuq.preprocessing.tables import columns
+from skuq.preprocessing.tables.plain import PlainColumns
 
 CELLS = "7 -12 0 007 2.0 2.00 2.000 1.234 0.125 1234.567 2.5 1e3 1.234e-05 NA ? 12345678 3kg"
 

@@ -117,3 +117,20 @@ def test_a_missing_label_is_never_a_class(missing):
     for call in calls:
         with pytest.raises(ValueError, match="has 1 missing value"):
             call()
+
+
+def test_empty_cells_can_stay_unknown():
+    train = pd.DataFrame({"a": [1, 2, 6], "b": [1, None, 3], "c": list("xyx"), "d": ["u", "", "u"]})
+    new = pd.DataFrame({"a": [None, 1, 1], "b": [1, None, 1], "c": ["x", "y", "?"], "d": None})
+    encoder = TableEncoder(fill_empty=False).fit(train)
+    assert encoder.source_columns().tolist() == list("abccdd")
+    nan = np.nan
+    expected = [[nan, 1, 1, 0, 1, 0], [1, nan, 0, 1, 1, 0], [1, 1, nan, nan, 1, 0]]
+    assert_allclose(encoder.transform(new), expected)
+    assert encoder.find_empty(new).tolist() == [True, False, True]
+
+
+def test_rows_that_share_an_identifier_are_a_group():
+    table = pd.DataFrame({"patient_id": ["a1", "b2", "A1", None, None], "x": np.arange(5) / 3})
+    assert TableEncoder().fit(table).find_groups(table).tolist() == [0, 1, 0, 2, 3]
+    assert TableEncoder().fit(table[1:]).find_groups(table[1:]) is None

@@ -19,7 +19,7 @@ from skuq.io import cells
 from skuq.io.reading import Columns, ReadOptions
 from skuq.io.sources import read_further, read_training
 from skuq.preprocessing import TableEncoder
-from skuq.preprocessing.numbers import _both_readings, parse_number
+from skuq.preprocessing.tables.numbers import _both_readings, parse_number
 from skuq.study.methods import settled_table
 
 pytestmark = pytest.mark.filterwarnings("ignore::skuq._utils.notes.Note")

@@ -13,10 +13,10 @@ from skuq.io.reading import Columns, ReadOptions, Rows
 from skuq.io.sources import Layout, read_to_predict
 from skuq.metrics.uncertainty import reach, unwrap
 from skuq.preprocessing import PretrainedFeatures, TableEncoder
-from skuq.preprocessing.cells import Cells
-from skuq.preprocessing.columns import read_columns
-from skuq.preprocessing.kinds import measurements, names_rows
-from skuq.preprocessing.plain import PlainColumns
+from skuq.preprocessing.tables.cells import Cells
+from skuq.preprocessing.tables.columns import read_columns
+from skuq.preprocessing.tables.kinds import measurements, names_rows
+from skuq.preprocessing.tables.plain import PlainColumns
 
 _FEWEST_DIGITS, _MOST_DIGITS, _STEPS_IN_AN_INTERVAL = 6, 15, 1000
 

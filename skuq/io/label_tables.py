@@ -15,7 +15,7 @@ from skuq.io.cells import read_cells
 from skuq.io.header import is_blank
 from skuq.io.reading import ReadOptions, Rows
 from skuq.io.tables import take_groups, take_labels
-from skuq.preprocessing.kinds import has_identifiers_name
+from skuq.preprocessing.tables.kinds import has_identifiers_name
 
 _USUAL_TARGETS = ("label", "class", "target", "category")
 _CHARACTERS_TO_SEARCH = 2**16

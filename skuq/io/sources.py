@@ -23,7 +23,7 @@ from skuq.io.reading import (
 )
 from skuq.io.tables import read_table
 from skuq.io.targets import settle_target
-from skuq.preprocessing.kinds import has_identifiers_name
+from skuq.preprocessing.tables.kinds import has_identifiers_name
 
 BUNDLED = ("digits", "wine", "breast-cancer")
 _MOST_COLUMNS_IN_A_LIST = 4

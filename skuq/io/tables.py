@@ -13,7 +13,7 @@ from skuq.io.cells import read_cells
 from skuq.io.header import is_blank
 from skuq.io.reading import Columns, ReadOptions, Rows
 from skuq.io.totals import count_totals
-from skuq.preprocessing.columns import find_columns
+from skuq.preprocessing.tables.columns import find_columns
 
 
 def read_table(

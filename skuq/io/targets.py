@@ -9,10 +9,10 @@ from skuq._utils.missing import check_labels
 from skuq._utils.names import words_of
 from skuq._utils.notes import note
 from skuq.io.reading import CLASSIFICATION, REGRESSION, ReadOptions, Rows, unify_labels
-from skuq.preprocessing.cells import Cells
-from skuq.preprocessing.columns import proven_marks
-from skuq.preprocessing.kinds import usual_unit
-from skuq.preprocessing.numbers import Readings
+from skuq.preprocessing.tables.cells import Cells
+from skuq.preprocessing.tables.columns import proven_marks
+from skuq.preprocessing.tables.kinds import usual_unit
+from skuq.preprocessing.tables.numbers import Readings
 
 # Class codes count from 0 or 1. A few may skip numbers; many must also be about equally common.
 _FEW_CODES, _LARGEST_RATIO_OF_CLASS_SIZES = 10, 5

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from skuq._utils.names import fold
-from skuq.preprocessing.cells import Cells
-from skuq.preprocessing.kinds import usual_unit
-from skuq.preprocessing.numbers import Readings
+from skuq.preprocessing.tables.cells import Cells
+from skuq.preprocessing.tables.kinds import usual_unit
+from skuq.preprocessing.tables.numbers import Readings
 
 _CAPTION = re.compile(r"((grand|sub)[ -]?)?(totals?|totale|sum|summe|gesamt|average|mean) ?:?")
 _MOST_TOTALS, _COLUMNS_TO_CHECK = 3, 20

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from skuq._utils.missing import filled_medians
-from skuq.preprocessing.kinds import has_identifiers_name
-from skuq.preprocessing.table import TableEncoder
+from skuq.preprocessing.tables.encoder import TableEncoder
+from skuq.preprocessing.tables.kinds import has_identifiers_name
 
 
 def fit_encoder(X: Any) -> tuple[TableEncoder | None, Any]:

@@ -11,7 +11,7 @@ from sklearn.utils import check_array
 from skuq._utils.notes import Note
 from skuq._utils.parts import part
 from skuq.lowshot.tables import column_medians, fill
-from skuq.preprocessing.table import TableEncoder
+from skuq.preprocessing.tables.encoder import TableEncoder
 
 _WIDEST = 1024
 

@@ -13,7 +13,7 @@ import skuq
 from skuq._registry import METHODS, PAPER_METHODS, YARDSTICKS
 from skuq.io.reading import CLASSIFICATION, REGRESSION
 from skuq.preprocessing import TableEncoder
-from skuq.preprocessing.columns import Style, read_columns
+from skuq.preprocessing.tables.columns import Style, read_columns
 
 _DEFAULT_METHODS = (*PAPER_METHODS, "lowshot")
 _MOST_ITERATIONS = 1000
@@ -94,9 +94,12 @@ def _flatten(X: np.ndarray) -> np.ndarray:
 class _TrialEncoder(TableEncoder):
     """Encode a table whose kinds were settled on the whole file; a few rows could not tell them."""
 
-    def _settle(self, X: pd.DataFrame) -> tuple[dict[str, str], pd.DataFrame, dict[str, Style]]:
+    def _settle(
+        self, X: pd.DataFrame
+    ) -> tuple[dict[str, str], list[str], pd.DataFrame, dict[str, Style]]:
         kinds = {name: _KIND_OF_DTYPE.get(dtype.name, "number") for name, dtype in X.dtypes.items()}
-        return kinds, *read_columns(X, kinds, {name: {"exact": True} for name in kinds}, None, None)
+        styles = {name: {"exact": True} for name in kinds}
+        return kinds, [], *read_columns(X, kinds, styles, None, None)
 
     def _check_new(self, name: str, values: np.ndarray, is_new: np.ndarray) -> None:
         """Most values are new to a few rows."""

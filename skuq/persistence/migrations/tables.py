@@ -8,3 +8,7 @@ def upgrade(version: int, parameters: dict[str, Any], fitted: dict[str, Any]) ->
         # A spelling such as "na" could be a category of its own.
         styles = {column: {"known": values} for column, values in fitted["categories_"].items()}
         fitted |= {"styles_": styles, "closed_": [], "marked_": [], "text_features_": None}
+    if version <= 2 and fitted:
+        # Which columns had empty cells was not stored, except as a category of its own.
+        filled = [column for column, values in fitted["categories_"].items() if "" not in values]
+        fitted |= {"complete_": [*fitted["medians_"], *filled], "identifiers_": []}

@@ -8,7 +8,7 @@ from numbers import Real
 
 import numpy as np
 
-from skuq.preprocessing.cells import Cells
+from skuq.preprocessing.tables.cells import Cells
 
 _GRAMMAR = (
     r"[+-]?(?=[.,]?\d)([1-9]\d{{0,2}}([{group} '’]\d{{3}})+|\d*)([{mark}]\d*)?([eE][+-]?\d+)?"

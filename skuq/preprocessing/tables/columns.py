@@ -8,11 +8,11 @@ import pandas as pd
 
 from skuq._utils.names import case_matters, fold, listed, merged_spellings
 from skuq._utils.notes import note
-from skuq.preprocessing.cells import Cells
-from skuq.preprocessing.dates import date_order, days
-from skuq.preprocessing.kinds import is_short_text, kind_of, measurements, usual_unit
-from skuq.preprocessing.numbers import Readings, likely_mark
-from skuq.preprocessing.plain import PlainColumns
+from skuq.preprocessing.tables.cells import Cells
+from skuq.preprocessing.tables.dates import date_order, days
+from skuq.preprocessing.tables.kinds import is_short_text, kind_of, measurements, usual_unit
+from skuq.preprocessing.tables.numbers import Readings, likely_mark
+from skuq.preprocessing.tables.plain import PlainColumns
 
 # How a column is written: any of "mark", "unit", "order", "exact", "truths" and "known".
 Style = dict[str, Any]
@@ -44,8 +44,8 @@ def settle_columns(
     keep: Collection[Any],
     decimal: str | None,
     dates: str | None,
-) -> tuple[dict[str, str], pd.DataFrame, dict[str, Style]]:
-    """Return the kinds of the columns to learn from, the columns as read, and their styles."""
+) -> tuple[dict[str, str], list[str], pd.DataFrame, dict[str, Style]]:
+    """Return the kinds of the columns in use, the identifiers, the columns read, and styles."""
     kinds: dict[str, str] = {}
     styles: dict[str, Style] = {}
     identifiers, empty = [], []
@@ -78,7 +78,8 @@ def settle_columns(
         note(f"Left out as empty: column {listed(empty)}.")
     if not kinds:
         raise ValueError(f"{X.attrs.get('source', 'X')} has no column to learn from.")
-    return kinds, *read_columns(X, kinds, styles, decimal, dates, plain)
+    names = [cells.name for cells in identifiers]
+    return kinds, names, *read_columns(X, kinds, styles, decimal, dates, plain)
 
 
 def _category_style(cells: Cells) -> Style:

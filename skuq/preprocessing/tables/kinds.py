@@ -7,10 +7,10 @@ import pandas as pd
 
 from skuq._utils.names import words_of
 from skuq._utils.notes import note
-from skuq.preprocessing.cells import Cells
-from skuq.preprocessing.dates import looks_like_dates
-from skuq.preprocessing.numbers import Readings, units_of
-from skuq.preprocessing.plain import PlainColumns
+from skuq.preprocessing.tables.cells import Cells
+from skuq.preprocessing.tables.dates import looks_like_dates
+from skuq.preprocessing.tables.numbers import Readings, units_of
+from skuq.preprocessing.tables.plain import PlainColumns
 
 _IDENTIFIER_NAME = re.compile(
     r"(^|[\W_])(id|uuid|guid|identifier)$|^id[\W_]|^(#|index|idx|row|key|no\.?|nr\.?|unnamed: 0)$"

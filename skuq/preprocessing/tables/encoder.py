@@ -1,7 +1,7 @@
 """Encode a table of numbers, dates, categories and text."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -14,7 +14,9 @@ from skuq._utils.constraints import check_argument, one_of
 from skuq._utils.missing import filled_medians
 from skuq._utils.names import fold, listed
 from skuq._utils.notes import note
-from skuq.preprocessing.columns import Style, find_columns, read_columns, settle_columns
+from skuq.preprocessing.tables.columns import Style, find_columns, read_columns, settle_columns
+from skuq.preprocessing.tables.identifiers import shared_identifiers
+from skuq.preprocessing.tables.kinds import has_identifiers_name
 
 _MOST_CATEGORIES, _MOST_WORDS = 256, 1000
 # No training text lacks a known word, so models ignore this mark, and find it far from the data.
@@ -47,6 +49,9 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         Columns of categories in which ``transform`` accepts any number of new values.
     text_features : transformer, default=None
         What embeds free text, such as :class:`PretrainedFeatures`. By default words are marked.
+    fill_empty : bool, default=True
+        If False, an empty number or date comes out as NaN, and so does an empty category in a
+        column that training always had filled.
     sort : bool, default=False
         Order the columns by name, so that their order in the table changes no result.
 
@@ -58,6 +63,10 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         How each of them is written: its decimal mark, unit, order of dates, or letter case.
     medians_, categories_, vocabularies_ : dict
         What was learned for the columns of each kind.
+    complete_ : list of str
+        The columns in use that had no empty cell.
+    identifiers_ : list of str
+        The columns that are left out because they name rows, or what the rows belong to.
 
     Examples
     --------
@@ -80,6 +89,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         dates: str | None = None,
         allow_new: Sequence[str] = (),
         text_features: Any = None,
+        fill_empty: bool = True,
         sort: bool = False,
     ) -> None:
         self.text_columns = text_columns
@@ -89,6 +99,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         self.dates = dates
         self.allow_new = allow_new
         self.text_features = text_features
+        self.fill_empty = fill_empty
         self.sort = sort
 
     def fit(self, X: pd.DataFrame, y: Any = None) -> Self:
@@ -99,14 +110,14 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         X : DataFrame
             The training rows.
         y : object
-            Ignored.
+            Handed on to ``text_features``.
 
         Returns
         -------
         self
             The fitted encoder.
         """
-        self._learn(X)
+        self._learn(X, y)
         return self
 
     def fit_transform(self, X: pd.DataFrame, y: Any = None) -> np.ndarray:
@@ -117,14 +128,14 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         X : DataFrame
             The training rows.
         y : object
-            Ignored.
+            Handed on to ``text_features``.
 
         Returns
         -------
         ndarray of shape (n_samples, n_features_out)
             As from ``transform``.
         """
-        return self._encode(self._learn(X))
+        return self._encode(self._learn(X, y))
 
     def transform(self, X: pd.DataFrame) -> np.ndarray:
         """Encode rows. A category or word that ``fit`` never saw marks nothing.
@@ -139,8 +150,48 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         ndarray of shape (n_samples, n_features_out)
             The numbers and dates, then the categories, then the text.
         """
+        return self._encode(self._read(X))
+
+    def find_empty(self, X: pd.DataFrame) -> np.ndarray:
+        """Mark the rows that lack a cell which every training row had.
+
+        Parameters
+        ----------
+        X : DataFrame
+            Rows as for ``transform``.
+
+        Returns
+        -------
+        ndarray of bool, of shape (n_samples,)
+            True where a column in ``complete_`` is empty.
+        """
+        return _is_empty(self._read(X)[self.complete_]).any(axis=1)
+
+    def find_groups(self, X: pd.DataFrame) -> np.ndarray | None:
+        """Find the rows that belong together because they share an identifier.
+
+        Parameters
+        ----------
+        X : DataFrame
+            The training rows.
+
+        Returns
+        -------
+        ndarray of int, of shape (n_samples,), or None
+            Each row's group, or None if no identifier repeats.
+        """
         check_is_fitted(self)
-        return self._encode(read_columns(X, self.kinds_, self.styles_, self.decimal, self.dates)[0])
+        return shared_identifiers(X, find_columns(X, self.identifiers_))
+
+    def source_columns(self) -> np.ndarray:
+        """Name the input column that each of the output's columns comes from.
+
+        Returns
+        -------
+        ndarray of str
+            One name for each of ``get_feature_names_out()``.
+        """
+        return np.array([source for source, _ in self._outputs()], dtype=object)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Name the output's columns.
@@ -155,24 +206,33 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         ndarray of str
             The names, such as ``age``, ``town=ely`` and ``remark:fox``.
         """
+        return np.array([source + detail for source, detail in self._outputs()], dtype=object)
+
+    def _outputs(self) -> Iterator[tuple[str, str]]:
+        """Yield each output column's source, and what tells it from that source's others."""
         check_is_fitted(self)
-        names = list(self.medians_)
-        names += [f"{name}={each}" for name, values in self.categories_.items() for each in values]
+        yield from ((name, "") for name in self.medians_)
+        for name, values in self.categories_.items():
+            yield from ((name, f"={value}") for value in values)
         for name, words in self.vocabularies_.items():
             unknown = ["(no known word)"] if name in self.marked_ else []
-            names += [f"{name}:{word}" for word in [*words, *unknown]]
+            yield from ((name, f":{word}") for word in [*words, *unknown])
         if self.text_features_ is not None:
             features = self.text_features_.get_feature_names_out()
-            names += [f"{name}:{each}" for name in self._named("text") for each in features]
-        return np.array(names, dtype=object)
+            yield from ((name, f":{each}") for name in self._named("text") for each in features)
 
-    def _learn(self, X: pd.DataFrame) -> pd.DataFrame:
+    def _read(self, X: pd.DataFrame) -> pd.DataFrame:
+        check_is_fitted(self)
+        return read_columns(X, self.kinds_, self.styles_, self.decimal, self.dates)[0]
+
+    def _learn(self, X: pd.DataFrame, y: Any) -> pd.DataFrame:
         """Fit, and return the columns as they were read."""
         check_argument("TableEncoder", "decimal", self.decimal, one_of(".", ","), None)
         check_argument(
             "TableEncoder", "dates", self.dates, one_of("day-first", "month-first"), None
         )
-        self.kinds_, table, self.styles_ = self._settle(X)
+        self.kinds_, self.identifiers_, table, self.styles_ = self._settle(X)
+        self.complete_ = table.columns[~_is_empty(table).any(axis=0)].tolist()
         if self.sort:
             self.kinds_ = {name: self.kinds_[name] for name in sorted(self.kinds_, key=fold)}
         self.feature_names_in_ = np.array([str(name) for name in X.columns.tolist()], dtype=object)
@@ -191,7 +251,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         texts = self._named("text")
         self.text_features_ = None
         if texts and self.text_features is not None:
-            self.text_features_ = clone(self.text_features).fit(table[texts[0]])
+            self.text_features_ = clone(self.text_features).fit(table[texts[0]], y)
         self.vocabularies_ = {
             name: _vocabulary(table[name]) for name in texts if self.text_features_ is None
         }
@@ -200,11 +260,16 @@ class TableEncoder(TransformerMixin, BaseEstimator):
 
     def _encode(self, table: pd.DataFrame) -> np.ndarray:
         numbers = table[list(self.medians_)].to_numpy(dtype=float)
-        parts = [np.where(np.isnan(numbers), list(self.medians_.values()), numbers)]
+        if self.fill_empty:
+            numbers = np.where(np.isnan(numbers), list(self.medians_.values()), numbers)
+        parts = [numbers]
         for name, categories in self.categories_.items():
             codes = pd.Index(categories).get_indexer(table[name])
             self._check_new(name, table[name].to_numpy(), codes < 0)
-            parts.append(codes[:, None] == np.arange(len(categories)))
+            marks = codes[:, None] == np.arange(len(categories))
+            if not self.fill_empty and name in self.complete_:
+                marks = np.where(_is_empty(table[[name]]), np.nan, marks)
+            parts.append(marks)
         for name, vocabulary in self.vocabularies_.items():
             marks = np.zeros((len(table), 0))
             if vocabulary:
@@ -221,7 +286,9 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             ]
         return np.hstack(parts)
 
-    def _settle(self, X: pd.DataFrame) -> tuple[dict[str, str], pd.DataFrame, dict[str, Style]]:
+    def _settle(
+        self, X: pd.DataFrame
+    ) -> tuple[dict[str, str], list[str], pd.DataFrame, dict[str, Style]]:
         given = dict.fromkeys(find_columns(X, self.categorical), "category")
         given |= dict.fromkeys(find_columns(X, self.text_columns), "text")
         return settle_columns(X, given, find_columns(X, self.keep), self.decimal, self.dates)
@@ -245,6 +312,22 @@ class TableEncoder(TransformerMixin, BaseEstimator):
                 "TableEncoder's allow_new)."
             )
         note(f"{problem}.")
+
+
+def needs_encoding(X: Any) -> bool:
+    """Tell whether X is a DataFrame that holds more than plain measurements."""
+    if not isinstance(X, pd.DataFrame):
+        return False
+    is_numeric = all(dtype.kind in "biuf" for dtype in set(X.dtypes))
+    return not is_numeric or any(map(has_identifiers_name, X.columns.tolist()))
+
+
+def _is_empty(table: pd.DataFrame) -> np.ndarray:
+    """Mark the empty cells of columns as they were read: floats, or text."""
+    empty = table.isna().to_numpy(bool, copy=True)
+    is_text = np.array([dtype.kind != "f" for dtype in table.dtypes], dtype=bool)
+    empty[:, is_text] = table.loc[:, is_text].to_numpy() == ""
+    return empty
 
 
 _analyse = CountVectorizer(preprocessor=fold).build_analyzer()

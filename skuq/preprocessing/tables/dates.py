@@ -6,7 +6,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from skuq.preprocessing.cells import Cells
+from skuq.preprocessing.tables.cells import Cells
 
 _TIME = r"(,? ?T?\d{1,2}:\d\d.*)?"
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
