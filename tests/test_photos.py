@@ -15,9 +15,12 @@ from numpy.testing import assert_array_equal
 from PIL import Image, ImageOps
 from sklearn.datasets import load_sample_image
 
-from skuq.preprocessing import PretrainedFeatures, embedding, feature_cache, pretrained
-from skuq.preprocessing.feature_cache import FeatureCache
-from skuq.preprocessing.photos import Resizing, find_resizing, load_photo
+from skuq.preprocessing import PretrainedFeatures
+from skuq.preprocessing.pretrained import cache as feature_cache
+from skuq.preprocessing.pretrained import features as pretrained
+from skuq.preprocessing.pretrained import photos
+from skuq.preprocessing.pretrained.cache import FeatureCache
+from skuq.preprocessing.pretrained.decoding import Resizing, decode_reduced, find_resizing
 from tests.test_pretrained import IMAGES, dino, processor  # noqa: F401
 
 DATABASE = Path("cache/features/features.sqlite")
@@ -50,7 +53,7 @@ def test_a_large_jpeg_is_decoded_reduced_to_nearly_the_same_picture(
     exif[274] = orientation
     # Neither side is a multiple of the reduction.
     Image.fromarray(load_sample_image("china.jpg")[:, :637]).convert(mode).save("a.jpg", exif=exif)
-    found = load_photo("a.jpg", Resizing(size, Image.Resampling.BICUBIC))
+    found = decode_reduced("a.jpg", Resizing(size, Image.Resampling.BICUBIC))
     assert (found.mode, found.size) == ("RGB", expected)
     assert 0 < np.abs(np.int16(found) - fully_decoded("a.jpg", expected)).mean() < 0.6
 
@@ -59,8 +62,7 @@ def test_a_large_jpeg_is_decoded_reduced_to_nearly_the_same_picture(
 def test_a_fine_weave_is_decoded_in_full(period):
     weave = 128 + 40 * np.sin(np.arange(2000) * 2 * np.pi / period)
     Image.fromarray(np.tile(weave.astype(np.uint8), (1500, 1))).save("a.jpg", quality=90)
-    found = load_photo("a.jpg", Resizing(128, Image.Resampling.BICUBIC))
-    assert_array_equal(found, fully_decoded("a.jpg", (170, 128)))
+    assert decode_reduced("a.jpg", Resizing(128, Image.Resampling.BICUBIC)) is None
 
 
 def test_a_grainy_photo_keeps_twice_the_pixels_a_side():
@@ -71,7 +73,7 @@ def test_a_grainy_photo_keeps_twice_the_pixels_a_side():
     with Image.open("a.jpg") as half:
         half.draft(None, (800, 600))
         expected = half.resize((133, 100), Image.Resampling.BICUBIC).convert("RGB")
-    assert_array_equal(load_photo("a.jpg", Resizing(100, Image.Resampling.BICUBIC)), expected)
+    assert_array_equal(decode_reduced("a.jpg", Resizing(100, Image.Resampling.BICUBIC)), expected)
 
 
 def test_images_are_resized_beforehand_only_where_that_changes_nothing():
@@ -93,12 +95,13 @@ def paths():
 @pytest.fixture
 def embed(dino, monkeypatch):  # noqa: F811
     """Return the features, and how many images went through the model."""
-    features, passes, run = PretrainedFeatures(dino, cache=False).fit(), [], embedding.embed_pixels
-    monkeypatch.setattr(embedding, "embed_pixels", lambda *given: passes.append(1) or run(*given))
+    features, passes, run = PretrainedFeatures(dino, cache=False).fit(), [], photos.summarise
+    monkeypatch.setattr(photos, "summarise", lambda *given: passes.append(1) or run(*given))
 
     def embed(X, cache=True):
+        features.set_params(cache=cache).get_feature_names_out()
         passes.clear()
-        return features.set_params(cache=cache).transform(X).tolist(), len(passes)
+        return features.transform(X).tolist(), len(passes)
 
     return embed
 
@@ -108,8 +111,7 @@ def test_an_image_is_embedded_once_wherever_it_lies(embed, paths, monkeypatch):
     assert not Path("cache").exists()
     assert embed([*paths, IMAGES[5], paths[0]]) == ([*expected, expected[0]], 4)
     Path(paths[0]).rename("moved.bmp")
-    for module in embedding, pretrained:
-        monkeypatch.setattr(module, "load_checkpoint", None)
+    monkeypatch.setattr(photos, "_load", None)
     assert embed(["moved.bmp", *paths[1:], IMAGES[5].copy()]) == (expected, 0)
 
 
@@ -125,10 +127,10 @@ def test_a_file_that_changes_while_it_is_read_is_not_kept(embed, paths, monkeypa
 
     def replace_first(path, resizing):
         Image.fromarray(IMAGES[7]).save(path)
-        return load_photo(path, resizing)
+        return decode_reduced(path, resizing)
 
     with monkeypatch.context() as patch:
-        patch.setattr(embedding, "load_photo", replace_first)
+        patch.setattr(photos, "decode_reduced", replace_first)
         assert embed(paths[:1]) != expected
     Path(paths[0]).write_bytes(original)
     assert embed(paths[:1]) == expected
@@ -183,7 +185,7 @@ def test_the_cache_is_private_or_not_used(embed, paths):
 
 def test_the_cache_drops_its_oldest_at_its_limit(monkeypatch):
     monkeypatch.setattr(feature_cache, "MOST_BYTES", 200_000)
-    with closing(FeatureCache(b"", enabled=True)) as cache:
+    with closing(FeatureCache(b"", DATABASE.parent)) as cache:
         cache.put({b"%d" % number: np.full(384, number) for number in range(400)})
         assert cache.get(b"0") is None
         assert [cache.get(b"%d" % number)[0] for number in range(350, 400)] == [*range(350, 400)]
@@ -204,8 +206,8 @@ def test_no_image_or_activation_outlives_its_batch(dino, monkeypatch):  # noqa: 
 
         return call
 
-    for name in "load_photo", "embed_pixels":
-        monkeypatch.setattr(embedding, name, watched(getattr(embedding, name)))
+    for owner, name in (photos.PhotoEmbedder, "_picture"), (photos, "summarise"):
+        monkeypatch.setattr(owner, name, watched(getattr(owner, name)))
     PretrainedFeatures(dino).transform(IMAGES)
     assert len(most_alive) >= 2 * len(IMAGES)
     assert max(most_alive) == 1

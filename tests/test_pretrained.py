@@ -1,21 +1,28 @@
 """PretrainedFeatures, on tiny random models in a folder."""
 
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+import skops.io
 import torch
 import transformers
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
+from sentence_transformers import SentenceTransformer
+from sentence_transformers.sentence_transformer import modules
 from sklearn.base import clone
+from sklearn.datasets import load_sample_image
 from sklearn.pipeline import make_pipeline
 
 import skuq
 from skuq.metrics.uncertainty import unwrap
 from skuq.preprocessing import PretrainedFeatures
+from skuq.preprocessing.pretrained import photos
 from skuq.study import features as defaults
 from skuq.training.devices import thread_limit
 from tests.helpers import stripes
@@ -98,22 +105,25 @@ def test_features_are_the_models_own(kind, processor, tmp_path):
         features.transform(IMAGES - 100.0)
 
 
-def test_a_study_embeds_each_image_once_and_a_model_ships(run, processor, tmp_path, monkeypatch):
+@pytest.mark.parametrize("cache", ["cache", "off"])
+def test_a_study_embeds_each_image_once_and_a_model_ships(
+    cache, run, processor, tmp_path, monkeypatch
+):
     stored(transformers.Dinov2Model(transformers.Dinov2Config(**TINY)), processor, tmp_path)
     for index, (image, label) in enumerate(zip(IMAGES, LABELS, strict=True)):
         Path(f"pics/{label}").mkdir(parents=True, exist_ok=True)
         Image.fromarray(image).save(f"pics/{label}/{index}.png")
     np.savez("test.npz", X=IMAGES[::2], y=LABELS[::2])
-    sizes, transform = [], PretrainedFeatures.transform
-    monkeypatch.setattr(
-        PretrainedFeatures, "transform", lambda self, X: sizes.append(len(X)) or transform(self, X)
-    )
+    passes, summarise = [], photos.summarise
+    monkeypatch.setattr(photos, "summarise", lambda *given: passes.append(1) or summarise(*given))
+    monkeypatch.setenv("SKUQ_CACHE", cache)
     study = "study pics --test test.npz --features model --out out"
     study += " --methods baseline --n-jobs 1 --trials 1"
     run(f"{study} --spc 2")
-    assert sizes == [4, 6]
+    # The probe, 4 training images and 6 test images.
+    assert len(passes) == 11 + (cache == "off")
     run(f"{study} --spc 2 6")
-    assert sizes == [4, 6, 8]
+    assert len(passes) == 19 + (cache == "off")
     assert pd.read_csv("out/results.csv")["accuracy"][1] == 1
     run("fit pics --features model --out fitted")
     run("predict fitted test.npz")
@@ -167,7 +177,7 @@ def test_damaged_weights_are_named(dino):
 
 
 def test_workers_and_torchs_settings_change_no_feature(dino):
-    write_text_model([])
+    write_text_model()
     texts = [" ".join(WORDS[:length]) for length in range(9)]
     for name, X in (dino, IMAGES), ("texts", texts):
         features = PretrainedFeatures(name, batch_size=2, cache=False)
@@ -178,7 +188,7 @@ def test_workers_and_torchs_settings_change_no_feature(dino):
 
 @gpu
 def test_features_on_cuda_are_the_cpus(dino):
-    write_text_model([])
+    write_text_model()
     for name, X in (dino, np.concatenate([IMAGES, IMAGES])), ("texts", WORDS * 2):
         found = PretrainedFeatures(name, device="cuda", batch_size=5).fit_transform(X)
         assert_allclose(found, PretrainedFeatures(name, device="cpu").transform(X), atol=1e-4)
@@ -188,9 +198,12 @@ def test_features_on_cuda_are_the_cpus(dino):
 WORDS = ["my", "card", "is", "lost", "rate", "of", "the", "euro"]
 
 
-def write_text_model(modules, pooling=None):
+def write_text_model(layers=None, **settings):
+    """Store a plain encoder or, given its further layers, a sentence model."""
     vocabulary = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *WORDS]
-    tokenizer = transformers.BertTokenizer({word: code for code, word in enumerate(vocabulary)})
+    tokenizer = transformers.BertTokenizer(
+        {word: code for code, word in enumerate(vocabulary)}, do_lower_case=False
+    )
     config = transformers.BertConfig(
         vocab_size=13,
         hidden_size=16,
@@ -202,50 +215,103 @@ def write_text_model(modules, pooling=None):
     model = transformers.BertModel(config).eval()
     for each in model, tokenizer:
         each.save_pretrained("texts")
-    if modules:
-        listed = [
-            {"type": f"sentence_transformers.models.{name}", "path": name} for name in modules
-        ]
-        Path("texts/modules.json").write_text(json.dumps(listed))
-        Path("texts/Pooling").mkdir()
-        Path("texts/Pooling/config.json").write_text(json.dumps({f"pooling_mode_{pooling}": True}))
+    if layers:
+        first = modules.Transformer("texts")
+        SentenceTransformer(modules=[first, *layers], **settings).save(
+            "texts", create_model_card=False
+        )
     return model, tokenizer
 
 
-@pytest.mark.usefixtures("torch_seed")
-@pytest.mark.parametrize(
-    ("modules", "pooling", "reduce"),
-    [
-        ([], None, lambda tokens: tokens.mean(0)),
-        (["Pooling"], "cls_token", lambda tokens: tokens[0]),
-        (["Pooling"], "lasttoken", lambda tokens: tokens[-1]),
-        (["Pooling"], "max_tokens", lambda tokens: tokens.amax(0)),
-        (
-            ["Pooling", "Normalize"],
-            "mean_tokens",
-            lambda tokens: tokens.sum(0) / tokens.sum(0).norm(),
-        ),
-    ],
-)
+TEXTS = ["the Euro", "my card is lost", "rate", "my card is lost", ""]
+PROMPT = {"prompts": {"query": "rate of "}, "default_prompt_name": "query"}
+
+
 @torch.no_grad()
-def test_texts_get_the_models_own_pooling(modules, pooling, reduce):
-    model, tokenizer = write_text_model(modules, pooling)
-    texts = ["the euro " * 20, "my card is lost", "rate", "my card is lost", ""]
+def mean_tokens(model, tokenizer, texts):
     batches = [
         tokenizer(text, truncation=True, max_length=12, return_tensors="pt") for text in texts
     ]
-    expected = [reduce(model(**batch).last_hidden_state[0]).numpy() for batch in batches]
-    assert_allclose(PretrainedFeatures("texts").transform([*texts[:4], None]), expected, atol=1e-5)
+    return np.array([model(**batch).last_hidden_state[0].mean(0).numpy() for batch in batches])
 
 
-def test_a_pooling_that_skuq_lacks_is_refused():
-    write_text_model(["Pooling", "Dense"], "mean_tokens")
-    with pytest.raises(OSError, match=r"cannot apply its pooling.*Dense"):
+@pytest.mark.usefixtures("torch_seed")
+def test_a_plain_encoders_tokens_are_averaged():
+    expected = mean_tokens(*write_text_model(), TEXTS)
+    assert_allclose(PretrainedFeatures("texts").transform([*TEXTS[:4], None]), expected, atol=1e-5)
+
+
+@pytest.mark.usefixtures("torch_seed")
+def test_a_sentence_model_gives_its_librarys_result():
+    layers = [modules.Pooling(16, "cls"), modules.Dense(16, 8), modules.Normalize()]
+    write_text_model(layers, truncate_dim=5, **PROMPT)
+    found = PretrainedFeatures("texts").fit_transform(TEXTS)
+    assert found.shape == (5, 5)
+    assert_allclose(found, SentenceTransformer("texts").encode(TEXTS), atol=1e-5)
+
+
+def test_a_layer_in_a_pickle_or_without_weights_is_refused():
+    model, _ = write_text_model([modules.Pooling(16), dense := modules.Dense(16, 8)])
+    Path("texts/2_Dense/model.safetensors").rename("aside")
+    dense.save("texts/2_Dense", safe_serialization=False)
+    with pytest.raises(OSError, match="2_Dense are not in a safetensors file"):
+        PretrainedFeatures("texts").fit()
+    Path("aside").rename("texts/2_Dense/model.safetensors")
+    kept = {name: each for name, each in model.state_dict().items() if "query" not in name}
+    model.save_pretrained("texts", state_dict=kept)
+    with pytest.raises(OSError, match=r"lacks the weights.*query"):
         PretrainedFeatures("texts").fit()
 
 
+def from_format(version, name, **fitted):
+    """Load what that format's file held."""
+    record = {
+        "skuq estimator": "PretrainedFeatures",
+        "parameters": {"name_or_folder": str(name), "device": "cpu"},
+        "fitted": fitted,
+    }
+    skops.io.dump({"skuq format": version, "model": record}, "old")
+    skuq.save(skuq.load("old"), "again")
+    return skuq.load("again")
+
+
+@pytest.mark.usefixtures("torch_seed")
+def test_a_stored_text_model_still_ignores_the_settings_that_it_ignored():
+    plain = write_text_model([modules.Pooling(16)], truncate_dim=5, **PROMPT)
+    settings = Path("texts/sentence_bert_config.json")
+    settings.write_text(json.dumps(json.loads(settings.read_text()) | {"do_lower_case": True}))
+    texts = [*TEXTS, "the euro " * 20]
+    assert_allclose(from_format(2, "texts").transform(texts), mean_tokens(*plain, texts), atol=1e-5)
+
+
+@pytest.mark.parametrize(("version", "fitted"), [(1, {}), (2, {"format_1_": True})])
+@torch.no_grad()
+def test_a_model_of_format_1_keeps_its_first_token_and_all_16_bits(
+    version, fitted, processor, tmp_path
+):
+    model = transformers.IJepaModel(transformers.IJepaConfig(**TINY))
+    old = from_format(version, stored(model, processor, tmp_path), **fitted)
+    deep = IMAGES[0, ..., 0].astype(np.uint16) * 16
+    Image.fromarray(deep).save("deep.png")
+    Image.fromarray(load_sample_image("china.jpg")).save("large.jpg")
+    with Image.open("large.jpg") as large:
+        seen = [Image.fromarray(np.uint8(deep // 257)).convert("RGB"), large]
+        expected = model(**processor(seen, return_tensors="pt")).last_hidden_state[:, 0]
+    assert_allclose(old.transform(["deep.png", "large.jpg"]), expected, atol=1e-5)
+
+
+def test_a_table_without_text_is_predicted_without_the_text_libraries(run):
+    pd.DataFrame({"age": np.linspace(20, 60, 12), "kind": LABELS}).to_csv("t.csv", index=False)
+    run("fit t.csv --target kind --method baseline --epochs 1 --out fitted")
+    script = (
+        "import sys; from skuq.cli import main; assert not main('predict fitted t.csv'.split());"
+        "assert not {'transformers', 'sentence_transformers'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
 def test_folders_and_free_text_get_features_by_default(run, dino, monkeypatch):
-    write_text_model([])
+    write_text_model()
     monkeypatch.setattr(defaults, "TEXT_MODEL", "texts")
     monkeypatch.setattr(defaults, "VISION_MODEL", str(dino))
     for index, (image, label) in enumerate(zip(IMAGES, LABELS, strict=True)):
@@ -268,6 +334,6 @@ def test_folders_and_free_text_get_features_by_default(run, dino, monkeypatch):
             f"study {data} --methods lowshot --epochs 2 --spc 3 --trials 1 --n-jobs 1 --out "
             f"{number}"
         )
-        assert Path(f"{number}/features").exists() == (len(shape) == 1)
+        assert Path(f"{number}/embedded").exists() == ("texts" in data)
     Path("texts/model.safetensors").unlink()
     assert "--features none" in run("fit texts.csv --target kind --out fitted", status=1)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from skuq.preprocessing import TableEncoder
-from skuq.preprocessing.checkpoints import ModelUnavailableError
+from skuq.preprocessing.pretrained.checkpoints import ModelUnavailableError
 from skuq.study.features import NO_FEATURES
 
 

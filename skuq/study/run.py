@@ -110,7 +110,7 @@ def run_study(
             if transformer:
                 draws = {trial[1:] for trial in todo}
                 drawn = [data.draw(*draw, draw_seed(plan.seed), regression) for draw in draws]
-                data = embed(data, drawn, transformer, path / "features")
+                data = embed(data, drawn, transformer, path / "embedded")
             _run_trials(folder, data, plan, todo)
         errors = folder.failures()
         failures = {trial: errors[trial] for trial in sorted(errors.keys() & todo)}

@@ -1,11 +1,12 @@
-"""Keep images' features on disk between runs. A cache that fails only costs time."""
+"""Keep features on disk between runs. A cache that fails only costs time."""
 
 import hashlib
 import os
 import sqlite3
 import stat
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 
 import numpy as np
@@ -21,20 +22,37 @@ _BYTES_IN_USE = """
 _DROP_THE_OLDEST = """
     DELETE FROM features WHERE rowid IN (
         SELECT rowid FROM features ORDER BY rowid LIMIT 1 + (SELECT count(*) FROM features) / 8)"""
+_spare_folder: ContextVar[Path | None] = ContextVar("spare folder", default=None)
+
+
+@contextmanager
+def kept_in(folder: Path) -> Iterator[None]:
+    """Meanwhile, keep in this folder what the user's cache does not."""
+    token = _spare_folder.set(folder)
+    try:
+        yield
+    finally:
+        _spare_folder.reset(token)
+
+
+def cache_folder(of_images: bool) -> Path | None:
+    """Return where features are kept. The user's cache holds only those of images."""
+    if of_images and (home := os.environ.get("SKUQ_CACHE")) != "off":
+        # Without a home folder, finding the path is what fails.
+        with suppress(OSError, RuntimeError):
+            return Path(home or user_cache_path("skuq")).expanduser() / "features"
+    return _spare_folder.get()
 
 
 class FeatureCache:
-    """Features by a key of their image, for the one way of embedding that ``recipe`` identifies."""
+    """Features by a key of their input, for the one way of embedding that ``recipe`` identifies."""
 
-    def __init__(self, recipe: bytes, enabled: bool) -> None:
+    def __init__(self, recipe: bytes, folder: Path | None) -> None:
         self.recipe = recipe
         self._database: sqlite3.Connection | None = None
-        home = os.environ.get("SKUQ_CACHE")
-        if enabled and home != "off":
-            # Without a home folder, finding the path is what fails.
-            with suppress(OSError, RuntimeError):
-                self._path = Path(home or user_cache_path("skuq")).expanduser() / "features"
-                self._path /= "features.sqlite"
+        if folder is not None:
+            self._path = folder / "features.sqlite"
+            with suppress(OSError):
                 self._open()
                 if self._database is None and not self._path.exists():
                     self._open()

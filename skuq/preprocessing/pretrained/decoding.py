@@ -1,15 +1,13 @@
 """Bring an image to the size that a pretrained model reads, decoding no more than that takes."""
 
-import hashlib
 import math
 import os
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
-from skuq._utils.images import opened, plain_image, to_rgb
+from skuq._utils.images import opened, plain_image
 
 # Decoded pixels per resized pixel, along a side. At 2, a photo's features kept a cosine of 0.998.
 _MARGIN = 2.75
@@ -62,29 +60,16 @@ def find_resizing(processor: Any) -> Resizing | None:
     return None
 
 
-def content_key(source: Any, stretch: bool) -> bytes:
-    """Identify a file by its bytes, and any other image by its pixels."""
-    if isinstance(source, str | os.PathLike):
-        # Opening it first refuses at once what is no image, or too large a one.
-        with opened(source), Path(source).open("rb") as file:
-            return b"file" + hashlib.file_digest(file, "sha256").digest()
-    image = to_rgb(source, stretch)
-    return repr(image.size).encode() + hashlib.sha256(image.tobytes()).digest()
+def decode_reduced(path: str | os.PathLike[str], resizing: Resizing) -> Image.Image | None:
+    """Return a large JPEG as upright, resized RGB; None for a file that needs decoding in full."""
+    reduced, graininess = _decode_at(path, resizing, _MARGIN)
+    # Grain needs more pixels. A fine pattern, such as a weave, leaves moiré unless it has all.
+    if 1 < graininess <= 2:
+        reduced, graininess = _decode_at(path, resizing, 2 * _MARGIN)
+    return reduced if graininess <= 2 else None
 
 
-def load_photo(source: Any, resizing: Resizing) -> Image.Image:
-    """Return a path, a Pillow image or an array as upright, resized RGB."""
-    if isinstance(source, str | os.PathLike):
-        reduced, graininess = _decode_reduced(source, resizing, _MARGIN)
-        # Grain needs more pixels. A fine pattern, such as a weave, leaves moiré unless it has all.
-        if 1 < graininess <= 2:
-            reduced, graininess = _decode_reduced(source, resizing, 2 * _MARGIN)
-        if reduced is not None and graininess <= 2:
-            return reduced
-    return resizing(to_rgb(source, stretch=True))
-
-
-def _decode_reduced(
+def _decode_at(
     path: str | os.PathLike[str], resizing: Resizing, margin: float
 ) -> tuple[Image.Image | None, float]:
     """Decode a large JPEG at a half, a quarter or an eighth, and resize it.

@@ -1,0 +1,240 @@
+"""Features of images or texts from a pretrained Hugging Face model."""
+
+import hashlib
+import os
+from contextlib import closing
+from functools import cache, lru_cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import Tags
+
+from skuq._utils.constraints import COUNT, check_argument, one_of
+from skuq.preprocessing.pretrained.batches import embed_all
+from skuq.preprocessing.pretrained.cache import FeatureCache, cache_folder
+from skuq.preprocessing.pretrained.checkpoints import Checkpoint, find_model
+from skuq.preprocessing.pretrained.photos import PhotoEmbedder
+from skuq.preprocessing.pretrained.texts import TextEmbedder
+from skuq.training.devices import resolve_device
+
+VISION_MODEL = "facebook/dinov2-small"
+TEXT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+# As a share of the probe's length. It is the distance of a cosine of 0.999.
+_LARGEST_DRIFT = 0.045
+_CONSTRAINTS = {
+    "batch_size": [COUNT],
+    "pooling": [one_of("auto", "first")],
+    "bits": [one_of("each", "full")],
+}
+
+
+class PretrainedFeatures(TransformerMixin, BaseEstimator):
+    """Embed images or texts with a frozen Hugging Face model, as that model is meant to be run.
+
+    It learns nothing from your data, so embedding once before cross-validation leaks nothing.
+    Once fitted, it holds to the weights that it found then, and so does a saved model.
+
+    Parameters
+    ----------
+    name_or_folder : str or path, default="facebook/dinov2-small"
+        A model on huggingface.co, or a folder written by ``save_pretrained``. Its weights must
+        be safetensors. For texts, name a model such as
+        ``"sentence-transformers/all-MiniLM-L6-v2"``.
+    batch_size : int, default=16
+        Inputs per forward pass. On a CPU, each core takes one image at a time.
+    device : str, default="auto"
+        "cpu", "cuda" or "cuda:N". "auto" takes a CUDA GPU where there is one.
+    verbose : bool, default=True
+        Show progress once a call has taken two seconds.
+    cache : bool, default=True
+        Keep images' features on disk, so that no image is embedded twice. See :ref:`cache`.
+    pooling : {"auto", "first"}, default="auto"
+        What stands for an image if the model has no pooled output. "auto" takes the class token,
+        or else the mean over the image, and "first" takes the first token.
+    bits : {"each", "full"}, default="each"
+        Scale a 16-bit image by the bits that it uses, or by all 16.
+    reduce_jpegs : bool, default=True
+        Decode large JPEG files at a reduced size, which is quicker.
+    sentence_settings : bool, default=True
+        Apply a text model's default prompt, ``truncate_dim`` and ``do_lower_case``, and take the
+        last token of a generative model that names no pooling, as sentence-transformers does.
+
+    Attributes
+    ----------
+    revision_ : str or None
+        The model's commit on huggingface.co; None for a folder.
+    checksum_ : str
+        Identifies its weights.
+    probe_ : ndarray of shape (n_features,)
+        Its features for a fixed input, which reveal a change in its other settings.
+    """
+
+    def __init__(
+        self,
+        name_or_folder: str | os.PathLike[str] = VISION_MODEL,
+        *,
+        batch_size: int = 16,
+        device: str = "auto",
+        verbose: bool = True,
+        cache: bool = True,
+        pooling: str = "auto",
+        bits: str = "each",
+        reduce_jpegs: bool = True,
+        sentence_settings: bool = True,
+    ) -> None:
+        self.name_or_folder = name_or_folder
+        self.batch_size = batch_size
+        self.device = device
+        self.verbose = verbose
+        self.cache = cache
+        self.pooling = pooling
+        self.bits = bits
+        self.reduce_jpegs = reduce_jpegs
+        self.sentence_settings = sentence_settings
+
+    def fit(self, X: Any = None, y: Any = None) -> Self:
+        """Load the model, downloading it on first use, and note which weights it has.
+
+        Parameters
+        ----------
+        X, y : object
+            Ignored.
+
+        Returns
+        -------
+        self
+            The transformer.
+        """
+        checkpoint = find_model(os.fspath(self.name_or_folder), None)
+        self.probe_ = self._probe(self._embedder(checkpoint)).copy()
+        self.name_, self.revision_ = checkpoint.name, checkpoint.revision
+        self.checksum_ = checkpoint.checksum
+        return self
+
+    def transform(self, X: Any) -> np.ndarray:
+        """Return the features. Identical inputs get identical ones.
+
+        Parameters
+        ----------
+        X : array or sequence
+            Texts; or images in any layout that the estimators take (integers to 255, or floats
+            to 1), Pillow images, or paths. A sequence may mix sizes.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_features)
+            The features, in float32.
+        """
+        embedder = self._fitted_embedder()
+        is_photos = isinstance(embedder, PhotoEmbedder)
+        sources = self._sources(X, is_photos)
+        # One image fills a core, and its features then depend on no other image.
+        batch_size = 1 if is_photos and embedder.device.type == "cpu" else self.batch_size
+        return _embed(embedder, sources, self._cache_folder(embedder), batch_size, self.verbose)
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """Name the output's columns.
+
+        Parameters
+        ----------
+        input_features : object
+            Ignored.
+
+        Returns
+        -------
+        ndarray of str
+            ``pretrainedfeatures0``, ``pretrainedfeatures1`` and so on.
+        """
+        width = len(self._probe(self._fitted_embedder()))
+        return np.array([f"pretrainedfeatures{each}" for each in range(width)], dtype=object)
+
+    def _embedder(self, checkpoint: Checkpoint) -> PhotoEmbedder | TextEmbedder:
+        for name, constraints in _CONSTRAINTS.items():
+            check_argument("PretrainedFeatures", name, getattr(self, name), *constraints)
+        device = resolve_device(self.device)
+        if checkpoint.reads_images:
+            return PhotoEmbedder(checkpoint, device, self.pooling, self.bits, self.reduce_jpegs)
+        return TextEmbedder(checkpoint, device, self.sentence_settings)
+
+    def _fitted_embedder(self) -> PhotoEmbedder | TextEmbedder:
+        """Return the embedder, having checked that it gives the features that it gave at fit."""
+        name = os.fspath(self.name_or_folder)
+        if not hasattr(self, "checksum_"):
+            return self._embedder(find_model(name, None))
+        # Under another name, the same weights may have moved to another folder.
+        checkpoint = find_model(name, self.revision_ if name == self.name_ else None)
+        if checkpoint.checksum != self.checksum_:
+            raise ValueError(
+                f"The weights of {name!r} are not those that this model was fitted with. Restore "
+                "them, or fit again."
+            )
+        probe = self._probe(embedder := self._embedder(checkpoint))
+        if probe.shape != self.probe_.shape or (
+            np.linalg.norm(probe - self.probe_) > _LARGEST_DRIFT * np.linalg.norm(self.probe_)
+        ):
+            raise ValueError(
+                f"{name!r} has the weights that this model was fitted with, but gives other "
+                "features. Restore its settings files and the version of transformers, or fit "
+                "again."
+            )
+        return embedder
+
+    def _probe(self, embedder: PhotoEmbedder | TextEmbedder) -> np.ndarray:
+        return _embed_probe(embedder, self._cache_folder(embedder))
+
+    def _cache_folder(self, embedder: PhotoEmbedder | TextEmbedder) -> Path | None:
+        return cache_folder(embedder.checkpoint.reads_images) if self.cache else None
+
+    def _sources(self, X: Any, is_photos: bool) -> list[Any]:
+        if isinstance(X, pd.DataFrame) and X.shape[1] == 1:
+            X = X.iloc[:, 0]
+        if isinstance(X, str | os.PathLike | pd.DataFrame) or len(X) == 0:
+            raise ValueError("X must be a sequence, or one column, of at least one image or text.")
+        if is_photos:
+            # An opened file is read now, since two workers may be given the same image.
+            for image in (each for each in X if isinstance(each, Image.Image)):
+                image.load()
+            return list(X)
+        texts = ["" if pd.isna(each) is True else each for each in X]
+        if not all(isinstance(text, str) for text in texts):
+            raise ValueError(f"{self.name_or_folder!r} embeds texts, and X holds something else.")
+        return texts
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.requires_fit = False
+        tags.input_tags.two_d_array, tags.input_tags.three_d_array = False, True
+        return tags
+
+
+def _embed(
+    embedder: PhotoEmbedder | TextEmbedder,
+    sources: list[Any],
+    folder: Path | None,
+    batch_size: int = 1,
+    verbose: bool = False,
+) -> np.ndarray:
+    checkpoint, device, *settings = tuple[Any, ...](embedder)
+    recipe = checkpoint.checksum, checkpoint.settings, device.type, settings, _code_version()
+    with closing(FeatureCache(repr(recipe).encode(), folder)) as kept:
+        return embed_all(embedder, sources, kept, batch_size, verbose)
+
+
+@lru_cache
+def _embed_probe(embedder: PhotoEmbedder | TextEmbedder, folder: Path | None) -> np.ndarray:
+    """The probe's features are cached like any, so that known images need no model at all."""
+    return _embed(embedder, [embedder.probe()], folder)[0]
+
+
+@cache
+def _code_version() -> tuple[str, ...]:
+    """Identify all the code between an input and its features, skuq's own by its text."""
+    here = Path(__file__).parent
+    sources = sorted([*here.glob("*.py"), *here.parents[1].glob("_utils/*.py")])
+    own = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
+    return own, *map(version, ["pillow", "sentence-transformers", "torch", "transformers"])

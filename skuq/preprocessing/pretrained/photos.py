@@ -1,0 +1,118 @@
+"""Embed images with a transformers vision model."""
+
+import hashlib
+import os
+from functools import lru_cache, partial
+from inspect import signature
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+from skuq._utils.images import opened, to_rgb
+from skuq.preprocessing.pretrained.batches import Embed, inference
+from skuq.preprocessing.pretrained.checkpoints import Checkpoint, loading
+from skuq.preprocessing.pretrained.decoding import (
+    Resizing,
+    decode_reduced,
+    find_resizing,
+    probe_picture,
+)
+
+
+class _Loaded(NamedTuple):
+    model: Any
+    processor: Any
+    resizing: Resizing | None
+
+
+class PhotoEmbedder(NamedTuple):
+    """A vision model, and the settings of PretrainedFeatures that concern it."""
+
+    checkpoint: Checkpoint
+    device: torch.device
+    pooling: str
+    bits: str
+    reduce_jpegs: bool
+
+    def key(self, source: Any) -> bytes:
+        """Identify a file by its bytes, and any other image by its pixels."""
+        if isinstance(source, str | os.PathLike):
+            # Opening it first refuses at once what is no image, or too large a one.
+            with opened(source), Path(source).open("rb") as file:
+                return b"file" + hashlib.file_digest(file, "sha256").digest()
+        image = to_rgb(source, self.bits == "each")
+        return repr(image.size).encode() + hashlib.sha256(image.tobytes()).digest()
+
+    def order(self, sources: list[Any]) -> list[int]:
+        return list(range(len(sources)))
+
+    def probe(self) -> Image.Image:
+        return probe_picture()
+
+    def load(self) -> Embed:
+        return partial(self._embed, _load(self.checkpoint, self.device))
+
+    def _embed(self, loaded: _Loaded, sources: list[Any]) -> np.ndarray:
+        images = [self._picture(source, loaded.resizing) for source in sources]
+        pixels = loaded.processor(images, return_tensors="pt")["pixel_values"]
+        with inference(self.device):
+            # A view would keep every token of the batch alive.
+            return (
+                summarise(loaded.model, pixels.to(self.device), self.pooling).cpu().numpy().copy()
+            )
+
+    def _picture(self, source: Any, resizing: Resizing | None) -> Image.Image:
+        if resizing is None:
+            return to_rgb(source, self.bits == "each")
+        may_reduce = self.reduce_jpegs and isinstance(source, str | os.PathLike)
+        reduced = decode_reduced(source, resizing) if may_reduce else None
+        return reduced or resizing(to_rgb(source, self.bits == "each"))
+
+
+def summarise(model: Any, pixels: Tensor, pooling: str) -> Tensor:
+    """Take the model's pooled output, or else its class token, or else its mean over places."""
+    inputs = {"pixel_values": pixels}
+    if "noise" in signature(model.forward).parameters:
+        # A masked autoencoder shuffles its patches by this, and by chance without it.
+        n_patches = model.embeddings.patch_embeddings.num_patches
+        inputs["noise"] = torch.arange(n_patches).expand(len(pixels), -1).to(pixels)
+    output = model(**inputs)
+    if getattr(output, "pooler_output", None) is not None:
+        return output.pooler_output.flatten(1)
+    hidden = output.last_hidden_state
+    has_class_token = any(
+        name.endswith(("cls_token", "class_embedding")) for name, _ in model.named_parameters()
+    )
+    if pooling == "first" or (hidden.ndim == 3 and has_class_token):
+        return hidden[:, 0].flatten(1)
+    if hidden.ndim == 3:
+        return hidden.mean(1)
+    if hidden.ndim == 4 and hidden.shape[1] in getattr(model.config, "hidden_sizes", ()):
+        return hidden.mean((2, 3))
+    raise ValueError(
+        f"skuq cannot pool the output of a {type(model).__name__}, of shape {tuple(hidden.shape)}."
+    )
+
+
+@lru_cache(maxsize=1)
+def _load(checkpoint: Checkpoint, device: torch.device) -> _Loaded:
+    """Load once for all the clones that a search makes."""
+    with loading(checkpoint.name, device):
+        from transformers import AutoImageProcessor, AutoModel
+
+        model = checkpoint.network(AutoModel)
+        model = getattr(model, "vision_model", model).to(device)
+        if hasattr(model.config, "mask_ratio"):
+            model.config.mask_ratio = 0.0
+        if model.config.model_type == "dinov2":
+            # Nothing reads the other tokens, so the last layer is spared them.
+            model.encoder.layer[-1].mlp.register_forward_pre_hook(lambda _, given: given[0][:, :1])
+        # Left to choose, transformers would resize differently where torchvision is installed.
+        processor = AutoImageProcessor.from_pretrained(
+            checkpoint.name, backend="pil", **checkpoint.source
+        )
+        return _Loaded(model, processor, find_resizing(processor))
