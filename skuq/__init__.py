@@ -10,15 +10,17 @@ __version__ = "0.1.0"
 # Imported on first use, so that the command line and the metrics start without torch.
 _HOMES = {
     **MODULE_OF_CLASS,
-    "PostHocClassifier": "posthoc.classifier",
-    "PostHocRegressor": "posthoc.regressor",
+    "PostHocClassifier": "committee.posthoc_classifier",
+    "PostHocRegressor": "committee.posthoc_regressor",
     "predict_uncertainty": "metrics.uncertainty",
     "predict_set": "metrics.decisions",
     "predict_interval": "metrics.decisions",
     "predict_novel": "metrics.decisions",
     "predict_accept": "metrics.decisions",
+    "predict_decisions": "metrics.decisions",
     "suggest_labels": "metrics.decisions",
     "assess": "metrics.decisions",
+    "Note": "_utils.notes",
     "save": "persistence.models",
     "load": "persistence.models",
 }
@@ -26,8 +28,11 @@ __all__ = list(_HOMES)
 
 # For editors and type checkers alone, which cannot follow the lazy import.
 if TYPE_CHECKING:
-    from skuq.lowshot.classifier import LowShotClassifier as LowShotClassifier
-    from skuq.lowshot.regressor import LowShotRegressor as LowShotRegressor
+    from skuq._utils.notes import Note as Note
+    from skuq.committee.lowshot_classifier import LowShotClassifier as LowShotClassifier
+    from skuq.committee.lowshot_regressor import LowShotRegressor as LowShotRegressor
+    from skuq.committee.posthoc_classifier import PostHocClassifier as PostHocClassifier
+    from skuq.committee.posthoc_regressor import PostHocRegressor as PostHocRegressor
     from skuq.methods.baseline import BaselineClassifier as BaselineClassifier
     from skuq.methods.baseline import BaselineRegressor as BaselineRegressor
     from skuq.methods.dropconnect import MCDropConnectClassifier as MCDropConnectClassifier
@@ -51,6 +56,7 @@ if TYPE_CHECKING:
     from skuq.methods.swag import SWAGRegressor as SWAGRegressor
     from skuq.metrics.decisions import assess as assess
     from skuq.metrics.decisions import predict_accept as predict_accept
+    from skuq.metrics.decisions import predict_decisions as predict_decisions
     from skuq.metrics.decisions import predict_interval as predict_interval
     from skuq.metrics.decisions import predict_novel as predict_novel
     from skuq.metrics.decisions import predict_set as predict_set
@@ -58,8 +64,6 @@ if TYPE_CHECKING:
     from skuq.metrics.uncertainty import predict_uncertainty as predict_uncertainty
     from skuq.persistence.models import load as load
     from skuq.persistence.models import save as save
-    from skuq.posthoc.classifier import PostHocClassifier as PostHocClassifier
-    from skuq.posthoc.regressor import PostHocRegressor as PostHocRegressor
 
 
 def __getattr__(name: str) -> Any:

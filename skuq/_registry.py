@@ -40,12 +40,12 @@ METHODS = {
         "methods.evidential", "EvidentialClassifier", "EvidentialRegressor", "#663300", "8"
     ),
     "lowshot": Method(
-        "lowshot.classifier",
+        "committee.lowshot_classifier",
         "LowShotClassifier",
         "LowShotRegressor",
         "#000000",
         "*",
-        "lowshot.regressor",
+        "committee.lowshot_regressor",
     ),
 }
 METHOD_OF_CLASS = {

@@ -373,10 +373,10 @@ def test_from_a_file_to_decisions(run, monkeypatch):
     assert f"right {skuq.assess(model).accuracy:.0%} of the time" in printed
     assert "second look: line 9" in printed
 
-    passes, predict = [], skuq.LowShotClassifier._predict
+    passes, predict = [], skuq.LowShotClassifier._answer
     with monkeypatch.context() as patch:
         patch.setattr(
-            skuq.LowShotClassifier, "_predict", lambda *args: passes.append(1) or predict(*args)
+            skuq.LowShotClassifier, "_answer", lambda *args: passes.append(1) or predict(*args)
         )
         run("predict model new.csv --error-rate 0.1")
     accepted = pd.read_csv("predictions.csv")["accept"]

@@ -19,8 +19,8 @@ from torch.utils._pytree import tree_leaves
 
 import skuq
 from skuq._utils.notes import Note
-from skuq.lowshot.networks import FoldNetworks
 from skuq.nn.backbones import AveragePool
+from skuq.nn.familiarity import FamiliarNetworks
 from skuq.nn.fast.stacking import StackedMLPs
 from skuq.nn.losses import CrossEntropy
 from skuq.training.batching import Batches, TrainingRows
@@ -135,7 +135,7 @@ def test_the_device_check_can_fail():
 @pytest.mark.parametrize("data", [blobs(9), stripes(2, (4, 4))], ids=["table", "images"])
 def test_a_step_and_a_prediction_stay_on_their_device(estimator, data):
     """A meta tensor has no values, so this also shows that neither reads one back."""
-    estimator.set_params(max_epochs=1).fit(*data)
+    estimator = networks_of(estimator.set_params(max_epochs=1).fit(*data))
     X, y = torch.tensor(data[0]), torch.tensor(estimator._encode_target(data[1]))
     rows = estimator._training_rows(X, y)
     rows = TrainingRows(X.to("meta"), y.to("meta"), rows.member_rows.to("meta"), rows.augment)
@@ -147,7 +147,8 @@ def test_a_step_and_a_prediction_stay_on_their_device(estimator, data):
         if hasattr(estimator, "memory_"):
             # Its other members are NumPy's, so only the networks stay on the device.
             assert all(
-                each.is_meta for each in FoldNetworks(net.module_.eval(), estimator.memory_)(rows.X)
+                each.is_meta
+                for each in FamiliarNetworks(net.module_.eval(), estimator.memory_)(rows.X)
             )
         elif getattr(estimator, "stochastic_layers", "last") == "last":
             with torch.no_grad():
@@ -155,6 +156,10 @@ def test_a_step_and_a_prediction_stay_on_their_device(estimator, data):
                 found = estimator._make_predictor(net.module_.eval(), names)(rows.X)
             assert all(found[name].is_meta for name in names)
     assert step["loss"].is_meta
+
+
+def networks_of(model):
+    return model.committee_.members["networks"] if hasattr(model, "committee_") else model
 
 
 def test_a_stack_stays_on_its_device():
@@ -169,9 +174,9 @@ def test_a_stack_stays_on_its_device():
 @each(ESTIMATORS)
 def test_a_pickle_holds_tensors_only_where_skorch_can_move_them(cls):
     model = quick(cls, callbacks=[LRScheduler("StepLR", step_size=2)]).fit(*blobs())
-    state = vars(model) | {"net_": model.net_.__getstate__()}
-    assert b"torch.storage" in state["net_"].pop("__cuda_dependent_attributes__")
-    assert b"torch.storage" not in pickle.dumps(state)
+    networks_of(model).net_ = state = model.net_.__getstate__()
+    assert b"torch.storage" in state.pop("__cuda_dependent_attributes__")
+    assert b"torch.storage" not in pickle.dumps(model)
 
 
 def test_losses_are_not_read_on_every_step(monkeypatch):

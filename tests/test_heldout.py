@@ -10,10 +10,11 @@ from sklearn.linear_model import LogisticRegression
 
 from skuq.heldout.copies import drop_copies
 from skuq.heldout.folds import make_folds
-from skuq.heldout.novelty import Alarm, Signal, fit_novelty
-from skuq.heldout.pooling import PoolPrior, WeightPrior, fit_pool
 from skuq.heldout.sets import fit_label_sets, is_plausible
 from skuq.heldout.shares import class_shares, effective
+from skuq.heldout.weights import WeightPrior, WeightsPrior, fit_weights
+from skuq.novelty.signals import Signal, fit_novelty
+from skuq.novelty.threshold import Alarm
 
 
 @pytest.fixture
@@ -68,25 +69,25 @@ def test_weights_follow_many_rows_as_logistic_regression_does(rng):
     y = (first * 3 + second / 2 + rng.logistic(size=6000) > 0).astype(int)
     rows = np.r_[np.flatnonzero(y)[:2500], np.flatnonzero(1 - y)[:2500]]
     scores = {"a": np.c_[0 * first, first][rows], "b": np.c_[0 * second, second][rows]}
-    prior = PoolPrior(dict.fromkeys("ab", WeightPrior(1, 1)), 0.2)
-    found = fit_pool(scores, y[rows], np.ones(5000), prior).weights
+    prior = WeightsPrior(dict.fromkeys("ab", WeightPrior(1, 1)), 0.2)
+    found = fit_weights(scores, y[rows], np.ones(5000), prior).factors
     peer = LogisticRegression(C=1e6, fit_intercept=False).fit(np.c_[first, second][rows], y[rows])
     assert_allclose(list(found.values()), peer.coef_[0], rtol=0.01)
 
 
 def test_a_weight_survives_few_rows_and_needs_none():
-    prior, scores = PoolPrior({"a": WeightPrior(0.7, 0.15)}, 0), {"a": np.eye(3) * 5}
-    assert 0.7 < fit_pool(scores, np.arange(3), np.ones(3), prior).weights["a"] < 0.77
-    assert fit_pool(scores, np.arange(3), np.zeros(3), prior).weights["a"] == pytest.approx(0.7)
+    prior, scores = WeightsPrior({"a": WeightPrior(0.7, 0.15)}, 0), {"a": np.eye(3) * 5}
+    assert 0.7 < fit_weights(scores, np.arange(3), np.ones(3), prior).factors["a"] < 0.77
+    assert fit_weights(scores, np.arange(3), np.zeros(3), prior).factors["a"] == pytest.approx(0.7)
 
 
 def test_a_members_lean_to_the_larger_class_is_undone(rng):
     y = (rng.rand(8000) < 0.1).astype(int)
     evidence = 2 * (rng.normal(size=8000) + 2 * y) - 2
     scores = {"a": np.c_[0 * y, evidence + np.log(1 / 9)]}
-    pool = fit_pool(scores, y, np.ones(8000), PoolPrior({"a": WeightPrior(1, 1)}, 0))
+    weights = fit_weights(scores, y, np.ones(8000), WeightsPrior({"a": WeightPrior(1, 1)}, 0))
     assert_allclose(
-        softmax(pool(scores), axis=1), softmax(np.c_[0 * y, evidence], axis=1), atol=0.04
+        softmax(weights(scores), axis=1), softmax(np.c_[0 * y, evidence], axis=1), atol=0.04
     )
 
 

@@ -24,7 +24,6 @@ from torch import nn
 
 import skuq
 from skuq import LowShotClassifier
-from skuq.lowshot import classifier
 from skuq.metrics import expected_calibration_error, ood_auc_score
 from skuq.model_selection import PerClassSubsampler
 from tests.helpers import blobs, gaussians, outputs, quick, real_data, stripes
@@ -34,8 +33,11 @@ def covered(model, X, y):
     return model.predict_set(X, confidence_level=0.9)[np.arange(len(y)), y]
 
 
-@pytest.mark.parametrize("load", [load_wine, load_digits, load_breast_cancer])
-def test_it_beats_the_usual_ten_lines(load):
+@pytest.mark.parametrize(
+    ("load", "most"), [(load_wine, 0.8), (load_digits, 0.8), (load_breast_cancer, 0.95)]
+)
+def test_it_beats_the_usual_ten_lines(load, most):
+    """Its log loss is at most this share of logistic regression's."""
     data, cv = load(return_X_y=True), PerClassSubsampler(10, 8, random_state=0)
 
     def mean(model, scoring):
@@ -46,7 +48,7 @@ def test_it_beats_the_usual_ten_lines(load):
     )
     linear = make_pipeline(StandardScaler(), LogisticRegression())
     assert ours["test_accuracy"].mean() > mean(RandomForestClassifier(random_state=0), "accuracy")
-    assert ours["test_neg_log_loss"].mean() > 1.05 * mean(linear, "neg_log_loss")
+    assert ours["test_neg_log_loss"].mean() > most * mean(linear, "neg_log_loss")
 
 
 @pytest.mark.parametrize("width", [4, 200])
@@ -223,7 +225,7 @@ def test_an_empty_cell_of_an_array_is_the_median():
 
 
 def test_thousands_of_columns_and_more_rows_than_the_subset(monkeypatch):
-    monkeypatch.setattr(classifier, "MOST_REFERENCE_ROWS", 40)
+    monkeypatch.setattr("skuq.committee.estimator.MOST_REFERENCE_ROWS", 40)
     X, y = gaussians([150, 30], 0, 1500, gap=8)
     model = quick(LowShotClassifier).fit(X, y)
     assert len(model.committee_.members["kernel"].whole.references) == 40

@@ -10,7 +10,11 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.gaussian_process.kernels import RationalQuadratic
 from sklearn.kernel_ridge import KernelRidge
 
-from skuq.lowshot import members, patches, views
+from skuq.committee.members.discriminant import fit_discriminant, fit_selective_discriminant
+from skuq.committee.members.laplace_kernel import fit_laplace_kernel
+from skuq.committee.members.whitened_kernel import fit_whitened_kernel
+from skuq.committee.views import images as patches
+from skuq.committee.views import tables as views
 from tests.helpers import stripes
 
 y = np.arange(30) % 3
@@ -39,10 +43,8 @@ def assert_proportional(found, expected):
 def test_without_shrinkage_the_discriminants_are_scikit_learns():
     rows, new = table(4)
     peer = LinearDiscriminantAnalysis().fit(rows[LEARNED], y[LEARNED]).decision_function(new)
-    assert_proportional(members.fit_discriminant(rows, y, LEARNED, 1e-7, 1)(new), peer)
-    assert_proportional(
-        members.fit_selective_discriminant(rows, y, LEARNED, 1e-9, 0.1, 1)(new), peer
-    )
+    assert_proportional(fit_discriminant(rows, y, LEARNED, 1e-7, 1)(new), peer)
+    assert_proportional(fit_selective_discriminant(rows, y, LEARNED, 1e-9, 0.1, 1)(new), peer)
 
 
 @WIDTHS
@@ -50,7 +52,7 @@ def test_the_shrunk_discriminant_is_a_mahalanobis_distance(width):
     rows, new = table(width)
     means, covariance = shrunk_covariance(rows, 0.5 * width * rows.var())
     expected = -(cdist(new, means, "mahalanobis", VI=np.linalg.inv(covariance)) ** 2)
-    assert_proportional(members.fit_discriminant(rows, y, LEARNED, 0.5, 1)(new), expected)
+    assert_proportional(fit_discriminant(rows, y, LEARNED, 0.5, 1)(new), expected)
 
 
 @WIDTHS
@@ -61,13 +63,13 @@ def test_the_whitened_kernel_is_kernel_ridge(width):
     kernel = RationalQuadratic(np.sqrt(np.square(known).sum(axis=1).mean() / 4), alpha=0.2)
     peer = KernelRidge(alpha=0.7, kernel="precomputed")
     peer.fit(kernel(known[LEARNED]), np.eye(3)[y[LEARNED]] - 1 / 3)
-    found = members.fit_whitened_kernel(rows, y, LEARNED, 0.3, 4, 0.2, 0.7)(new)
+    found = fit_whitened_kernel(rows, y, LEARNED, 0.3, 4, 0.2, 0.7)(new)
     assert_allclose(found, peer.predict(kernel(asked, known[LEARNED])), atol=1e-8)
 
 
 def test_the_laplace_kernel_is_kernel_ridge_and_favours_the_column_that_matters():
     rows, new = table(4)
-    member = members.fit_laplace_kernel(rows, y, LEARNED, 0.1, 0.75, 0.2)
+    member = fit_laplace_kernel(rows, y, LEARNED, 0.1, 0.75, 0.2)
     peer = KernelRidge(alpha=0.2, kernel="laplacian", gamma=1)
     peer.fit(rows[LEARNED] * member.gains, np.eye(3)[y[LEARNED]] - 1 / 3)
     assert_allclose(member(new), peer.predict(new * member.gains), atol=1e-8)
@@ -77,10 +79,10 @@ def test_the_laplace_kernel_is_kernel_ridge_and_favours_the_column_that_matters(
 @pytest.mark.parametrize(
     ("fit", "settings"),
     [
-        (members.fit_discriminant, (0.2, 0.3)),
-        (members.fit_selective_discriminant, (15, 0.01, 1.5)),
-        (members.fit_whitened_kernel, (0.1, 4, 0.2, 0.7)),
-        (members.fit_laplace_kernel, (0.1, 0.75, 0.2)),
+        (fit_discriminant, (0.2, 0.3)),
+        (fit_selective_discriminant, (15, 0.01, 1.5)),
+        (fit_whitened_kernel, (0.1, 4, 0.2, 0.7)),
+        (fit_laplace_kernel, (0.1, 0.75, 0.2)),
     ],
 )
 def test_a_member_never_reads_a_held_out_label(fit, settings):

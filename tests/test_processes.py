@@ -7,10 +7,11 @@ from scipy import stats
 from scipy.optimize import approx_fprime
 from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 
+from skuq.committee.gaussian_process import Posterior, ProcessPrior
 from skuq.heldout.folds import make_regression_folds
+from skuq.heldout.forecasting import Belief
 from skuq.heldout.residuals import ErrorPrior, fit_errors
 from skuq.heldout.warps import Warp, fit_warp
-from skuq.lowshot.process import Belief, Posterior, ProcessPrior
 from skuq.metrics import interval_score
 
 RNG = np.random.RandomState(0)

@@ -39,15 +39,15 @@ MAY_IMPORT = {
     "_utils": set(),
     "_registry": set(),
     "nn": set(),
-    "heldout": set(),
+    "novelty": set(),
+    "heldout": {"novelty"},
     "metrics": set(),
     "datasets": set(),
     "training": {"nn"},
     "base": {"training", "nn"},
     "methods": {"base", "training", "nn"},
     "preprocessing": {"training"},
-    "lowshot": {"heldout", "preprocessing", "base", "training", "nn"},
-    "posthoc": {"lowshot", "metrics", "heldout", "preprocessing", "base", "training"},
+    "committee": {"heldout", "novelty", "metrics", "preprocessing", "base", "training", "nn"},
     "model_selection": {"metrics"},
     "plot": {"model_selection", "metrics"},
     "diagnostics": {"plot", "metrics", "nn"},
@@ -55,7 +55,8 @@ MAY_IMPORT = {
     "persistence": {
         "skuq",
         "io",
-        "lowshot",
+        "committee",
+        "novelty",
         "heldout",
         "metrics",
         "model_selection",
@@ -92,7 +93,7 @@ def public_callables():
     for package in PACKAGES:
         module = importlib.import_module(f"skuq{package}")
         for item in (getattr(module, name) for name in module.__all__):
-            if not inspect.isclass(item) and not inspect.isfunction(item):
+            if item is skuq.Note or not (inspect.isclass(item) or inspect.isfunction(item)):
                 continue
             yield item
             if inspect.isclass(item):
@@ -140,15 +141,35 @@ def test_imports_point_one_way(part):
     assert imported - {part, "_utils", "_registry"} <= MAY_IMPORT[part]
 
 
-def test_the_allowed_imports_hold_no_cycle():
-    order = list(graphlib.TopologicalSorter(MAY_IMPORT).static_order())
-    assert order.index("nn") < order.index("base") < order.index("cli")
+def test_no_modules_import_each_other():
+    """The graph is that of the source's own import statements, module by module."""
+    files = {
+        ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
+        for path in (ROOT / "skuq").rglob("*.py")
+    }
+    graph = {}
+    for module, path in files.items():
+        nodes = ast.parse(path.read_text(encoding="utf-8")).body
+        imports = [node for node in nodes if isinstance(node, ast.ImportFrom)]
+        graph[module] = {
+            name if (name := f"{node.module}.{alias.name}") in files else node.module
+            for node in imports
+            for alias in node.names
+        }
+    order = list(graphlib.TopologicalSorter(graph).static_order())
+    assert order.index("skuq.heldout.weights") < order.index("skuq.committee.posthoc_classifier")
 
 
-def test_held_out_pieces_import_no_torch():
-    modules = ", ".join(f"skuq.heldout.{path.stem}" for path in SOURCE.glob("heldout/[!_]*.py"))
-    script = f"import sys, {modules}; sys.exit('torch' in sys.modules)"
-    subprocess.run([sys.executable, "-c", script], check=True)
+def test_posthoc_around_a_scikit_learn_model_imports_no_torch():
+    script = """
+import sys, pandas, skuq
+from sklearn.linear_model import LogisticRegression, Ridge
+X, y = pandas.DataFrame({"a": [0.1, 0.5, 0.2, 0.9, 0.4, 0.8]}), [0, 1, 0, 1, 0, 1]
+for model in skuq.PostHocClassifier(LogisticRegression()), skuq.PostHocRegressor(Ridge()):
+    skuq.predict_decisions(model.fit(X, y), X)
+sys.exit("torch" in sys.modules)
+"""
+    subprocess.run([sys.executable, "-W", "ignore", "-c", script], check=True)
 
 
 def test_every_method_file_is_in_the_registry_and_the_api_reference():

@@ -205,8 +205,8 @@ def test_lowshot_measures_a_disc_in_pixels():
 
 
 def test_lowshot_learns_from_a_subset_of_many_rows(monkeypatch):
-    monkeypatch.setattr("skuq.lowshot.regressor.MOST_REFERENCE_ROWS", 200)
-    monkeypatch.setattr("skuq.lowshot.panel._MOST_ROWS_FOR_THE_SETTINGS", 100)
+    monkeypatch.setattr("skuq.committee.estimator.MOST_REFERENCE_ROWS", 200)
+    monkeypatch.setattr("skuq.committee.members.processes._MOST_ROWS_FOR_THE_SETTINGS", 100)
     model, (X, y) = clone(LOWSHOT).fit(*line(600, 0)), line(2000, 1)
     assert interval_coverage(y, model.predict_interval(X)) == pytest.approx(0.9, abs=0.03)
 
@@ -272,7 +272,7 @@ def test_posthoc_names_what_it_cannot_wrap():
     for message, inner in wrong.items():
         with pytest.raises(ValueError, match=message):
             PostHocRegressor(inner).fit(X, y)
-    with pytest.raises(ValueError, match="Row 0 of X holds a value above"):
+    with pytest.raises(ValueError, match="row 0 of X is not finite"):
         PostHocRegressor(Ridge()).fit(X, y).predict_novel([[0, 1e200, 0]])
     with pytest.raises(TypeError, match="PostHocRegressor"):
         skuq.predict_interval(Ridge().fit(X, y), X)

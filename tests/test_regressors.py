@@ -56,7 +56,7 @@ def test_intervals_cover_rows_that_the_network_overfits():
     assert coverage == pytest.approx(0.9, abs=0.08)
 
 
-def test_copies_of_rows_do_not_hide_the_noise_from_the_twin():
+def test_copies_of_rows_do_not_hide_the_noise_from_the_noise_model():
     rows, target = load_diabetes(return_X_y=True)
     model = skuq.BaselineRegressor(random_state=0, widening=0)
     model.fit(np.tile(rows[:60], (3, 1)), np.tile(target[:60], 3))
@@ -86,7 +86,7 @@ def test_mapie_wraps_the_regressors(cls):
 
 
 def weights_by_epoch(chosen):
-    """Return a model and, for it and then its twin, a weight after each epoch and at the end."""
+    """Return a model and, for it and its noise model, a weight after each epoch and at the end."""
     fits = []
 
     class Record(callbacks.Callback):
@@ -101,14 +101,14 @@ def weights_by_epoch(chosen):
     return quick(skuq.BaselineRegressor, callbacks=[*chosen, Record()]).fit(X, y), fits
 
 
-def test_the_twin_stops_early_too():
+def test_the_noise_model_stops_early_too():
     stop = callbacks.EarlyStopping("train_loss", patience=2, threshold=0.9)
     assert [len(each) for each in weights_by_epoch([("stop", stop)])[1]] == [3, 3]
 
 
-def test_the_twin_restores_its_best_epoch_and_leaves_the_models_files_alone():
+def test_the_noise_model_restores_its_best_epoch_and_leaves_the_models_files_alone():
     first_is_best = callbacks.Checkpoint(lambda net: len(net.history) == 1, load_best=True)
-    model, (_, twins) = weights_by_epoch([first_is_best, callbacks.TrainEndCheckpoint()])
-    assert twins[-1] == twins[0] != twins[-2]
+    model, (_, second) = weights_by_epoch([first_is_best, callbacks.TrainEndCheckpoint()])
+    assert second[-1] == second[0] != second[-2]
     for path in "params.pt", "train_end_params.pt":
         torch.testing.assert_close(torch.load(path), model.net_.module_.state_dict())

@@ -1,1 +1,1 @@
-"""Small helpers that import neither torch nor the rest of skuq."""
+"""Small helpers that load without torch and the rest of skuq."""

@@ -22,7 +22,7 @@ def tame_wild_cells(X: np.ndarray, y: np.ndarray) -> np.ndarray:
         return X
     median = np.median(X, axis=0).astype(np.float64)
     deviations = np.abs(X - median)
-    is_wild = deviations > _ordinary_reach(deviations)
+    is_wild = deviations > _ordinary_limit(deviations)
     for column in np.flatnonzero(is_wild.any(axis=0)):
         if _marks_the_target(is_wild[:, column], y):
             is_wild[:, column] = False
@@ -35,18 +35,18 @@ def tame_wild_targets(X: np.ndarray, y: np.ndarray) -> np.ndarray:
         return y
     median = np.median(y)
     deviations = np.abs(y - median)
-    reach = _ordinary_reach(deviations[:, None])[0]
-    is_wild = deviations > reach
+    limit = _ordinary_limit(deviations[:, None])[0]
+    is_wild = deviations > limit
     if not 0 < is_wild.sum() <= max(1, _LARGEST_SHARE_OF_WILD_TARGETS * len(y)):
         return y
     if X.ndim == 2:
         cells = np.abs(X - np.median(X, axis=0))
-        if (cells > _ordinary_reach(cells))[is_wild].any(axis=1).all():
+        if (cells > _ordinary_limit(cells))[is_wild].any(axis=1).all():
             return y
-    return np.where(is_wild, median + np.sign(y - median) * reach, y)
+    return np.where(is_wild, median + np.sign(y - median) * limit, y)
 
 
-def _ordinary_reach(deviations: np.ndarray) -> np.ndarray:
+def _ordinary_limit(deviations: np.ndarray) -> np.ndarray:
     """Return each column's largest deviation inside its first wide gap, or else infinity."""
     farthest_first = np.sort(deviations, axis=0)[::-1]
     n_deviating = np.count_nonzero(deviations, axis=0)

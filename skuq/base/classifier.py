@@ -1,34 +1,21 @@
 """The base of the classifiers."""
 
-import warnings
 from collections.abc import Collection
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
-from sklearn.utils.multiclass import check_classification_targets
 
+from skuq._utils.classes import encode_classes
 from skuq._utils.missing import check_labels
+from skuq._utils.parameters import estimator
 from skuq.base.network_estimator import NetworkEstimator
-from skuq.base.parameters import estimator
 from skuq.nn.losses import CrossEntropy, Loss
 from skuq.nn.network import Model
 from skuq.nn.reductions import summarise_classes
 from skuq.training.net import ClassifierNet, Net
 from skuq.training.prediction import Predictor
-
-
-def encode_classes(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the sorted labels, and each row's number among them."""
-    with warnings.catch_warnings():
-        # One row per class is ordinary here, not a sign of a regression target.
-        warnings.filterwarnings("ignore", "The number of unique classes")
-        check_classification_targets(y)
-    classes, encoded = np.unique(y, return_inverse=True)
-    if len(classes) < 2:
-        raise ValueError(f"y holds one class, {classes.tolist()[0]!r}; at least 2 are needed.")
-    return classes, encoded.astype(np.int64)
 
 
 @estimator

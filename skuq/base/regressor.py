@@ -19,9 +19,9 @@ from skuq._utils.constraints import (
     check_argument,
     one_of,
 )
+from skuq._utils.parameters import estimator, parameter, with_default
 from skuq.base.network_estimator import NetworkEstimator
-from skuq.base.parameters import estimator, parameter, with_default
-from skuq.base.twin import split_rows, twins_callbacks
+from skuq.base.noise_model import noise_model_callbacks, split_rows
 from skuq.nn.losses import GaussianNLL, Loss, SquaredError
 from skuq.nn.network import Model
 from skuq.nn.reductions import Moments, moments_of_draws
@@ -165,19 +165,19 @@ class NetworkRegressor(RegressorMixin, NetworkEstimator):
         self.widening_ = fit_widening(rows.X, rows.y, slope) if slope else None
 
     def _missed_variance(self, X: np.ndarray, y: np.ndarray) -> float:
-        """Return the extra variance under which a twin's held-out rows are likeliest."""
+        """Return the extra variance under which a second model's held-out rows are likeliest."""
         held, kept = split_rows(X, y, self.validation_fraction)
         if not len(held):
             return 0.0
-        with twins_callbacks(self.callbacks or ()) as callbacks:
+        with noise_model_callbacks(self.callbacks or ()) as callbacks:
             changes = {
                 "callbacks": callbacks,
                 "validation_fraction": 0,
                 "widening": 0,
                 "verbose": 0,
             }
-            twin = type(self)(**self.get_params(deep=False) | changes).fit(X[kept], y[kept])
-        mean, std = twin.predict(X[held], return_std=True)
+            noise_model = type(self)(**self.get_params(deep=False) | changes).fit(X[kept], y[kept])
+        mean, std = noise_model.predict(X[held], return_std=True)
         totals = np.sqrt(std**2 + _EXTRA_VARIANCES[:, None])
         return float(_EXTRA_VARIANCES[norm.logpdf(y[held], mean, totals).sum(axis=1).argmax()])
 

@@ -8,8 +8,8 @@ from skuq._utils.constraints import (
     COUNT,
     one_of,
 )
+from skuq._utils.parameters import estimator, parameter
 from skuq.base.network_estimator import NetworkEstimator
-from skuq.base.parameters import estimator, parameter
 from skuq.nn import stochastic
 from skuq.nn.network import Network, SamplingNetwork
 

@@ -11,7 +11,7 @@ from skuq._utils.missing import is_missing
 from skuq._utils.names import fold, tidy
 from skuq.io.reading import Columns, ReadOptions, Rows
 from skuq.io.sources import Layout, read_to_predict
-from skuq.metrics.uncertainty import reach, unwrap
+from skuq.metrics.uncertainty import pass_through, unwrap
 from skuq.preprocessing import PretrainedFeatures, TableEncoder
 from skuq.preprocessing.tables.cells import Cells
 from skuq.preprocessing.tables.columns import read_columns
@@ -44,7 +44,7 @@ def read_new_rows(model: Any, args: Namespace) -> NewRows:
     if isinstance(layout, Columns) and not isinstance(first, TableEncoder):
         kinds = dict.fromkeys(layout.used, "number")
         rows.X, _ = read_columns(rows.X, kinds, {}, args.decimal, None)
-    return NewRows(*reach(model, rows.X), names, rows.blanks)
+    return NewRows(*pass_through(model, rows.X), names, rows.blanks)
 
 
 def _expected_layout(first: Any) -> Layout:

@@ -1,8 +1,7 @@
 """Decisions from held-out scores. Plain NumPy, with no knowledge of networks."""
 
 from skuq.heldout.assessment import Assessment
-from skuq.heldout.decisions import Decisions
-from skuq.heldout.intervals import RegressionDecisions
+from skuq.heldout.decisions import Decisions, RegressionDecisions
 from skuq.heldout.regression_assessment import RegressionAssessment
 
 __all__ = ["Assessment", "Decisions", "RegressionAssessment", "RegressionDecisions"]

@@ -1,6 +1,7 @@
 """From the members' scores and distances to probabilities, label sets and novelty."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import log_softmax, softmax
@@ -8,19 +9,28 @@ from scipy.special import log_softmax, softmax
 from skuq._utils.parts import part
 from skuq.heldout.accepting import Record
 from skuq.heldout.folds import Folds
-from skuq.heldout.novelty import Alarm, Novelty, Signal, fit_novelty
-from skuq.heldout.pooling import Pool, PoolPrior, fit_pool
 from skuq.heldout.sets import LabelSets, fit_label_sets
 from skuq.heldout.shares import class_counts, effective
+from skuq.heldout.weights import Weights, WeightsPrior, fit_weights
+from skuq.novelty.signals import Novelty, Signal, fit_novelty
+from skuq.novelty.threshold import Alarm
 
 Arrays = dict[str, np.ndarray]
+
+
+class Opinions(NamedTuple):
+    """What a committee says of some rows, by the member's or the distance's name."""
+
+    scores: Arrays
+    by_fold: Arrays
+    distances: Arrays
 
 
 @part
 class Judgement:
     """All that the held-out rows settle."""
 
-    pool: Pool
+    weights: Weights
     log_prior: np.ndarray
     sets: LabelSets
     novelty: Novelty
@@ -28,19 +38,16 @@ class Judgement:
     # A model file of format 1 did not keep the held-out predictions.
     record: Record | None = None
 
-    def novelty_of(self, scores: Sequence[Arrays], distances: Sequence[Arrays]) -> np.ndarray:
+    def novelty_of(self, opinions: Opinions) -> np.ndarray:
         """Return new rows' novelty, from every fold's scores and distances."""
         # Rows last: reductions over a few classes then run along whole vectors.
-        names = [name for name in self.novelty.names if name in scores[0]]
-        weaknesses = _weaknesses(
-            {name: np.array([own[name].T for own in scores]) for name in names}
-        )
-        return self.novelty.of_folds(
-            [
-                own | {name: values[fold] for name, values in weaknesses.items()}
-                for fold, own in enumerate(distances)
-            ]
-        )
+        by_fold = {
+            name: np.ascontiguousarray(values.mT)
+            for name, values in opinions.by_fold.items()
+            if name in self.novelty.names
+        }
+        weaknesses = {name: each.mean(axis=0) for name, each in _weaknesses(by_fold).items()}
+        return self.novelty(opinions.distances | weaknesses)
 
 
 def _weaknesses(scores: Arrays) -> Arrays:
@@ -49,23 +56,23 @@ def _weaknesses(scores: Arrays) -> Arrays:
 
 
 def judge(
-    scores: Arrays,
-    distances: Arrays,
+    held_out: Opinions,
     folds: Folds,
-    prior: PoolPrior,
+    prior: WeightsPrior,
     signals: Mapping[str, Signal],
     shares: np.ndarray,
     predicted: np.ndarray | None = None,
     is_cross_fitted: bool = True,
-) -> tuple[Judgement, np.ndarray]:
-    """Settle all on the held-out rows. Also return each row's log probability of its label.
+) -> Judgement:
+    """Settle all on the held-out rows.
 
     ``predicted`` holds a model's own labels, if it does not just take the most probable.
     """
+    scores, _, distances = held_out
     y, rows = folds.y, np.arange(len(folds.y))
     evidence = folds.evidence() * folds.held_out
-    pool = fit_pool(scores, y, evidence, prior)
-    logits = pool(scores)
+    weights = fit_weights(scores, y, evidence, prior)
+    logits = weights(scores)
     own_label = log_softmax(logits, axis=1)[rows, y]
     sets = fit_label_sets(own_label, y, folds.of_row, evidence, len(shares))
 
@@ -82,5 +89,4 @@ def judge(
     predicted = proba.argmax(axis=1) if predicted is None else predicted
     counted = effective(by_unit * folds.held_out, importance)
     record = Record(y, predicted, proba[rows, predicted], counted, evidence, is_cross_fitted)
-    judgement = Judgement(pool, np.log(shares), sets, novelty, alarm, record)
-    return judgement, np.where(folds.held_out, own_label, np.nan)
+    return Judgement(weights, np.log(shares), sets, novelty, alarm, record)

@@ -9,9 +9,10 @@ from scipy import stats
 
 from skuq._utils.parts import part
 from skuq.heldout.folds import Folds
-from skuq.heldout.judgement import Arrays
-from skuq.heldout.novelty import Alarm, Novelty, Signal, fit_novelty
-from skuq.heldout.warps import Warp
+from skuq.heldout.forecasting import SMALLEST_VARIANCE, Forecast, Forecaster
+from skuq.heldout.judgement import Opinions
+from skuq.novelty.signals import Novelty, Signal, fit_novelty
+from skuq.novelty.threshold import Alarm
 
 # In deviations of the usual error: a larger one adds no more to the scale.
 _LARGEST_ERROR = 4
@@ -20,21 +21,6 @@ _USUAL_QUANTILE = 0.75
 _DEGREES_OF_FREEDOM_IN_THE_TAIL = 5
 # The share of the columns' trends that is in doubt beyond their ranges, in the target's units.
 _MARGIN_OF_A_TREND = 0.35
-# In ranges of the target. It keeps a constant target's errors finite.
-SMALLEST_VARIANCE = 1e-18
-
-
-class Forecast(NamedTuple):
-    """A Gaussian for each row's warped target."""
-
-    centre: np.ndarray
-    variance: np.ndarray
-    # The part of the variance that more rows would not remove.
-    noise: np.ndarray
-
-    def widened(self, doubt: np.ndarray) -> "Forecast":
-        """Add variance that is not noise."""
-        return self._replace(variance=self.variance + doubt)
 
 
 class ErrorPrior(NamedTuple):
@@ -98,38 +84,54 @@ class HeldOutTargets:
     is_cross_fitted: bool
 
 
+class Spread(NamedTuple):
+    """What sets each row's interval."""
+
+    # Of the warped target.
+    centre: np.ndarray
+    deviation: np.ndarray
+    # In the target's units: the least that a deviation spans.
+    margin: np.ndarray
+
+
 @part
 class RegressionJudgement:
     """All that a regressor's held-out rows settle."""
 
-    warp: Warp
+    forecaster: Forecaster
     errors: Errors
     novelty: Novelty
     alarm: Alarm
     record: HeldOutTargets
 
-    def summarise(self, forecast: Forecast, reach: np.ndarray) -> Arrays:
-        """Return the measures in the target's units, and what :meth:`ends` needs."""
-        deviation = np.sqrt(forecast.variance + SMALLEST_VARIANCE)
-        margin = _MARGIN_OF_A_TREND * self.record.y.std() * np.sqrt(reach)
-        found = {"centre": forecast.centre, "deviation": deviation, "margin": margin}
-        noise = {"deviation": np.sqrt(forecast.noise + SMALLEST_VARIANCE), "margin": 0 * margin}
-        total, aleatoric = (
-            np.diff(self.ends(each, self.errors.scale))[:, 0] / 2 for each in (found, found | noise)
-        )
-        aleatoric = np.minimum(aleatoric, total)
-        epistemic = np.sqrt((total - aleatoric) * (total + aleatoric))
-        return found | {"total": total, "aleatoric": aleatoric, "epistemic": epistemic}
+    def spread(self, forecast: Forecast, excess: np.ndarray) -> Spread:
+        """Return the spread of rows that lie so far outside the columns' ranges."""
+        margin = _MARGIN_OF_A_TREND * self.record.y.std() * np.sqrt(excess)
+        return Spread(forecast.centre, np.sqrt(forecast.variance + SMALLEST_VARIANCE), margin)
 
-    def ends(self, found: Arrays, multiplier: float) -> np.ndarray:
+    def deviations(self, forecast: Forecast, excess: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the total and the aleatoric deviation, in the target's units."""
+        noise = forecast._replace(variance=forecast.noise)
+        total, aleatoric = (
+            np.diff(self.ends(each, self.errors.scale))[:, 0] / 2
+            for each in (self.spread(forecast, excess), self.spread(noise, 0 * excess))
+        )
+        return total, np.minimum(aleatoric, total)
+
+    def interval(self, mean: np.ndarray, spread: Spread, confidence_level: float) -> np.ndarray:
+        """Return (rows, 2) ends that hold the prediction."""
+        low, high = self.ends(spread, self.errors.multiplier(confidence_level)).T
+        return np.column_stack([np.minimum(low, mean), np.maximum(high, mean)])
+
+    def ends(self, spread: Spread, multiplier: float) -> np.ndarray:
         """Return (rows, 2) targets, so many deviations below and above the centre.
 
         A warp holds one side close to the training targets, which is wrong beyond the training
         rows. So neither side is shorter than so many margins.
         """
-        steps = np.outer([-multiplier, 0, multiplier], found["deviation"])
-        low, middle, high = self.warp.inverse(found["centre"] + steps)
-        margin = multiplier * found["margin"]
+        steps = np.outer([-multiplier, 0, multiplier], spread.deviation)
+        low, middle, high = self.forecaster.warp.inverse(spread.centre + steps)
+        margin = multiplier * spread.margin
         return np.column_stack(
             [np.minimum(low, middle - margin), np.maximum(high, middle + margin)]
         )
@@ -137,25 +139,27 @@ class RegressionJudgement:
     def chances(self, y: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """Return the chance of an error as large as these targets show, on these held-out rows."""
         record, errors = self.record, self.errors
-        sizes = np.abs(self.warp(y) - record.centre[rows]) / record.deviation[rows]
+        sizes = np.abs(self.forecaster.warp(y) - record.centre[rows]) / record.deviation[rows]
         freedom = min(errors.degrees_of_freedom, _DEGREES_OF_FREEDOM_IN_THE_TAIL * 2)
         return 2 * stats.t.sf(sizes / max(errors.scale, SMALLEST_VARIANCE), freedom)
 
 
 def judge_residuals(
     y: np.ndarray,
-    predicted: np.ndarray,
-    forecast: Forecast,
-    warp: Warp,
-    distances: Arrays,
+    held_out: Opinions,
+    excess: np.ndarray,
+    forecaster: Forecaster,
     folds: Folds,
     prior: ErrorPrior,
     signals: Mapping[str, Signal],
-    is_cross_fitted: bool = True,
+    is_cross_fitted: bool,
 ) -> RegressionJudgement:
     """Settle all on the held-out rows' forecasts and distances."""
-    evidence, deviation = folds.evidence(), np.sqrt(forecast.variance + SMALLEST_VARIANCE)
-    errors = fit_errors(np.abs(warp(y) - forecast.centre) / deviation, evidence, prior)
-    novelty = fit_novelty(distances, signals, len(np.unique(folds.units)))
+    forecast, evidence = forecaster(held_out, excess), folds.evidence()
+    predicted = forecaster.prediction(held_out, forecast)
+    deviation = np.sqrt(forecast.variance + SMALLEST_VARIANCE)
+    errors = fit_errors(np.abs(forecaster.warp(y) - forecast.centre) / deviation, evidence, prior)
+    novelty = fit_novelty(held_out.distances, signals, len(np.unique(folds.units)))
+    alarm = Alarm(novelty(held_out.distances), evidence)
     record = HeldOutTargets(y, predicted, forecast.centre, deviation, evidence, is_cross_fitted)
-    return RegressionJudgement(warp, errors, novelty, Alarm(novelty(distances), evidence), record)
+    return RegressionJudgement(forecaster, errors, novelty, alarm, record)

@@ -5,6 +5,7 @@ from typing import ClassVar
 import torch
 from torch import Tensor, nn
 
+from skuq._utils.blas import one_blas_thread
 from skuq.base import (
     COUNT,
     POSITIVE,
@@ -24,7 +25,6 @@ from skuq.nn.losses import SMALLEST_VARIANCE, predicted_variance
 from skuq.nn.network import Model
 from skuq.nn.reductions import Moments, moments_of_draws
 from skuq.training.batching import TrainingRows
-from skuq.training.devices import one_blas_thread
 
 _LARGEST_FULL_HESSIAN = 1024
 

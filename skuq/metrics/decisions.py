@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier, is_regressor
 
-from skuq.metrics.uncertainty import reach, unwrap
+from skuq.metrics.uncertainty import pass_through, unwrap
 
 
 def _method(estimator: Any, name: str) -> Any:
@@ -36,7 +36,7 @@ def predict_set(estimator: Any, X: Any, confidence_level: float = 0.9) -> np.nda
     ndarray of bool, of shape (n_samples, n_classes)
         The sets, with columns in the order of ``classes_``.
     """
-    final, rows = reach(estimator, X)
+    final, rows = pass_through(estimator, X)
     return _method(final, "predict_set")(rows, confidence_level)
 
 
@@ -57,7 +57,7 @@ def predict_interval(estimator: Any, X: Any, confidence_level: float = 0.9) -> n
     ndarray of shape (n_samples, 2)
         The lower and upper ends.
     """
-    final, rows = reach(estimator, X)
+    final, rows = pass_through(estimator, X)
     return _method(final, "predict_interval")(rows, confidence_level)
 
 
@@ -78,7 +78,7 @@ def predict_novel(estimator: Any, X: Any, false_alarm_rate: float = 0.05) -> np.
     ndarray of bool, of shape (n_samples,)
         The flags.
     """
-    final, rows = reach(estimator, X)
+    final, rows = pass_through(estimator, X)
     return _method(final, "predict_novel")(rows, false_alarm_rate)
 
 
@@ -99,8 +99,29 @@ def predict_accept(estimator: Any, X: Any, error_rate: float = 0.05) -> np.ndarr
     ndarray of bool, of shape (n_samples,)
         Whether each row is accepted.
     """
-    final, rows = reach(estimator, X)
+    final, rows = pass_through(estimator, X)
     return _method(final, "predict_accept")(rows, error_rate)
+
+
+def predict_decisions(estimator: Any, X: Any, **rates: float) -> Any:
+    """Return the predictions and every decision, from one pass over X.
+
+    Parameters
+    ----------
+    estimator : fitted estimator
+        One that has this method, or a pipeline or a search around one.
+    X : array-like
+        The rows, as the outermost estimator takes them.
+    **rates : float
+        Any of ``confidence_level``, ``false_alarm_rate`` and a classifier's ``error_rate``.
+
+    Returns
+    -------
+    Decisions or RegressionDecisions
+        A named tuple of arrays.
+    """
+    final, rows = pass_through(estimator, X)
+    return _method(final, "predict_decisions")(rows, **rates)
 
 
 def suggest_labels(estimator: Any, X_pool: Any, n: int) -> np.ndarray:
@@ -120,7 +141,7 @@ def suggest_labels(estimator: Any, X_pool: Any, n: int) -> np.ndarray:
     ndarray of int
         Positions in ``X_pool``, the best first.
     """
-    final, rows = reach(estimator, X_pool)
+    final, rows = pass_through(estimator, X_pool)
     return _method(final, "suggest_labels")(rows, n)
 
 

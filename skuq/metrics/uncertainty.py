@@ -36,7 +36,7 @@ def unwrap(estimator: Any) -> tuple[list[Any], Any]:
             return transformers, estimator
 
 
-def reach(estimator: Any, X: Any) -> tuple[Any, Any]:
+def pass_through(estimator: Any, X: Any) -> tuple[Any, Any]:
     """Return the innermost estimator, and X as it would arrive there."""
     transformers, final = unwrap(estimator)
     for transformer in transformers:
@@ -58,7 +58,7 @@ def predict_with_uncertainty(
     estimator: Any, X: Any, measures: Sequence[str]
 ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     """Return the probabilities, or a regressor's mean, and the measures, from one pass."""
-    final, X = reach(estimator, X)
+    final, X = pass_through(estimator, X)
     if hasattr(final, "predict_with_uncertainty"):
         return final.predict_with_uncertainty(X, measures)
     offered = offered_measures(final)
@@ -105,7 +105,7 @@ def predict_uncertainty(estimator: Any, X: Any, measure: str = "auto") -> np.nda
     >>> predict_uncertainty(model, X, "kernel").shape
     (178,)
     """
-    final, X = reach(estimator, X)
+    final, X = pass_through(estimator, X)
     if hasattr(final, "predict_uncertainty"):
         return final.predict_uncertainty(X, measure=measure)
     return predict_with_uncertainty(final, X, [measure])[1][measure]

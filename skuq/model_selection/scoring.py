@@ -24,8 +24,8 @@ from skuq.metrics.calibration import calibration_bins, true_class_mask
 from skuq.metrics.uncertainty import (
     FROM_PROBABILITIES,
     offered_measures,
+    pass_through,
     predict_with_uncertainty,
-    reach,
     unwrap,
 )
 
@@ -64,7 +64,7 @@ def predict_classes(estimator: Any, X: Any, scoring: Scoring) -> Found:
     if not offered:
         return {"prediction": np.asarray(estimator.predict(X))}
     if scoring.details and hasattr(unwrap(estimator)[1], "predict_decisions"):
-        found = _decisions(*reach(estimator, X))
+        found = _decisions(*pass_through(estimator, X))
         proba = found.pop("proba")
         return (
             found
@@ -170,7 +170,7 @@ def _pcc_columns(test: Found, classes: np.ndarray) -> dict[str, float]:
 
 def predict_numbers(estimator: Any, X: Any) -> Found:
     """Predict all that a regressor's columns need. Its own intervals go before a Gaussian's."""
-    final, X = reach(estimator, X)
+    final, X = pass_through(estimator, X)
     offered = offered_measures(final)
     if hasattr(final, "predict_decisions"):
         found = _decisions(final, X)

@@ -5,13 +5,11 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from skuq._utils.scales import column_scaling
 from skuq._utils.shapes import channels_are_last
 
-_FEWEST_COLUMNS_OF_ONE_KIND = 16
-# Such columns are at least this share of all, and their ranges differ by at most this factor.
-_SHARE_OF_ONE_KIND, _RANGES_OF_ONE_KIND = 0.5, 3
-# Relative to the mean, a smaller spread is rounding: in float64, and in float32.
-_COLUMN_ROUNDING, _CHANNEL_ROUNDING = 1e-12, 1e-7
+# Relative to the mean, a smaller spread is rounding.
+_CHANNEL_ROUNDING = 1e-7
 _VALUES_PER_CHUNK = 2**20
 
 
@@ -49,37 +47,12 @@ class Scaler(nn.Module):
         if not standardize:
             self.gain.fill_(1 / 255 if X.ndim > 2 and X.dtype == torch.uint8 else 1)
             return
-        centre, gain = column_scaling(X.double()) if X.ndim == 2 else _channel_scaling(X)
+        if X.ndim == 2:
+            centre, gain = map(torch.from_numpy, column_scaling(X.cpu().numpy()))
+        else:
+            centre, gain = _channel_scaling(X)
         self.centre.copy_(centre.view_as(self.centre))
         self.gain.copy_(gain.view_as(self.gain))
-
-
-def column_scaling(X: Tensor) -> tuple[Tensor, Tensor]:
-    """Standardise each column, unless the columns are pixels or counts on one scale.
-
-    A pixel that is rarely lit has a tiny deviation in a few rows, and dividing by it turns
-    noise into the largest feature. Such columns share their minimum and, mostly, their range.
-    """
-    std, mean = torch.std_mean(X, dim=0, correction=0)
-    low, high = X.aminmax(dim=0)
-    extent = high - low
-    varies = extent > _COLUMN_ROUNDING * mean.abs()
-    # A constant column teaches nothing, and its unit is unknown: it is ignored.
-    gain = torch.where(varies, 1 / std, 0)
-    on_floor = low == low.median()
-    lit = on_floor & varies
-    many = int(lit.sum()) >= max(
-        _FEWEST_COLUMNS_OF_ONE_KIND, _SHARE_OF_ONE_KIND * int(varies.sum())
-    )
-    if many and extent[lit].median() >= extent[lit].max() / _RANGES_OF_ONE_KIND:
-        gain[on_floor] = std[lit].square().mean().rsqrt()
-    return mean, gain
-
-
-def distance_scaling(X: Tensor) -> tuple[Tensor, Tensor]:
-    """Scale columns for a distance. Models ignore a constant one, but a change in it is news."""
-    centre, gain = column_scaling(X)
-    return centre, torch.where(gain == 0, 1 / centre.abs().clamp(min=1), gain)
 
 
 def _channel_scaling(X: Tensor) -> tuple[Tensor, Tensor]:

@@ -12,7 +12,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from skuq._utils.parts import part
-from skuq.nn.scaling import channels_first, distance_scaling
+from skuq._utils.scales import distance_scaling
+from skuq.nn.scaling import channels_first
 
 _MOST_ROWS = 1000
 # Finer thumbnails bury a change of the whole image in the differences between any two.
@@ -61,7 +62,9 @@ def fit_widening(X: Tensor, y: Tensor, slope: float) -> Widening:
     chosen = torch.randperm(len(X), device=X.device)[:_MOST_ROWS]
     chunks = chosen.split(max(1, _VALUES_PER_CHUNK // X[0].numel()))
     table = torch.cat([_as_table(X[chunk]).cpu() for chunk in chunks])
-    centre, gain = distance_scaling(table)
+    centre, gain = (
+        torch.from_numpy(each).to(table.device) for each in distance_scaling(table.cpu().numpy())
+    )
     gain *= _column_shares((table - centre) * gain, y[chosen].cpu().double()).sqrt()
     rows = (table - centre) * gain
     gaps = torch.cdist(rows, rows)

@@ -11,7 +11,6 @@ from sklearn.utils.validation import check_is_fitted
 from skops.io.exceptions import UntrustedTypesFoundException
 
 import skuq
-from skuq.base.backbone import Backbone
 from skuq.io.files import write_atomically
 from skuq.persistence.records import Restorer, describe
 from skuq.persistence.trusted import TRUSTED
@@ -65,7 +64,7 @@ def save(estimator: Any, path: str | os.PathLike[str]) -> None:
 def load(
     path: str | os.PathLike[str],
     *,
-    backbone: Backbone | None = None,
+    backbone: Any = None,
     device: str | None = None,
     trusted: Sequence[str] = (),
     classes: Sequence[type] = (),

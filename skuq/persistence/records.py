@@ -10,36 +10,38 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from importlib import import_module
 from inspect import isfunction
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 from scipy import stats
 from sklearn.base import BaseEstimator
-from skorch import NeuralNet
-from skorch.history import History
 
 import skuq
 from skuq import model_selection, preprocessing
 from skuq._utils.parts import PARTS
-from skuq.base.backbone import Backbone
-from skuq.base.network_estimator import NetworkEstimator
-from skuq.persistence.migrations import upgrade
+from skuq.committee.members.wrapped import is_network
+from skuq.persistence.assembly import StoredNet, assemble
+from skuq.persistence.migrations import restore_part, upgrade
 from skuq.persistence.trusted import FUNCTIONS, HOLDERS, path_of
-from skuq.training.devices import resolve_device, seeded
 
 _ESTIMATOR, _PART, _FUNCTION = "skuq estimator", "skuq part", "skuq function"
 _DISTRIBUTION, _TABLE = "skuq distribution", "skuq table"
 _JSON, _MOST_ITEMS_UNPACKED = "skuq json", 100
+_INNER_ESTIMATORS = "FoldClassifiers", "FoldRegressors"
 _FUNCTION_NAMES = {function: name for name, function in FUNCTIONS.items()}
 
 
-def _public_classes() -> dict[str, type]:
-    homes = skuq, preprocessing, model_selection
-    found = {name: getattr(home, name) for home in homes for name in home.__all__}
-    return {name: each for name, each in found.items() if isinstance(each, type)}
+def _stored_class(name: str) -> type | None:
+    """Return skuq's class of this name. Only its own module is imported."""
+    if name in _INNER_ESTIMATORS:
+        return getattr(import_module("skuq.committee.members.networks"), name)
+    for home in skuq, preprocessing, model_selection:
+        if name in home.__all__ and isinstance(found := getattr(home, name), type):
+            return found
+    return None
 
 
 def _rebuild(value: Any, replace: Callable[[Any], Any]) -> Any:
@@ -79,13 +81,13 @@ def _describe(value: Any) -> Any:
         return {_FUNCTION: _FUNCTION_NAMES[value]}
     if isinstance(value, stats.distributions.rv_frozen):
         return {_DISTRIBUTION: value.dist.name, "arguments": value.args, "keywords": value.kwds}
-    if isinstance(value, torch.nn.Module | NeuralNet):
+    if is_network(value):
         raise TypeError(
             f"A model file holds no code, and so no {name}. Store this one with joblib."
         )
     if isinstance(value, pd.DataFrame):
         return {_TABLE: {column: value[column].tolist() for column in value}}
-    if isinstance(value, NetworkEstimator) or _is_skuqs(value):
+    if _is_skuqs(value) or _is_built_on_skuq(value):
         return _describe_estimator(value)
     return _packed(value)
 
@@ -102,7 +104,18 @@ def _packed(value: Any) -> Any:
 
 
 def _is_skuqs(value: Any) -> bool:
-    return type(value).__module__.startswith("skuq.") and type(value) in _public_classes().values()
+    return type(value).__module__.startswith("skuq.") and _stored_class(
+        type(value).__name__
+    ) is type(value)
+
+
+def _is_built_on_skuq(value: Any) -> bool:
+    bases = type(value).__mro__
+    return isinstance(value, BaseEstimator) and any(
+        base.__name__ in ("NetworkEstimator", "CommitteeEstimator")
+        and base.__module__.startswith("skuq.")
+        for base in bases
+    )
 
 
 def _describe_estimator(value: Any) -> dict[str, Any]:
@@ -146,7 +159,7 @@ class Restorer:
     """The file's format version, and what the caller adds to the file."""
 
     version: int
-    backbone: Backbone | None
+    backbone: Any
     device: str | None
     classes: Sequence[type]
 
@@ -160,7 +173,7 @@ class Restorer:
         if not isinstance(record, dict):
             return record
         if _PART in record:
-            return PARTS[record[_PART]](**self.restore(record["fields"]))
+            return restore_part(record[_PART], self.version, self.restore(record["fields"]))
         if _JSON in record:
             items = json.loads(record[_JSON])
             return np.fromiter(items, object, len(items)) if record["is array"] else items
@@ -179,21 +192,15 @@ class Restorer:
         return self._estimator(record) if _ESTIMATOR in record else record
 
     def _estimator(self, record: dict[str, Any]) -> Any:
-        parameters = self._parameters(record["parameters"])
-        fitted_with = (
-            self._parameters(record["fitted with"]) if "fitted with" in record else parameters
-        )
-        fitted = self.restore(record["fitted"]) | {"weights": record.get("weights", {})}
-        if not record.get("from outside"):
-            fitted = fitted if record["fitted"] else {}
-            upgrade(record[_ESTIMATOR], self.version, fitted_with, fitted)
-        estimator = self._class_of(record)(**fitted_with)
-        vars(estimator).update({name: each for name, each in fitted.items() if name.endswith("_")})
+        # Importing the class registers the parts that it is made of.
+        cls, parameters = self._class_of(record), self._parameters(record["parameters"])
+        fitted = self.restore(record["fitted"])
         if "weights" in record:
-            _restore_net(estimator, record)
-            estimator._fitted_parameters = estimator.get_params(deep=False)
-            estimator.set_params(**parameters)
-        return estimator
+            fitted_with = self._parameters(record.get("fitted with", record["parameters"]))
+            fitted["net_"] = StoredNet(fitted_with, record["weights"], record["train_loss"])
+        if not record.get("from outside"):
+            upgrade(record[_ESTIMATOR], self.version, parameters, fitted)
+        return assemble(cls, parameters, fitted)
 
     def _parameters(self, stored: dict[str, Any]) -> dict[str, Any]:
         parameters = dict(self.restore(stored))
@@ -213,7 +220,9 @@ class Restorer:
     def _class_of(self, record: dict[str, Any]) -> type:
         name = record[_ESTIMATOR]
         if not record.get("from outside"):
-            return _public_classes()[name]
+            if (found := _stored_class(name)) is None:
+                raise KeyError(name)
+            return found
         for each in self.classes:
             if each.__name__ == name:
                 return each
@@ -221,22 +230,3 @@ class Restorer:
             f"The model is a {name}, which is not one of skuq's, and the file holds no code. Pass "
             f"the class: skuq.load(path, classes=[{name}])."
         )
-
-
-def _restore_net(estimator: NetworkEstimator, record: dict[str, Any]) -> None:
-    device = resolve_device(estimator.device)
-    with seeded(0, device):
-        model = estimator._make_model().eval()
-        weights = {key: torch.tensor(each) for key, each in record["weights"].items()}
-        try:
-            model.load_state_dict(weights)
-        except RuntimeError as error:
-            raise ValueError(f"The saved weights do not fit this backbone. {error}") from error
-        net = estimator._make_net(model, estimator._make_likelihood(), device)
-        # A loaded net is never trained on, and its optimizer would take two seconds to import.
-        net._initialize_callbacks()._initialize_module()._initialize_criterion().initialized_ = True
-    estimator.net_ = net
-    estimator.net_.history = History(
-        {"epoch": epoch, "train_loss": loss, "batches": []}
-        for epoch, loss in enumerate(record["train_loss"], start=1)
-    )

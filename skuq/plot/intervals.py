@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_consistent_length
 
 from skuq.metrics import interval_coverage
-from skuq.metrics.uncertainty import reach
+from skuq.metrics.uncertainty import pass_through
 from skuq.plot.style import Display, legend_label, method_style, name_of
 
 
@@ -70,7 +70,7 @@ class IntervalDisplay(Display):
         display
             The drawn display.
         """
-        final, X = reach(estimator, X)
+        final, X = pass_through(estimator, X)
         if not hasattr(final, "predict_interval"):
             raise ValueError(
                 f"{type(final).__name__} gives no intervals. PostHocRegressor adds them to any "

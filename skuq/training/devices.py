@@ -5,19 +5,14 @@ import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
-from typing import Any
 
 import torch
-from threadpoolctl import ThreadpoolController
 
 from skuq._utils.notes import note
 from skuq.training.settings import plain_torch
 
 # torch has one generator per device, so fits in several threads must take turns with it.
 _generator_lock = threading.RLock()
-_blas_lock = threading.Lock()
-_blas_limits: list[Any] = []
 
 
 def usable_gpus() -> list[int]:
@@ -91,21 +86,3 @@ def thread_limit(n_threads: int) -> Iterator[None]:
         yield
     finally:
         torch.set_num_threads(before)
-
-
-@contextmanager
-def one_blas_thread() -> Iterator[None]:
-    """Keep NumPy to one thread. On small matrices, more only fight with torch's for the cores."""
-    # The limit is the whole process's, so the last thread to leave lifts it.
-    with _blas_lock:
-        _blas_limits.append(_thread_pools().limit(limits=1, user_api="blas"))
-    try:
-        yield
-    finally:
-        with _blas_lock:
-            _blas_limits.pop().restore_original_limits()
-
-
-@cache
-def _thread_pools() -> ThreadpoolController:
-    return ThreadpoolController()

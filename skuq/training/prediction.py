@@ -29,38 +29,58 @@ def predict_in_chunks(
     device: torch.device,
     side_by_side: bool,
 ) -> dict[str, np.ndarray]:
-    """Return the named outputs. Side by side, torch's threads are shared out among workers."""
+    """Return the named outputs."""
+    found: dict[str, np.ndarray] = {}
+
+    def make_worker() -> Callable[[slice], None]:
+        predict = make_predictor()
+
+        def work(rows: slice) -> None:
+            outputs = predict(to_tensor(X[rows], device))
+            for name in names:
+                values = _checked(outputs[name].cpu().numpy(), rows)
+                if name not in found:
+                    found.setdefault(name, np.empty((len(X), *values.shape[1:])))
+                found[name][rows] = values
+
+        return work
+
+    work_in_chunks(make_worker, len(X), chunk_size, device, side_by_side)
+    return found
+
+
+def work_in_chunks(
+    make_worker: Callable[[], Callable[[slice], None]],
+    n_rows: int,
+    chunk_size: int,
+    device: torch.device,
+    side_by_side: bool,
+) -> None:
+    """Hand every row to a worker. Side by side, torch's threads are shared out among several."""
     n_threads, n_workers = torch.get_num_threads(), 1
     if side_by_side and device.type == "cpu":
-        n_workers = max(1, min(n_threads, _MOST_WORKERS, len(X) // _FEWEST_ROWS_PER_WORKER))
-    n_rounds = math.ceil(len(X) / (chunk_size * n_workers))
-    chunks = list(gen_batches(len(X), math.ceil(len(X) / (n_rounds * n_workers))))
-    found: dict[str, np.ndarray] = {}
+        n_workers = max(1, min(n_threads, _MOST_WORKERS, n_rows // _FEWEST_ROWS_PER_WORKER))
+    n_rounds = math.ceil(n_rows / (chunk_size * n_workers))
+    chunks = list(gen_batches(n_rows, math.ceil(n_rows / (n_rounds * n_workers))))
     stop = threading.Event()
 
-    def work(worker: int) -> None:
+    def run(worker: int) -> None:
         with plain_torch(device), torch.no_grad(), reuse_memory():
-            predict = make_predictor()
+            work = make_worker()
             for rows in chunks[worker::n_workers]:
                 if stop.is_set():
                     return
-                outputs = predict(to_tensor(X[rows], device))
-                for name in names:
-                    values = _checked(outputs[name].cpu().numpy(), rows)
-                    if name not in found:
-                        found.setdefault(name, np.empty((len(X), *values.shape[1:])))
-                    found[name][rows] = values
+                work(rows)
 
     if n_workers == 1:
-        work(0)
-        return found
+        run(0)
+        return
     with torch_workers(n_workers, n_threads // n_workers) as pool:
         try:
-            list(pool.map(work, range(n_workers)))
+            list(pool.map(run, range(n_workers)))
         finally:
             # After Ctrl-C or an error, the others end with their current chunk.
             stop.set()
-    return found
 
 
 def _checked(values: np.ndarray, rows: slice) -> np.ndarray:

@@ -1,77 +1,121 @@
-"""Turn the fitted attributes of a format-1 LowShotClassifier into today's, with the same numbers.
+"""Older forms of the low-shot and post-hoc estimators.
 
-It was a committee of networks alone, with one temperature, one pool of rows for all labels'
-sets, and a plain sum of three signals.
+Up to format 2, each of the four held its members in attributes of its own.
 """
 
+import dataclasses
 from typing import Any
 
-import numpy as np
-
+from skuq.committee.any_input import NumberReader
+from skuq.committee.crossfit import Committee, CrossFit
+from skuq.committee.members.processes import ProcessMixture
+from skuq.committee.members.wrapped import WrappedClassifier, WrappedRegressor
+from skuq.committee.posthoc import MODEL
+from skuq.committee.recipes import NETWORKS
+from skuq.committee.regression_recipes import PROCESSES
+from skuq.heldout.forecasting import Forecaster, VarianceByDistance
 from skuq.heldout.judgement import Judgement
-from skuq.heldout.novelty import Alarm, Novelty
-from skuq.heldout.pooling import Pool
-from skuq.heldout.sets import LabelSets
-from skuq.lowshot.committee import Committee, CrossFit, View
-from skuq.lowshot.distances import Mahalanobis, NearestRow
-from skuq.lowshot.patches import Pixels, Texture
-from skuq.lowshot.recipes import FEATURES, NETWORKS
+from skuq.heldout.residuals import RegressionJudgement
+from skuq.heldout.weights import Weights
+from skuq.persistence.assembly import assemble
+
+RENAMED_PARTS = {"Reach": "ColumnRanges", "ProcessMember": "WeightedProcess"}
+CHANGED_PARTS = {
+    *("Pool", "Judgement", "RegressionJudgement", "Forecaster", "Blend", "Panel", "Spread"),
+    "Places",
+}
+# Format 2 did not store these constants.
+_DOUBT_OF_LOWSHOT, _DOUBT_OF_POSTHOC, _SMALLEST_PROBABILITY = 0.2, 0.5, 1e-5
 
 
-def upgrade(version: int, parameters: dict[str, Any], fitted: dict[str, Any]) -> None:
-    if version == 1 and fitted:
-        upgraded = _from_format_1(fitted, fitted["weights"])
-        fitted.clear()
-        fitted.update(upgraded)
+def upgrade_lowshot_classifier(
+    version: int, parameters: dict[str, Any], fitted: dict[str, Any]
+) -> None:
+    if version >= 3 or not fitted:
+        return
+    if version == 1:
+        from skuq.persistence.migrations import first_committee
+
+        first_committee.upgrade(fitted)
+    own = {name: fitted[name] for name in ("classes_", "class_count_")}
+    _seat(fitted, {NETWORKS: _networks("FoldClassifiers", fitted, own)})
+    fitted["judgement_"] = _judgement(fitted["judgement_"], {})
 
 
-def _from_format_1(fitted: dict[str, Any], weights: dict[str, np.ndarray]) -> dict[str, Any]:
-    """Return the attributes in today's form."""
-    fitted = dict(fitted)
-    memory, temperature = fitted.pop("memory_"), fitted.pop("temperature_")
-    n_folds = sum(name.startswith("features") for name in memory)
-    surfaces = [memory[f"surface {fold}"] for fold in range(n_folds)]
-    views: list[View] = []
-    if "filters" in memory:
-        views = [
-            Texture(Pixels(weights["scaler.centre"], weights["scaler.gain"]), memory["filters"])
-        ]
-        surface = CrossFit("texture", [Mahalanobis(each[0], each[1:]) for each in surfaces])
-    else:
-        surface = CrossFit("input", [_nearest_row(each) for each in surfaces])
+def upgrade_lowshot_regressor(
+    version: int, parameters: dict[str, Any], fitted: dict[str, Any]
+) -> None:
+    if version >= 3 or not fitted:
+        return
+    old, warp = fitted.pop("forecaster_"), fitted["judgement_"].warp
+    own = {"warp_": warp, "centre_": old.blend.centre, "spread_": old.blend.spread}
+    networks = _networks("FoldRegressors", fitted, own)
+    _seat(fitted, {PROCESSES: ProcessMixture(old.panel.members, warp), NETWORKS: networks})
+    shares, doubt = {NETWORKS: old.blend.weight}, (_DOUBT_OF_LOWSHOT * old.blend.spread) ** 2
+    _judge_errors(fitted, Forecaster(warp, PROCESSES, None, shares, 1, old.reach, doubt))
 
-    is_single = fitted.pop("single_row_classes_")
-    held = ~np.isnan(fitted["held_out_scores_"])
-    sets = LabelSets(
-        scores=fitted["held_out_scores_"][held],
-        folds=fitted["folds_"][held],
-        # The labels were not stored. Any class with held-out rows stands for them all.
-        labels=np.full(held.sum(), is_single.argmin()),
-        evidence=np.ones(held.sum()),
-        sizes=np.where(is_single, 0.0, 1.0),
-        by_class=False,
-    )
-    novelty = Novelty(
-        names=["surface", FEATURES, NETWORKS],
-        centres=fitted.pop("signal_centre_"),
-        gains=np.ones(3),
-        weights=fitted.pop("signal_weights_"),
-        handicaps=np.full(3, np.inf),
-    )
-    no_offsets = np.zeros(len(is_single))
-    pool = Pool({NETWORKS: 1 / temperature}, no_offsets)
-    alarm = Alarm(fitted["held_out_novelty_"], np.ones(len(held)), interpolates=False)
-    return fitted | {
-        "encoder_": None,
-        "medians_": None,
-        "sketch_": None,
-        "memory_": [memory[f"features {fold}"] for fold in range(n_folds)],
-        "committee_": Committee(views, {}, {"surface": surface}),
-        "judgement_": Judgement(pool, no_offsets, sets, novelty, alarm),
-        "class_prior_": None,
+
+def upgrade_posthoc_classifier(
+    version: int, parameters: dict[str, Any], fitted: dict[str, Any]
+) -> None:
+    if version >= 3 or not fitted:
+        return
+    form = fitted.pop("gives_probabilities_"), _SMALLEST_PROBABILITY
+    by_fold: list[Any] = [WrappedClassifier(each, *form) for each in fitted.pop("fold_estimators_")]
+    whole = WrappedClassifier(fitted.pop("estimator_"), *form)
+    _seat(fitted, {MODEL: CrossFit("given", by_fold or [None] * fitted["n_folds_"], whole)})
+    _read_numbers(fitted)
+    fitted["judgement_"] = _judgement(fitted["judgement_"], {"logit": MODEL})
+
+
+def upgrade_posthoc_regressor(
+    version: int, parameters: dict[str, Any], fitted: dict[str, Any]
+) -> None:
+    if version >= 3 or not fitted:
+        return
+    _seat(fitted, {MODEL: CrossFit("given", [], WrappedRegressor(fitted.pop("estimator_")))})
+    _read_numbers(fitted)
+    spread, warp = fitted.pop("spread_"), fitted["judgement_"].warp
+    variance = VarianceByDistance(spread.usual_variance, spread.usual_distance)
+    doubt = _DOUBT_OF_POSTHOC**2 * spread.target_variance
+    _judge_errors(fitted, Forecaster(warp, MODEL, variance, {}, 1, fitted.pop("reach_"), doubt))
+
+
+def _seat(fitted: dict[str, Any], members: dict[str, Any]) -> None:
+    old = fitted["committee_"]
+    fitted["committee_"] = Committee(old.views, old.members | members, old.distances)
+    fitted["unseated_"] = []
+
+
+def _networks(kind: str, fitted: dict[str, Any], own: dict[str, Any]) -> Any:
+    from skuq.committee.members import networks
+
+    names = {field.name for field in dataclasses.fields(networks.FoldSettings)}
+    net = fitted.pop("net_")
+    settings = {name: value for name, value in net.parameters.items() if name in names}
+    own = own | {
+        name: fitted.pop(name, None) for name in ("memory_", "sketch_", "n_convnet_images_")
     }
+    own |= {"row_shape_": fitted["row_shape_"], "net_": net._replace(parameters=settings)}
+    return assemble(getattr(networks, kind), settings, own)
 
 
-def _nearest_row(stacked: np.ndarray) -> NearestRow:
-    centre, gain, scaled = stacked[0], stacked[1], stacked[2:]
-    return NearestRow(scaled / gain + centre, np.ones(len(scaled), dtype=bool), centre, gain)
+def _read_numbers(fitted: dict[str, Any]) -> None:
+    old = fitted.pop("places_")
+    fitted |= {"reader_": old and NumberReader(old.encoder), "medians_": old and old.medians}
+    del fitted["n_folds_"]
+
+
+def _judgement(old: Any, renamed: dict[str, str]) -> Judgement:
+    factors = {renamed.get(name, name): weight for name, weight in old.pool.weights.items()}
+    names = [renamed.get(name, name) for name in old.novelty.names]
+    novelty = dataclasses.replace(old.novelty, names=names)
+    weights = Weights(factors, old.pool.offsets)
+    return Judgement(weights, old.log_prior, old.sets, novelty, old.alarm, old.record)
+
+
+def _judge_errors(fitted: dict[str, Any], forecaster: Forecaster) -> None:
+    old = fitted["judgement_"]
+    fitted["judgement_"] = RegressionJudgement(
+        forecaster, old.errors, old.novelty, old.alarm, old.record
+    )

@@ -1,0 +1,1 @@
+"""One cross-fitting core, and the low-shot and post-hoc estimators on it."""

@@ -1,0 +1,176 @@
+"""What the two low-shot estimators share: their input, their networks, and further members."""
+
+import dataclasses
+import os
+from collections.abc import Callable, Collection, Sequence
+from typing import Any, Self, TypeVar
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.utils import Tags, check_array, check_X_y
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from skuq._utils.blas import one_blas_thread
+from skuq._utils.constraints import one_of
+from skuq._utils.parameters import check_parameters, estimator, parameter
+from skuq._utils.sklearn_private import Composition, HasMethods
+from skuq.base.validation import ARRAY_CHECKS, check_pixel_range, check_row_shape, pixel_range
+from skuq.committee.estimator import CommitteeEstimator, Inputs
+from skuq.committee.members.networks import FoldNetworks, FoldSettings
+from skuq.committee.recipes import NETWORKS
+from skuq.preprocessing import TableEncoder
+from skuq.preprocessing.tables import needs_encoding
+from skuq.training.devices import resolve_device
+from skuq.training.net import Net
+
+_CHECKS = ARRAY_CHECKS | {"ensure_all_finite": "allow-nan"}
+_Networks = TypeVar("_Networks", bound=FoldNetworks)
+
+
+@estimator
+class LowShotEstimator(FoldSettings, CommitteeEstimator, Composition):
+    """The core with its default members."""
+
+    estimators: Sequence[tuple[str, Any]] | None = parameter(
+        default=None,
+        kind="list of (str, estimator)",
+        allowed=[list, tuple, None],
+        doc="Further members. Each is cloned, learns from the encoded rows, and gets a weight only "
+        "if the held-out rows call for it. Their parameters are reached as ``name__parameter``.",
+    )
+    encoder: Any = parameter(
+        default="auto",
+        kind='"auto", transformer or None',
+        allowed=[one_of("auto"), HasMethods(["fit", "transform"]), None],
+        doc="What turns X into numbers, such as a ``TableEncoder`` with your settings, or "
+        '``PretrainedFeatures`` for texts or image paths. It is cloned. "auto" is a '
+        "``TableEncoder`` for a DataFrame that holds more than plain measurements.",
+    )
+
+    _attribute_docs = """
+        encoder_ : transformer or None
+            The fitted encoder.
+        folds_ : ndarray of shape (n_samples,)
+            Each training row's fold.
+        held_out_novelty_ : ndarray of shape (n_samples,)
+            Each training row's novelty under its fold's committee.
+        """
+    # The kernels of this many rows stay in the cache.
+    _most_rows_per_chunk = 512
+
+    @property
+    def net_(self) -> Net:
+        check_is_fitted(self)
+        return self._networks().net_
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Return the parameters.
+
+        Parameters
+        ----------
+        deep : bool, default=True
+            Whether to add those of the encoder and of the further members.
+
+        Returns
+        -------
+        dict
+            The parameters by name.
+        """
+        return self._get_params("estimators", deep)
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters.
+
+        Parameters
+        ----------
+        **params : dict
+            Any that :meth:`get_params` lists.
+
+        Returns
+        -------
+        self
+            The estimator.
+        """
+        return self._set_params("estimators", **params)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.three_d_array = True
+        return tags
+
+    def _check_parameters(self) -> None:
+        check_parameters(self)
+        resolve_device(self.device)
+        for entry in self.estimators or ():
+            is_a_pair = isinstance(entry, tuple | list) and len(entry) == 2
+            if not (is_a_pair and isinstance(entry[0], str) and hasattr(entry[1], "fit")):
+                raise ValueError(
+                    f"estimators must hold pairs of a name and an estimator, but holds {entry!r}."
+                )
+        self._validate_names([name for name, _ in self.estimators or ()])
+
+    def _n_folds(self) -> int:
+        return int(self.n_members)
+
+    def _read_training(self, X: Any, y: Any) -> tuple[Inputs, np.ndarray]:
+        if isinstance(self.encoder, str):
+            self.encoder_ = TableEncoder() if needs_encoding(X) else None
+        else:
+            self.encoder_ = None if self.encoder is None else clone(self.encoder)
+        if self.encoder_ is None:
+            _refuse_texts(X)
+            numbers, y = validate_data(self, X, y, ensure_min_samples=2, **_CHECKS)
+        else:
+            named = X.rename(columns=str) if isinstance(X, pd.DataFrame) else X
+            validate_data(self, named, y, skip_check_array=True)
+            encoded = _dense(self.encoder_.fit_transform(X, y))
+            numbers, y = check_X_y(encoded, y, ensure_min_samples=2, **_CHECKS)
+        self.row_shape_, self.pixel_range_ = check_row_shape(numbers), pixel_range(numbers)
+        return Inputs(numbers), y
+
+    def _read(self, X: Any, with_numbers: bool) -> Inputs:
+        if self.encoder_ is None:
+            check_row_shape(X, expected=self.row_shape_, estimator=type(self).__name__)
+            numbers = validate_data(self, X, reset=False, **_CHECKS)
+        else:
+            numbers = check_array(_dense(self.encoder_.transform(X)), input_name="X", **_CHECKS)
+        check_pixel_range(numbers, self.pixel_range_)
+        return Inputs(numbers)
+
+    def _work(self, on_rows: Callable[[slice], None], n_rows: int, chunk_size: int) -> None:
+        with one_blas_thread():
+            self._networks().work(on_rows, n_rows, chunk_size)
+
+    def _networks(self) -> Any:
+        return self.committee_.members[NETWORKS]
+
+    def _new_networks(self, kind: type[_Networks]) -> _Networks:
+        names = [field.name for field in dataclasses.fields(FoldSettings)]
+        return kind(**{name: getattr(self, name) for name in names})
+
+    def _further_members(self, taken: Collection[str], seed: int) -> dict[str, Any]:
+        """Return clones of the user's estimators. Those without a seed get this one."""
+        found = {}
+        for name, given in self.estimators or ():
+            if name in taken:
+                raise ValueError(f"estimators uses the name {name!r}, which a built-in member has.")
+            found[name] = clone(given)
+            for key, value in found[name].get_params().items():
+                if key.rpartition("__")[2] == "random_state" and value is None:
+                    found[name].set_params(**{key: seed})
+        return found
+
+
+def _dense(encoded: Any) -> np.ndarray:
+    return encoded.toarray() if sparse.issparse(encoded) else np.asarray(encoded)
+
+
+def _refuse_texts(X: Any) -> None:
+    is_a_column = isinstance(X, list | tuple) or getattr(X, "ndim", 0) == 1
+    if is_a_column and isinstance(next(iter(X), None), str | os.PathLike):
+        raise ValueError(
+            "X holds texts or paths. Say what turns them into numbers, as in "
+            "encoder=PretrainedFeatures(...)."
+        )

@@ -1,0 +1,99 @@
+"""A committee of closed-form models and networks that calibrates itself."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_regressor
+
+from skuq._utils.parameters import estimator, parameter
+from skuq.committee import leaks
+from skuq.committee.classifier import CommitteeClassifier
+from skuq.committee.crossfit import Committee, Seen, Training
+from skuq.committee.lowshot import LowShotEstimator
+from skuq.committee.members.networks import FoldClassifiers
+from skuq.committee.members.wrapped import wrap_classifier
+from skuq.committee.recipes import NETWORKS, Recipe, choose_recipe
+from skuq.heldout.folds import Folds
+from skuq.heldout.judgement import Opinions
+from skuq.heldout.weights import WeightPrior
+
+_FURTHER_MEMBER = WeightPrior(0.7, spread=1.2)
+# One sure mistake of a further member must not outweigh all that it gets right.
+_SMALLEST_PROBABILITY = 0.01
+
+
+@estimator
+class LowShotClassifier(CommitteeClassifier, LowShotEstimator):
+    """Calibrated probabilities and decisions, from a few rows per class.
+
+    It is a committee of discriminants, kernels and networks, each fitted on the same folds.
+    The held-out rows set the members' weights, the scale of the ``"novelty"`` measure and the
+    label sets, so there is no validation set and nothing to tune. The parameters of training
+    concern the networks alone. :doc:`/lowshot` explains the method and its limits.
+
+    Parameters
+    ----------
+    {parameters}
+
+    Attributes
+    ----------
+    {attributes}
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from skuq import LowShotClassifier
+    >>> X, y = load_wine(return_X_y=True)
+    >>> model = LowShotClassifier(random_state=0).fit(X[::6], y[::6])
+    >>> model.predict_set(X[:1], confidence_level=0.9)
+    array([[ True, False, False]])
+    >>> model.predict_novel([X[0], X[0] * 10])
+    array([False,  True])
+    """
+
+    class_prior: Mapping[Any, float] | Sequence[float] | None = parameter(
+        default=None,
+        kind="dict or sequence of float",
+        allowed=[Mapping, "array-like", None],
+        doc="Each class's share of the rows to be predicted, by label or in the order of "
+        "``classes_``. Classes that a dict leaves out divide the rest. By default the shares "
+        "are the training rows', not counting copies.",
+    )
+
+    _attribute_docs = """
+        classes_ : ndarray of shape (n_classes,)
+            The labels, in the order of ``predict_proba``'s columns.
+        weights_ : dict
+            What each member's scores are multiplied by, before they are added up.
+        class_prior_ : ndarray of shape (n_classes,)
+            The shares that the probabilities assume.
+        class_count_ : ndarray of shape (n_classes,)
+            Each class's training rows, not counting copies.
+        held_out_scores_ : ndarray of shape (n_samples,)
+            The log probability of each training row's label under its fold's committee, as if
+            all classes were equally common. It is NaN where a row could not be held out.
+        """
+
+    def _recipe(self, training: Training) -> tuple[Training, Recipe]:
+        recipe = choose_recipe(training, self._has_own_backbone())
+        members = recipe.members | {NETWORKS: self._new_networks(FoldClassifiers).seat}
+        further = self._further_members([*members, *recipe.signals], training.seed)
+        for name, each in further.items():
+            if is_regressor(each):
+                raise ValueError(f"The member {name!r} in estimators is not a classifier.")
+            members[name] = wrap_classifier(each, False, training, _SMALLEST_PROBABILITY)
+        prior = recipe.prior._replace(challengers=dict.fromkeys(further, _FURTHER_MEMBER))
+        return training, recipe._replace(members=members, prior=prior)
+
+    def _check_held_out(self, committee: Committee, held_out: Opinions, folds: Folds) -> None:
+        networks: Any = committee.members[NETWORKS]
+        if networks.started_trained_:
+            leaks.warn_if_too_good(held_out.scores, folds)
+
+    def _measures(self) -> tuple[str, ...]:
+        return "novelty", "entropy", "max_prob", "expected_entropy", "mutual_information"
+
+    def _positions(self, seen: Seen) -> np.ndarray:
+        views = [seen[name] for name in ("direction", "columns", "texture") if name in seen]
+        return views[0] if views else super()._positions(seen)

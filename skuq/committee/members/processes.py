@@ -1,0 +1,139 @@
+"""Several Gaussian processes of the same rows, each weighed by how well it explains them."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import softmax
+
+from skuq._utils.parts import part
+from skuq.committee.crossfit import HeldOut, Member, Opinion, Seen, Training
+from skuq.committee.gaussian_process import Posterior, Process, ProcessPrior
+from skuq.committee.views.projections import Projection
+from skuq.heldout.forecasting import Belief
+from skuq.heldout.warps import Warp, fit_warp
+
+# The search for a kernel's settings takes the cube of the rows, and gains little beyond these.
+_MOST_ROWS_FOR_THE_SETTINGS = 300
+# No member is the true model, so at 20 rows its evidence counts this much, and less with more.
+_TRUST_IN_THE_EVIDENCE, _USUAL_ROWS = 0.3, 20
+_SMALLEST_WEIGHT = 0.02
+
+
+class ProcessChoice(NamedTuple):
+    """What a process looks at, and what is expected of it."""
+
+    view: str
+    project: Callable[[np.ndarray, np.ndarray], Projection]
+    # The target's bend is expected at this share of the one that straightens the target itself.
+    share_of_the_bend: float
+    spread_of_the_bend: float
+    by_column: bool = True
+    # The logarithm of its weight, before any evidence.
+    favour: float = 0
+
+
+@part
+class WeightedProcess:
+    """A fitted choice."""
+
+    view: str
+    projection: Projection
+    process: Process
+    weight: float
+
+
+@part
+class ProcessMixture:
+    """The processes that have any weight, and the warp of the target on which they are mixed."""
+
+    members: dict[str, WeightedProcess]
+    warp: Warp
+
+    def opinion(self, seen: Seen, by_fold: bool) -> Opinion:
+        """Return the columns of a ``Forecast``."""
+        centres, variances, noise_shares = [], [], []
+        for member in self.members.values():
+            targets, noise_share = member.process(member.projection(seen[member.view]))
+            low, centre, high = self.warp(targets)
+            centres.append(centre)
+            variances.append(np.square((high - low) / 2))
+            noise_shares.append(noise_share)
+        weights = np.array([member.weight for member in self.members.values()])
+        centre = weights @ centres
+        variance = weights @ (np.square(centres - centre) + variances)
+        noise = weights @ np.multiply(variances, noise_shares)
+        return Opinion(np.column_stack([centre, variance, noise]))
+
+    def positions(self, seen: Seen) -> np.ndarray:
+        """Return the rows as the weightiest process sees them."""
+        member = max(self.members.values(), key=lambda each: each.weight)
+        return member.projection(seen[member.view]) * np.sqrt(member.process.kernel.sharpness)
+
+
+@dataclass(frozen=True)
+class Processes:
+    """The seat of a mixture of all the rows. Each fold's is fitted anew, settings and all."""
+
+    whole: ProcessMixture
+    choices: Mapping[str, ProcessChoice]
+
+    def __call__(self, training: Training, of_references: Seen) -> tuple[Member, HeldOut]:
+        y, warp = training.y[training.references], self.whole.warp
+        folds = training.folds.take(training.references)
+
+        @lru_cache(maxsize=1)
+        def without(fold: int) -> ProcessMixture:
+            rows = folds.learned(fold)
+            views = {each.view: of_references[each.view][rows] for each in self.choices.values()}
+            mixture = fit_mixture(views, y[rows], folds.units[rows], self.choices, training.rng)
+            return ProcessMixture(mixture.members, warp)
+
+        def held_out(seen: Seen, rows: np.ndarray, fold: int) -> Opinion:
+            learned = y[folds.learned(fold)]
+            if np.ptp(learned) > 0:
+                return without(fold).opinion(seen, False)
+            # Such rows give a process no scale, so the whole table's spread stands in.
+            spread = warp(training.y).var()
+            return Opinion(np.tile([warp(learned[0]), spread, spread], (len(rows), 1)))
+
+        return self.whole, held_out
+
+
+def mean_warp(members: Mapping[str, WeightedProcess]) -> Warp:
+    """Return the warp with the processes' mean bend."""
+    bend = sum(each.weight * each.process.warp.bend for each in members.values())
+    return next(iter(members.values())).process.warp.bent(bend)
+
+
+def fit_mixture(
+    seen: Seen,
+    y: np.ndarray,
+    units: np.ndarray,
+    choices: Mapping[str, ProcessChoice],
+    rng: np.random.RandomState,
+) -> ProcessMixture:
+    """Fit every choice on these rows."""
+    warp, sample = fit_warp(y), np.sort(rng.permutation(len(y))[:_MOST_ROWS_FOR_THE_SETTINGS])
+    trust = _TRUST_IN_THE_EVIDENCE * math.sqrt(_USUAL_ROWS / len(sample))
+    fitted, log_weights = {}, []
+    for name, choice in choices.items():
+        projection = choice.project(seen[choice.view], warp(y))
+        rows = projection(seen[choice.view])
+        bend = Belief(choice.share_of_the_bend * float(warp.bend), choice.spread_of_the_bend)
+        model = warp, ProcessPrior(bend=bend), choice.by_column
+        settings, evidence = Posterior(rows[sample], y[sample], units[sample], *model).peak()
+        fitted[name] = projection, rows, model, settings
+        log_weights.append(choice.favour + trust * evidence)
+    weights = softmax(log_weights)
+    weights[weights < _SMALLEST_WEIGHT] = 0
+    members = {}
+    for name, weight in zip(choices, weights / weights.sum(), strict=True):
+        if weight:
+            projection, rows, model, settings = fitted[name]
+            process = Posterior(rows, y, units, *model).process(settings)
+            members[name] = WeightedProcess(choices[name].view, projection, process, float(weight))
+    return ProcessMixture(members, mean_warp(members))

@@ -1,0 +1,223 @@
+"""A committee's predictions of a number, and its intervals."""
+
+from collections.abc import Collection
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import RegressorMixin
+from sklearn.utils import check_array
+from sklearn.utils.validation import check_is_fitted
+
+from skuq._utils.constraints import FRACTION, check_argument
+from skuq._utils.wild import tame_wild_targets
+from skuq.committee.crossfit import Committee, Seen, Training, cross_fit
+from skuq.committee.estimator import FALSE_ALARM_RATE, CommitteeEstimator, Inputs, Need
+from skuq.committee.regression_recipes import RegressionRecipe
+from skuq.heldout.decisions import RegressionDecisions
+from skuq.heldout.folds import Folds, make_regression_folds
+from skuq.heldout.forecasting import Forecast, Forecaster, fit_shares, fit_variance
+from skuq.heldout.judgement import Arrays, Opinions
+from skuq.heldout.ranges import fit_ranges, held_out_excess
+from skuq.heldout.regression_assessment import RegressionAssessment, assess_errors
+from skuq.heldout.residuals import RegressionJudgement, Spread, judge_residuals
+
+
+class Answer(NamedTuple):
+    """What a committee says of some rows. What was not needed is None."""
+
+    mean: np.ndarray
+    novelty: Any = None
+    # The columns of a ``Spread``.
+    spread: Any = None
+    total: Any = None
+    aleatoric: Any = None
+
+
+class CommitteeRegressor(RegressorMixin, CommitteeEstimator):
+    """One member leads, and the others draw its forecast towards their own."""
+
+    judgement_: RegressionJudgement
+    _prediction_name = "mean"
+
+    def predict(self, X: ArrayLike, return_std: bool = False) -> Any:
+        """Return the prediction and, if asked, its standard deviation.
+
+        Parameters
+        ----------
+        X : array-like
+            Rows like those given to ``fit``.
+        return_std : bool, default=False
+            Whether to return the deviation too.
+
+        Returns
+        -------
+        mean : ndarray of shape (n_samples,)
+            The prediction.
+        std : ndarray of shape (n_samples,)
+            Only with ``return_std=True``. For a skewed target, it is the mean of the deviations
+            upwards and downwards, which :meth:`predict_interval` keeps apart.
+        """
+        found = self._answer(X, Need.PARTS if return_std else Need.NOTHING)
+        return (found.mean, found.total) if return_std else found.mean
+
+    def predict_interval(self, X: ArrayLike, confidence_level: float = 0.9) -> np.ndarray:
+        """Return each row's interval, scaled by the errors on held-out rows.
+
+        It always holds the prediction. :ref:`intervals` states what is promised.
+
+        Parameters
+        ----------
+        X : array-like
+            Rows like those given to ``fit``.
+        confidence_level : float, default=0.9
+            How often an interval should hold the true value.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, 2)
+            The lower and upper ends.
+        """
+        check_argument("predict_interval", "confidence_level", confidence_level, FRACTION)
+        return self._interval(self._answer(X, Need.COVERAGE), confidence_level)
+
+    def predict_decisions(
+        self,
+        X: ArrayLike,
+        confidence_level: float = 0.9,
+        false_alarm_rate: float = FALSE_ALARM_RATE,
+    ) -> RegressionDecisions:
+        """Return the predictions, the intervals and the flags, from one pass over X.
+
+        Parameters
+        ----------
+        X : array-like
+            Rows like those given to ``fit``.
+        confidence_level, false_alarm_rate : float
+            As in :meth:`predict_interval` and :meth:`predict_novel`.
+
+        Returns
+        -------
+        RegressionDecisions
+            A named tuple of ``prediction``, ``std``, ``low``, ``high``, ``novelty`` and ``novel``.
+        """
+        check_argument("predict_interval", "confidence_level", confidence_level, FRACTION)
+        threshold = self.novelty_threshold(false_alarm_rate)
+        found = self._answer(X, Need.COVERAGE | Need.PARTS | Need.NOVELTY)
+        low, high = self._interval(found, confidence_level).T
+        novelty = found.novelty
+        return RegressionDecisions(found.mean, found.total, low, high, novelty, novelty > threshold)
+
+    def assess(self, confidence_level: float = 0.9) -> RegressionAssessment:
+        """Say how good the model is, from its held-out rows. No test set is needed.
+
+        Parameters
+        ----------
+        confidence_level : float, default=0.9
+            The level of the intervals whose width is reported.
+
+        Returns
+        -------
+        RegressionAssessment
+            The errors, the intervals' width and suspect targets. It prints as a scorecard.
+        """
+        check_is_fitted(self)
+        check_argument("assess", "confidence_level", confidence_level, FRACTION)
+        record = self.judgement_.record
+        spread = Spread(record.centre, record.deviation, np.zeros(len(record.y)))
+        widths = np.diff(self.judgement_.interval(record.predicted, spread, confidence_level))[:, 0]
+        return assess_errors(record, widths, confidence_level, self.held_out_scores_)
+
+    def _recipe(self, training: Training) -> tuple[Training, RegressionRecipe]:
+        """Choose the members. An estimator may also amend the training rows."""
+        raise NotImplementedError
+
+    def _check_held_out(
+        self, committee: Committee, held_out: Opinions, y: np.ndarray, forecaster: Forecaster
+    ) -> None:
+        """Warn of held-out errors that cannot be trusted."""
+
+    def _measures(self) -> tuple[str, ...]:
+        return "total", "epistemic", "aleatoric", "novelty"
+
+    def _encode_target(self, inputs: Inputs, y: np.ndarray) -> np.ndarray:
+        return check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
+
+    def _tamed(self, X: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return tame_wild_targets(X, y)
+
+    def _make_folds(self, y: np.ndarray, units: np.ndarray, rng: np.random.RandomState) -> Folds:
+        return make_regression_folds(y, units, self._n_folds(), rng)
+
+    def _learn(self, training: Training) -> tuple[Committee, RegressionJudgement]:
+        training, recipe = self._recipe(training._replace(given_y=training.given_y.astype(float)))
+        X, y, folds, warp = training.X, training.y, training.folds, recipe.warp
+        committee, held_out = cross_fit(
+            training, recipe.views, recipe.members, recipe.distances, self._rows_per_chunk(X)
+        )
+        leader, warped = next(iter(recipe.members)), warp(y)
+        variance, shares, left = None, dict[str, float](), 1.0
+        if held_out.scores[leader].shape[1] == len(Forecast._fields):
+            priors = recipe.shares, recipe.challengers
+            shares, left = fit_shares(held_out, leader, warp, y, folds.evidence(), *priors)
+        else:
+            variance = fit_variance(warped - warp(held_out.scores[leader][:, 0]), held_out)
+        ranges = fit_ranges(X, warped) if X.ndim == 2 else None
+        doubt = recipe.doubt_in_a_trend**2 * float(warped.var())
+        forecaster = Forecaster(warp, leader, variance, shares, left, ranges, doubt)
+        self._check_held_out(committee, held_out, y, forecaster)
+        excess = held_out_excess(X, warped, folds) if ranges else np.zeros(len(y))
+        judgement = judge_residuals(
+            y,
+            held_out,
+            excess,
+            forecaster,
+            folds,
+            recipe.errors,
+            recipe.signals,
+            recipe.is_cross_fitted,
+        )
+        self.unseated_ = [name for name in committee.members if name not in (leader, *shares)]
+        return committee.without(set(self.unseated_) - set(recipe.shares)), judgement
+
+    def _keep_held_out(self, judgement: Any, y: np.ndarray, stand_in: np.ndarray) -> None:
+        self.held_out_predictions_ = judgement.record.predicted[stand_in]
+        self.held_out_scores_ = judgement.chances(y, stand_in)
+
+    def _answer_chunk(self, seen: Seen, need: Need) -> Answer:
+        judgement, forecaster = self.judgement_, self.judgement_.forecaster
+        by_distance = forecaster.variance is not None
+        opinions = self.committee_.consult(
+            seen, False, Need.NOVELTY in need or (by_distance and bool(need))
+        )
+        if by_distance and not need:
+            return Answer(opinions.scores[forecaster.leader][:, 0])
+        rows = seen["input"]
+        excess = forecaster.ranges(rows) if forecaster.ranges else np.zeros(len(rows))
+        forecast = forecaster(opinions, excess)
+        found = Answer(forecaster.prediction(opinions, forecast))
+        if Need.NOVELTY in need:
+            found = found._replace(novelty=judgement.novelty(opinions.distances))
+        if Need.COVERAGE in need:
+            found = found._replace(spread=np.column_stack(judgement.spread(forecast, excess)))
+        if Need.PARTS in need:
+            total, aleatoric = judgement.deviations(forecast, excess)
+            found = found._replace(total=total, aleatoric=aleatoric)
+        return found
+
+    def _predict(self, X: Any, names: Collection[str]) -> Arrays:
+        need = Need.NOVELTY if "novelty" in names else Need.NOTHING
+        if {"total", "epistemic", "aleatoric"} & set(names):
+            need |= Need.PARTS
+        answer = self._answer(X, need)
+        found = answer._asdict()
+        if Need.PARTS in need:
+            total, aleatoric = answer.total, answer.aleatoric
+            found["epistemic"] = np.sqrt((total - aleatoric) * (total + aleatoric))
+        return found
+
+    def _interval(self, found: Answer, confidence_level: float) -> np.ndarray:
+        return self.judgement_.interval(found.mean, Spread(*found.spread.T), confidence_level)
+
+    def _most_doubtful_first(self, X: Any) -> np.ndarray:
+        return np.argsort(-self.predict_uncertainty(X, "epistemic"), kind="stable")

@@ -1,0 +1,1 @@
+"""Ways to look at rows, which members share."""

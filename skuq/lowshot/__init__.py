@@ -1,1 +1,0 @@
-"""The low-shot estimator and its members."""

@@ -1,0 +1,92 @@
+"""How far a row lies from the rows that one fold's model learned from, without any network."""
+
+import numpy as np
+from sklearn.covariance import ledoit_wolf
+
+from skuq._utils.correlations import relevance
+from skuq._utils.parts import part
+from skuq._utils.scales import distance_scaling
+
+# In units of the scaled view. It keeps the logarithm of a duplicate's distance finite.
+_SMALLEST_DISTANCE = 1e-2
+# With fewer, the folds' estimates differ so much that their distances share no scale.
+_FEWEST_ROWS_FOR_A_COVARIANCE = 8
+# Ledoit-Wolf shrinks nothing if the rows are near copies of one or two.
+_RELATIVE_RIDGE, _SMALLEST_RIDGE = 1e-2, 1e-6
+
+
+@part
+class NearestRow:
+    """The logarithm of the scaled distance to the nearest of some reference rows."""
+
+    references: np.ndarray
+    used: np.ndarray
+    centre: np.ndarray
+    gain: np.ndarray
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        known = (self.references[self.used] - self.centre) * self.gain
+        scaled = (rows - self.centre) * self.gain
+        products = known @ scaled.T
+        products -= np.einsum("ij,ij->i", known, known)[:, None] / 2
+        squares = np.einsum("ij,ij->i", scaled, scaled) - 2 * products.max(axis=0)
+        return np.log(np.maximum(squares, 0) + _SMALLEST_DISTANCE**2) / 2
+
+
+@part
+class FarthestColumn:
+    """The logarithm of the largest scaled distance of any one cell from its column's centre."""
+
+    centre: np.ndarray
+    gain: np.ndarray
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        return np.log1p(np.abs((rows - self.centre) * self.gain).max(axis=1))
+
+
+@part
+class Mahalanobis:
+    """The logarithm of the distance from the rows' mean, under their covariance."""
+
+    centre: np.ndarray
+    whitening: np.ndarray
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        lengths = np.linalg.norm((rows - self.centre) @ self.whitening, axis=1)
+        return np.log(lengths + _SMALLEST_DISTANCE)
+
+
+Distance = NearestRow | FarthestColumn | Mahalanobis
+
+# A ``fit_`` function gets all the reference rows, those that the fold's model learned from, and
+# those outside the fold. The two differ where a class's only row could not be held out.
+
+
+def fit_nearest_row(rows: np.ndarray, learned: np.ndarray, outside: np.ndarray) -> NearestRow:
+    return NearestRow(rows, outside, *distance_scaling(rows[learned]))
+
+
+def fit_nearest_direction(rows: np.ndarray, learned: np.ndarray, outside: np.ndarray) -> NearestRow:
+    return NearestRow(rows, outside, np.zeros(rows.shape[1]), np.ones(rows.shape[1]))
+
+
+def fit_farthest_column(
+    rows: np.ndarray, learned: np.ndarray, outside: np.ndarray
+) -> FarthestColumn:
+    return FarthestColumn(*distance_scaling(rows[outside]))
+
+
+def fit_nearest_relevant_row(
+    rows: np.ndarray, learned: np.ndarray, outside: np.ndarray, y: np.ndarray
+) -> NearestRow:
+    centre, gain = distance_scaling(rows[learned])
+    return NearestRow(rows, outside, centre, gain * np.sqrt(relevance(rows[learned], y[learned])))
+
+
+def fit_mahalanobis(rows: np.ndarray, learned: np.ndarray, outside: np.ndarray) -> Mahalanobis:
+    covariance = np.eye(rows.shape[1])
+    if len(rows) >= _FEWEST_ROWS_FOR_A_COVARIANCE and outside.sum() > 1:
+        covariance = ledoit_wolf(rows[outside])[0]
+    ridge = _RELATIVE_RIDGE * covariance.diagonal().mean() + _SMALLEST_RIDGE
+    factor = np.linalg.cholesky(covariance + ridge * np.eye(len(covariance)))
+    return Mahalanobis(rows[outside].mean(axis=0), np.linalg.inv(factor).T)

@@ -1,1 +1,0 @@
-"""Uncertainty and decisions for models that are not skuq's."""
