@@ -1,4 +1,4 @@
-"""Embed photos and texts with the default models, against a plain transformers loop."""
+"""Embed photos and texts with two small models, against a plain transformers loop."""
 
 import os
 import re
@@ -19,8 +19,9 @@ from sklearn.datasets import load_sample_images
 from benchmarks.peers import DEVICE
 from benchmarks.timing import compare, seconds, time_and_memory
 from skuq.preprocessing import PretrainedFeatures
-from skuq.preprocessing.pretrained import TEXT_MODEL, VISION_MODEL
+from skuq.preprocessing.pretrained import TEXT_MODEL
 
+VISION_MODEL = "facebook/dinov2-small"
 BATCH_SIZE = PretrainedFeatures().batch_size
 Embed = Callable[[Sequence], np.ndarray]
 
@@ -76,7 +77,7 @@ def _photos(title: str, count: int, size: tuple[int, int]) -> None:
     with tempfile.TemporaryDirectory() as folder, mock.patch.dict(os.environ, SKUQ_CACHE=folder):
         paths = write_photos(folder, count, size)
         race(title, VISION_MODEL, plain, paths)
-        embed = partial(PretrainedFeatures(verbose=False).transform, paths)
+        embed = partial(PretrainedFeatures(VISION_MODEL, verbose=False).transform, paths)
         embed()
         print(f"  skuq again, from its cache: {count / seconds(embed):.0f}/s")
 

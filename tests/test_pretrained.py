@@ -23,6 +23,7 @@ import skuq
 from skuq.metrics.uncertainty import unwrap
 from skuq.preprocessing import PretrainedFeatures
 from skuq.preprocessing.pretrained import photos
+from skuq.preprocessing.pretrained.names import as_words
 from skuq.study import features as defaults
 from skuq.training.devices import thread_limit
 from tests.helpers import stripes
@@ -337,3 +338,72 @@ def test_folders_and_free_text_get_features_by_default(run, dino, monkeypatch):
         assert Path(f"{number}/embedded").exists() == ("texts" in data)
     Path("texts/model.safetensors").unlink()
     assert "--features none" in run("fit texts.csv --target kind --out fitted", status=1)
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        ("card_arrival", "card arrival"),
+        ("CardArrival", "card arrival"),
+        ("alarm/set-alarm", "alarm set alarm"),
+        ("ATMSupport", "atm support"),
+        ("C++", "c++"),
+        (1.5, "1.5"),
+        ("My iPhone is lost", "My iPhone is lost"),
+    ],
+)
+def test_a_name_is_split_into_words(name, words):
+    assert as_words(name) == words
+
+
+def test_a_text_model_embeds_names_as_texts_and_a_vision_model_none(dino):
+    write_text_model()
+    features = PretrainedFeatures("texts").fit()
+    expected = features.transform(["card lost", "euro rate"])
+    assert_array_equal(features.embed_names(np.array(["card_lost", "EuroRate"])), expected)
+    assert PretrainedFeatures(dino).embed_names(["cat"]) is None
+
+
+@pytest.mark.parametrize("family", ["Siglip", "CLIP"])
+@torch.no_grad()
+def test_two_towers_put_photos_and_names_in_one_space(family, processor, tmp_path):
+    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "a", "photo", "of", ".", *WORDS]
+    tokenizer = transformers.BertTokenizer(
+        {word: code for code, word in enumerate(words)}, model_input_names=["input_ids"]
+    )
+    text = TINY | {"vocab_size": len(words), "max_position_embeddings": 10, "eos_token_id": 3}
+    config = getattr(transformers, f"{family}Config")(text_config=text, vision_config=TINY)
+    model = getattr(transformers, f"{family}Model")(config)
+    folder = stored(model, processor, tmp_path)
+    assert PretrainedFeatures(folder).embed_names(["card"]) is None
+    tokenizer.save_pretrained(folder)
+    captions = ["a photo of lost card.", "a photo of euro.", "my card of the euro is lost"]
+    pixels = processor(list(IMAGES), return_tensors="pt")["pixel_values"]
+    tokens = tokenizer(captions, padding="max_length", max_length=10, return_tensors="pt")
+    expected = model(pixel_values=pixels, **tokens)
+    features = PretrainedFeatures(folder).fit()
+    assert_allclose(features.transform(IMAGES), expected.image_embeds, atol=1e-5)
+    found = features.embed_names(["lost_card", "a photo of euro.", captions[2]])
+    assert_allclose(found, expected.text_embeds, atol=1e-5)
+    old = from_format(2, folder)
+    assert_allclose(old.transform(IMAGES), model.vision_model(pixels).pooler_output, atol=1e-5)
+    assert old.embed_names(["card"]) is None
+
+
+def test_a_started_study_keeps_its_model_and_its_way_of_embedding(run, dino, monkeypatch):
+    for index, (image, label) in enumerate(zip(IMAGES, LABELS, strict=True)):
+        Path(f"pics/{label}").mkdir(parents=True, exist_ok=True)
+        Image.fromarray(image).save(f"pics/{label}/{index}.png")
+    study = "study pics --methods linear --trials 1 --n-jobs 1 --out out"
+    run(f"{study} --spc 2 --features {dino}")
+    manifest = json.loads(Path("out/study.json").read_text())
+    del manifest["settings"]["way of embedding"]
+    Path("out/study.json").write_text(json.dumps(manifest | {"format_version": 2}))
+    used, transform = [], PretrainedFeatures.transform
+    monkeypatch.setattr(
+        PretrainedFeatures, "transform", lambda self, X: used.append(self) or transform(self, X)
+    )
+    for size in 3, 4:
+        run(f"{study} --spc {size}")
+    expected = from_format(2, dino).set_params(device="auto").get_params()
+    assert [each.get_params() for each in used] == [expected] * 2

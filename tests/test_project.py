@@ -66,6 +66,7 @@ MAY_IMPORT = {
     },
     "study": {
         "skuq",
+        "persistence",
         "io",
         "model_selection",
         "plot",

@@ -88,7 +88,8 @@ def _add_training(parser: argparse.ArgumentParser) -> None:
         "--features",
         metavar="NAME",
         help="the Hugging Face model that embeds a folder's images or a table's free text, in "
-        "place of the default; none trains from the pixels or words",
+        "place of the default; facebook/dinov2-small is the quick choice for photos, and none "
+        "trains from the pixels or words",
     )
     add(
         "--epochs",

@@ -7,6 +7,7 @@ from pathlib import Path
 from skuq.cli.options import asked_features, make_encoder, naming_the_way_out
 from skuq.datasets.paper import SOURCES
 from skuq.io.reading import CLASSIFICATION, REGRESSION, ReadOptions
+from skuq.study.features import started_with
 from skuq.study.inputs import Sources, describe, load_study_data
 from skuq.study.methods import default_methods
 from skuq.study.run import Plan, default_sizes, failure_message, run_study
@@ -23,6 +24,10 @@ def run(args: Namespace) -> None:
     loaded = load_study_data(sources, options, make_encoder(args), asked_features(args))
     data, features, task, _ = loaded
     _check_options(args, task)
+    name = Path(sources.data).resolve().name
+    out = Path(args.out or f"skuq-study-{Path(name).stem}")
+    if features and args.features is None:
+        features = started_with(out)[0] or features
     is_paper_data = sources.data in SOURCES and features is None and task == CLASSIFICATION
     plan = Plan(
         methods=args.methods or default_methods(task),
@@ -40,8 +45,6 @@ def run(args: Namespace) -> None:
         raise ValueError(f"The paper's settings need images; {sources.data} is a table.")
     if plan.paper and features:
         raise ValueError("--protocol paper trains on the images themselves, not on --features.")
-    name = Path(sources.data).resolve().name
-    out = Path(args.out or f"skuq-study-{Path(name).stem}")
     about = {"name": name, "command": args.command_line, **describe(loaded), "notes": args.notes}
     with workers(args.scheduler, args.n_jobs, args.device, args.threads), naming_the_way_out():
         summary, failures = run_study(out, data, plan, about)

@@ -1,13 +1,17 @@
 """Choose what the estimators learn from: the input itself, or a pretrained model's features."""
 
+import json
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from skuq.preprocessing.pretrained import TEXT_MODEL, VISION_MODEL
+from skuq.persistence.migrations.pretrained import FORMER_SETTINGS
+from skuq.preprocessing.pretrained import TEXT_MODEL, VISION_MODEL, PretrainedFeatures
 
 NO_FEATURES = "none"
+_READING = "way of embedding"
 
 
 def choose_features(X: Any, asked: str | None, has_text: bool) -> str | None:
@@ -27,3 +31,20 @@ def choose_features(X: Any, asked: str | None, has_text: bool) -> str | None:
 def lasting_name(name: str) -> str:
     """Return a name that finds the model from any working directory."""
     return str(Path(name).resolve()) if Path(name).is_dir() else name
+
+
+def started_with(study: Path) -> tuple[str | None, dict[str, Any]]:
+    """Return the model with which a study was started, if it was, and that model's parameters."""
+    # Opening the folder is what reports a damaged one.
+    with suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
+        manifest = json.loads((study / "study.json").read_bytes())
+        former = FORMER_SETTINGS[min(manifest["format_version"], 2)]
+        return manifest["settings"]["features"], manifest["settings"].get(_READING, former) or {}
+    return None, {}
+
+
+def study_features(name: str, device: str, study: Path) -> tuple[Any, dict[str, Any]]:
+    """Return what embeds a study's input as its first run did, and the settings that say so."""
+    parameters = started_with(study)[1]
+    transformer = PretrainedFeatures(name, device=device, **parameters).fit()
+    return transformer, {"pretrained weights": transformer.checksum_, _READING: parameters or None}

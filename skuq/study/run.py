@@ -22,8 +22,8 @@ from skuq.model_selection.parallel import map_trials
 from skuq.model_selection.scoring import Scoring
 from skuq.model_selection.trial import TrialData, run_trial
 from skuq.nn.aggregation import AGGREGATIONS
-from skuq.preprocessing import PretrainedFeatures
 from skuq.study.embedding import embed
+from skuq.study.features import study_features
 from skuq.study.fingerprint import fingerprint
 from skuq.study.folder import StudyFolder, Trial, open_folder
 from skuq.study.live_tables import LiveTables
@@ -100,12 +100,11 @@ def run_study(
         raise ValueError(f"--rows must be at least {_FEWEST_ROWS}, so that one can be held out.")
     for size in plan.sizes:
         data.check_size(size, regression)
-    transformer = None
+    transformer, embedding = None, dict[str, Any]()
     if plan.features:
-        transformer = PretrainedFeatures(plan.features, device=plan.device).fit()
+        transformer, embedding = study_features(plan.features, plan.device, path)
     with open_folder(path) as folder:
-        weights = {"pretrained weights": transformer.checksum_} if transformer else {}
-        folder.claim(_settings(data, plan) | weights, parameters, about)
+        folder.claim(_settings(data, plan) | embedding, parameters, about)
         if todo := [trial for trial in trials if not folder.is_done(trial)]:
             if transformer:
                 draws = {trial[1:] for trial in todo}

@@ -5,7 +5,7 @@ from typing import Any
 # The parameters with which it sees its input as it did in each format, of models and of studies.
 FORMER_SETTINGS: dict[int, dict[str, Any]] = {
     1: {"pooling": "first", "bits": "full", "reduce_jpegs": False},
-    2: {"sentence_settings": False},
+    2: {"pooling": "vision", "sentence_settings": False},
 }
 
 

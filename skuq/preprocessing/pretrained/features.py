@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from collections.abc import Iterable
 from contextlib import closing
 from functools import cache, lru_cache
 from importlib.metadata import version
@@ -18,17 +19,18 @@ from skuq._utils.constraints import COUNT, check_argument, one_of
 from skuq.preprocessing.pretrained.batches import embed_all
 from skuq.preprocessing.pretrained.cache import FeatureCache, cache_folder
 from skuq.preprocessing.pretrained.checkpoints import Checkpoint, find_model
+from skuq.preprocessing.pretrained.names import as_caption, as_words
 from skuq.preprocessing.pretrained.photos import PhotoEmbedder
 from skuq.preprocessing.pretrained.texts import TextEmbedder
 from skuq.training.devices import resolve_device
 
-VISION_MODEL = "facebook/dinov2-small"
+VISION_MODEL = "google/siglip-base-patch16-224"
 TEXT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 # As a share of the probe's length. It is the distance of a cosine of 0.999.
 _LARGEST_DRIFT = 0.045
 _CONSTRAINTS = {
     "batch_size": [COUNT],
-    "pooling": [one_of("auto", "first")],
+    "pooling": [one_of("auto", "vision", "first")],
     "bits": [one_of("each", "full")],
 }
 
@@ -41,10 +43,10 @@ class PretrainedFeatures(TransformerMixin, BaseEstimator):
 
     Parameters
     ----------
-    name_or_folder : str or path, default="facebook/dinov2-small"
+    name_or_folder : str or path, default="google/siglip-base-patch16-224"
         A model on huggingface.co, or a folder written by ``save_pretrained``. Its weights must
-        be safetensors. For texts, name a model such as
-        ``"sentence-transformers/all-MiniLM-L6-v2"``.
+        be safetensors. ``"facebook/dinov2-small"`` is the quick choice for photos. For texts, name
+        a model such as ``"sentence-transformers/all-MiniLM-L6-v2"``.
     batch_size : int, default=16
         Inputs per forward pass. On a CPU, each core takes one image at a time.
     device : str, default="auto"
@@ -53,9 +55,11 @@ class PretrainedFeatures(TransformerMixin, BaseEstimator):
         Show progress once a call has taken two seconds.
     cache : bool, default=True
         Keep images' features on disk, so that no image is embedded twice. See :ref:`cache`.
-    pooling : {"auto", "first"}, default="auto"
-        What stands for an image if the model has no pooled output. "auto" takes the class token,
-        or else the mean over the image, and "first" takes the first token.
+    pooling : {"auto", "vision", "first"}, default="auto"
+        What stands for an image. "vision" takes the vision model's pooled output, or else its
+        class token, or else its mean over the image. "auto" is the same, but a model with a text
+        tower gives its unit vector in the space that images share with texts. "first" takes the
+        pooled output, or else the first token.
     bits : {"each", "full"}, default="each"
         Scale a 16-bit image by the bits that it uses, or by all 16.
     reduce_jpegs : bool, default=True
@@ -136,6 +140,27 @@ class PretrainedFeatures(TransformerMixin, BaseEstimator):
         # One image fills a core, and its features then depend on no other image.
         batch_size = 1 if is_photos and embedder.device.type == "cpu" else self.batch_size
         return _embed(embedder, sources, self._cache_folder(embedder), batch_size, self.verbose)
+
+    def embed_names(self, names: Iterable[Any]) -> np.ndarray | None:
+        """Embed classes' names or descriptions in the space of ``transform``'s output.
+
+        Parameters
+        ----------
+        names : iterable
+            A name such as ``card_arrival`` or ``CardArrival`` is split into words. For a photo
+            model, one of up to five words becomes "a photo of NAME.".
+
+        Returns
+        -------
+        ndarray of shape (n_names, n_features), or None
+            None if the model cannot embed texts.
+        """
+        if isinstance(names, str) or not (names := list(names)):
+            raise ValueError("names must be a sequence of at least one name.")
+        embedder = self._fitted_embedder()
+        if isinstance(embedder, PhotoEmbedder):
+            return embedder.embed_captions([as_caption(name) for name in names])
+        return _embed(embedder, [as_words(name) for name in names], None, self.batch_size)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Name the output's columns.

@@ -9,7 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from PIL import Image
+from sklearn.utils import gen_batches
 from torch import Tensor
 
 from skuq._utils.images import opened, to_rgb
@@ -22,9 +24,13 @@ from skuq.preprocessing.pretrained.decoding import (
     probe_picture,
 )
 
+_CAPTIONS_AT_ONCE = 32
+
 
 class _Loaded(NamedTuple):
     model: Any
+    # The whole of a model that embeds texts too, such as SigLIP or CLIP.
+    towers: Any
     processor: Any
     resizing: Resizing | None
 
@@ -56,14 +62,41 @@ class PhotoEmbedder(NamedTuple):
     def load(self) -> Embed:
         return partial(self._embed, _load(self.checkpoint, self.device))
 
+    def embed_captions(self, captions: list[str]) -> np.ndarray | None:
+        """Return texts' features in the space of the images', if the model has one for both."""
+        if self.pooling != "auto":
+            return None
+        towers = _load(self.checkpoint, self.device).towers
+        if towers is None or not self.checkpoint.has("tokenizer.json"):
+            return None
+        with loading(self.checkpoint.name):
+            # SigLIP's own tokenizer class would need SentencePiece to give the same tokens.
+            from transformers import PreTrainedTokenizerFast
+
+            tokenizer = PreTrainedTokenizerFast.from_pretrained(
+                self.checkpoint.name, **self.checkpoint.source
+            )
+        length = min(tokenizer.model_max_length, towers.config.text_config.max_position_embeddings)
+        # SigLIP reads its last position, and so needs all the padding.
+        tokenize = partial(tokenizer, padding="max_length", truncation=True, max_length=length)
+        found = []
+        with inference(torch.device("cpu")):
+            for rows in gen_batches(len(captions), _CAPTIONS_AT_ONCE):
+                tokens = tokenize(captions[rows], return_tensors="pt")
+                found.append(F.normalize(towers.get_text_features(**tokens).pooler_output))
+        return torch.cat(found).numpy()
+
     def _embed(self, loaded: _Loaded, sources: list[Any]) -> np.ndarray:
         images = [self._picture(source, loaded.resizing) for source in sources]
         pixels = loaded.processor(images, return_tensors="pt")["pixel_values"]
         with inference(self.device):
+            pixels = pixels.to(self.device)
+            if self.pooling == "auto" and loaded.towers is not None:
+                found = F.normalize(loaded.towers.get_image_features(pixels).pooler_output)
+            else:
+                found = summarise(loaded.model, pixels, self.pooling)
             # A view would keep every token of the batch alive.
-            return (
-                summarise(loaded.model, pixels.to(self.device), self.pooling).cpu().numpy().copy()
-            )
+            return found.cpu().numpy().copy()
 
     def _picture(self, source: Any, resizing: Resizing | None) -> Image.Image:
         if resizing is None:
@@ -104,8 +137,12 @@ def _load(checkpoint: Checkpoint, device: torch.device) -> _Loaded:
     with loading(checkpoint.name, device):
         from transformers import AutoImageProcessor, AutoModel
 
-        model = checkpoint.network(AutoModel)
-        model = getattr(model, "vision_model", model).to(device)
+        whole = checkpoint.network(AutoModel)
+        model = getattr(whole, "vision_model", whole).to(device)
+        # The weights are mapped from their file, so a text tower is not read until it runs.
+        towers = whole if hasattr(whole, "get_text_features") else None
+        if hasattr(towers, "visual_projection"):
+            whole.visual_projection.to(device)
         if hasattr(model.config, "mask_ratio"):
             model.config.mask_ratio = 0.0
         if model.config.model_type == "dinov2":
@@ -115,4 +152,4 @@ def _load(checkpoint: Checkpoint, device: torch.device) -> _Loaded:
         processor = AutoImageProcessor.from_pretrained(
             checkpoint.name, backend="pil", **checkpoint.source
         )
-        return _Loaded(model, processor, find_resizing(processor))
+        return _Loaded(model, towers, processor, find_resizing(processor))
