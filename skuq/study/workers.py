@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from joblib import cpu_count, parallel_config
 
 from skuq._utils.extras import import_extra
-from skuq.study.lifeline import end_with_the_study, lifeline
+from skuq.study.worker_exit import end_with_the_study, study_pipe
 from skuq.training.devices import resolve_device, usable_gpus
 
 # Each worker holds torch and its buffers, about 0.5 GB.
@@ -28,7 +28,7 @@ def workers(scheduler: str | None, n_jobs: int | None, device: str, threads: int
         resolve_device(device)
         n_jobs = n_jobs or _default_n_jobs(device, threads)
         with parallel_config(
-            "loky", n_jobs=n_jobs, initializer=end_with_the_study, initargs=(lifeline()[0],)
+            "loky", n_jobs=n_jobs, initializer=end_with_the_study, initargs=(study_pipe()[0],)
         ):
             yield
         return

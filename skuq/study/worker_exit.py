@@ -1,4 +1,4 @@
-"""Tie worker processes to the study. This imports little, so that it holds from their start."""
+"""End worker processes with the study. This imports little, so that it holds from their start."""
 
 import multiprocessing
 import os
@@ -10,7 +10,7 @@ from multiprocessing.connection import Connection
 
 
 @cache
-def lifeline() -> tuple[Connection, Connection]:
+def study_pipe() -> tuple[Connection, Connection]:
     """Return a pipe whose second end stays here, so that it closes just when this process ends.
 
     A parent's process id would not do: on Windows it stays the same after the parent's death.
