@@ -1,7 +1,9 @@
 """The summary of ``make gpu-check``, with steps that cost nothing."""
 
 import importlib
+import subprocess
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -45,5 +47,22 @@ def test_the_summary_names_no_user_and_no_home(check, monkeypatch, capsys):
     assert "~/a.py ~/b.py ./c.py cache_<user>/d.py <user>@<host>" in text
 
 
-def test_the_time_limits_leave_room_within_eight_minutes(check, tmp_path):
-    assert sum(step.seconds for step in check.make_steps(True, [], tmp_path)) < 8 * 60 - 30
+def test_steps_that_hang_are_stopped_within_eight_minutes(check, monkeypatch, tmp_path):
+    clock = [0.0]
+
+    def hang(command, timeout, **options):
+        clock[0] += timeout
+        raise subprocess.TimeoutExpired(command, timeout)
+
+    def finish(command, **options):
+        monkeypatch.setattr(check.subprocess, "run", hang)
+        return subprocess.CompletedProcess(command, 0, b"", b"")
+
+    # The first step takes no time, which leaves its share to the next.
+    monkeypatch.setattr(check, "time", SimpleNamespace(monotonic=lambda: clock[0]))
+    monkeypatch.setattr(check.subprocess, "run", finish)
+    steps = check.make_steps(True, [], tmp_path)
+    passed, lines = check.run_steps(steps, {})
+    assert not passed and clock[0] < 8 * 60 - 30
+    assert f"Tests: STOPPED at its time limit ({steps[0].seconds + steps[1].seconds} s)" in lines
+    assert lines[-1] == f"Benchmarks: STOPPED at its time limit ({steps[2].seconds} s)"
