@@ -169,3 +169,11 @@ def test_regression_scorers(inner):
     }
     for scorer, value in expected.items():
         assert pickle.loads(pickle.dumps(scorer))(model, X, y) == pytest.approx(value)
+
+
+def test_an_interval_may_have_an_infinite_end():
+    intervals = [[-np.inf, np.inf], [2, np.inf], [-np.inf, 1], [0, 2]]
+    assert metrics.interval_coverage([1, 1, 1, 3], intervals) == 0.5
+    assert metrics.interval_score([1, 1, 1, 3], intervals) == np.inf
+    with pytest.raises(ValueError, match="Row 1 of intervals"):
+        metrics.interval_coverage([1, 1], [[0, 2], [0, np.nan]])

@@ -78,7 +78,7 @@ def interval_score(y_true: ArrayLike, intervals: ArrayLike, confidence_level: fl
     Returns
     -------
     float
-        In the units of the target. Lower is better.
+        In the units of the target. Lower is better, and an infinite end makes it infinite.
 
     Examples
     --------
@@ -88,14 +88,18 @@ def interval_score(y_true: ArrayLike, intervals: ArrayLike, confidence_level: fl
     """
     check_argument("interval_score", "confidence_level", confidence_level, FRACTION)
     truth, low, high = _with_ends(y_true, intervals)
+    if np.isinf([low, high]).any():
+        return np.inf
     miss = np.abs(truth - truth.clip(low, high))
     return float(np.mean(high - low + 2 / (1 - confidence_level) * miss))
 
 
 def _with_ends(y_true: ArrayLike, intervals: ArrayLike) -> tuple[np.ndarray, ...]:
-    truth, ends = as_vector(y_true, "y_true"), check_array(intervals, input_name="intervals")
+    truth, ends = as_vector(y_true, "y_true"), check_array(intervals, ensure_all_finite=False)
     if ends.shape != (len(truth), 2):
         raise ValueError(f"intervals must have shape ({len(truth)}, 2), got {ends.shape}.")
+    if np.isnan(ends).any():
+        raise ValueError(f"Row {np.isnan(ends).any(axis=1).argmax()} of intervals holds NaN.")
     return truth, *ends.T
 
 
