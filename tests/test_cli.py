@@ -251,7 +251,7 @@ def test_fit_takes_groups_and_a_class_prior(run):
     write_subjects()
     fit = "fit subjects.csv --target kind --epochs 3 --out model --group Ward --class-prior"
     run(f"{fit} ILL=0.1")
-    model = skuq.load("model")[-1]
+    model = skuq.load("model")
     assert model.n_features_in_ == 3
     assert model.class_prior_.tolist() == pytest.approx([0.1, 0.9])
     assert np.ptp(model.folds_.reshape(-1, 3), axis=1).max() == 0
@@ -294,8 +294,9 @@ def test_out_replaces_only_its_own_kind_and_keeps_mode_and_links(run):
     shutil.copy("pets.csv", "labels.csv")
     pd.read_csv("found.csv").assign(checked="yes").to_csv("reviewed.csv", index=False)
     np.savez("arrays.npz", X=[1])
+    Path("arrays.npz").rename("arrays")
     for command, other in (fit, "found.csv"), (predict, "reviewed.csv"):
-        for name in other, "labels.csv", "arrays.npz":
+        for name in other, "labels.csv", "arrays":
             before = Path(name).read_bytes()
             assert "would overwrite" in run(f"{command} {name}", status=1)
             assert Path(name).read_bytes() == before

@@ -51,7 +51,7 @@ MAY_IMPORT = {
     "model_selection": {"metrics"},
     "plot": {"model_selection", "metrics"},
     "diagnostics": {"plot", "metrics", "nn"},
-    "io": {"datasets", "preprocessing"},
+    "io": {"datasets"},
     "persistence": {
         "skuq",
         "io",

@@ -31,7 +31,7 @@ def test_from_a_file_to_intervals_and_rows_to_label(run):
         file.write("500,Ely,\nTotal,,\n")
     printed = run("predict model new.csv --confidence-level 0.8 --false-alarm-rate 0.1")
     found, model = pd.read_csv("predictions.csv"), skuq.load("model")
-    assert isinstance(model[-1], skuq.LowShotRegressor) and "totals" in printed
+    assert isinstance(model, skuq.LowShotRegressor) and "totals" in printed
     assert list(found) == ["row", "prediction", "low", "high", "novel"]
     assert found["novel"][200] is True and found.iloc[201, 1:].isna().all()
     found, truth = found[:200], new["yield"].to_numpy()
@@ -102,5 +102,6 @@ def test_a_neural_regressor_gives_intervals_to_enough_digits(run):
 )
 def test_what_makes_no_sense_for_numbers_is_refused(run, options, message):
     write_tables()
-    assert message in run(f"{FIT} {options}", status=1)
+    fit = FIT.replace("--target yield", "") if "--target" in options else FIT
+    assert message in run(f"{fit} {options}", status=1)
     assert not Path("model").exists()

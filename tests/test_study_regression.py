@@ -109,6 +109,10 @@ def test_images_whose_numbers_are_in_a_table(run):
     assert results().query("method == 'linear'")["rmse"].max() < 0.1
 
 
+def study_with(options):
+    return f"{STUDY.replace('--target <i>yield', '') if '--target' in options else STUDY} {options}"
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -122,7 +126,7 @@ def test_images_whose_numbers_are_in_a_table(run):
     ],
 )
 def test_a_mistake_is_one_line_and_leaves_nothing(run, options, message):
-    assert message in run(f"{STUDY} {options}", status=1)
+    assert message in run(study_with(options), status=1)
     assert not Path("out").exists()
 
 
@@ -146,7 +150,7 @@ def test_a_trial_that_runs_out_of_memory_says_what_to_lower(run, monkeypatch):
     ],
 )
 def test_further_methods_join_when_asked(run, options, methods):
-    run(f"{STUDY} {options} --trials 1 --methods {methods}")
+    run(f"{study_with(options)} --trials 1 --methods {methods}")
     assert " ".join(results()["method"]) == methods and results().notna().all(axis=None)
     page = Path("out/report.html").read_text()
     assert all(f"<td>{name}</td>" in page for name in methods.split())

@@ -84,8 +84,17 @@ def test_a_text_of_unknown_words_is_novel():
     common = [f"word{n}" for n in range(60)]
     texts = [" ".join([*rng.choice(topics[label], 2), *rng.choice(common, 4)]) for label in y]
     model = quick(skuq.LowShotClassifier).fit(pd.DataFrame({"text": texts[:20]}), y[:20])
-    assert model.predict_novel(pd.DataFrame({"text": ["zebra quartz nimbus", "lorem"]})).all()
+    strange = ["zebra quartz nimbus", "lorem", "", "!!!", "👍"]
+    assert model.predict_novel(pd.DataFrame({"text": strange})).all()
     assert model.predict_novel(pd.DataFrame({"text": texts[20:]})).mean() <= 0.1
+
+
+def test_an_empty_text_is_ordinary_only_beside_other_columns_that_often_had_one():
+    remarks = pd.DataFrame({"remark": ["red fox", "", "red hen", ""], "x": [0.5, 2, 1, 3]})
+    for columns, is_marked in (["remark"], True), (["remark", "x"], False):
+        encoder = TableEncoder(["remark"])
+        assert encoder.fit_transform(remarks[columns]).max() <= 3
+        assert (encoder.transform(remarks[1:2])[0, -1] > 0) == is_marked
 
 
 def test_a_pipeline_can_output_data_frames():
@@ -130,7 +139,7 @@ def test_empty_cells_can_stay_unknown():
     assert encoder.find_empty(new).tolist() == [True, False, True]
 
 
-def test_rows_that_share_an_identifier_are_a_group():
-    table = pd.DataFrame({"patient_id": ["a1", "b2", "A1", None, None], "x": np.arange(5) / 3})
-    assert TableEncoder().fit(table).find_groups(table).tolist() == [0, 1, 0, 2, 3]
-    assert TableEncoder().fit(table[1:]).find_groups(table[1:]) is None
+def test_labels_that_mix_numbers_and_text_are_named():
+    X, _ = blobs()
+    with pytest.raises(ValueError, match="mixes numbers, such as -1, with text, such as 'a'"):
+        quick(skuq.LowShotClassifier).fit(X, np.array(["a", "b", -1] * 10, dtype=object))

@@ -15,11 +15,9 @@ from hypothesis import strategies as st
 from pyarrow import parquet
 
 from skuq._utils.notes import Note
-from skuq.io import cells
-from skuq.io.reading import Columns, ReadOptions
+from skuq.io.reading import MOST_CELLS, MOST_TABLE_BYTES, Columns, ReadOptions
 from skuq.io.sources import read_further, read_training
 from skuq.preprocessing import TableEncoder
-from skuq.preprocessing.tables.numbers import _both_readings, parse_number
 from skuq.study.methods import settled_table
 
 pytestmark = pytest.mark.filterwarnings("ignore::skuq._utils.notes.Note")
@@ -31,7 +29,7 @@ def read(content, name="table.csv", encoder=None, **options):
     if content is not None:
         Path(name).write_bytes(content.encode() if isinstance(content, str) else content)
     rows = read_training(name, ReadOptions(**{"target": "kind"} | options))
-    rows.encoder = TableEncoder(**encoder or {}).fit(rows.X)
+    rows.encoder = TableEncoder(**{"decimal": rows.decimal} | (encoder or {})).fit(rows.X, rows.y)
     rows.X = settled_table(rows.encoder, rows.X)
     return rows
 
@@ -108,7 +106,7 @@ def test_options_settle_what_is_ambiguous():
         read(CLEAN.replace("Ely", "Köln").encode("utf-16"), encoding="utf-16").X["town"][0]
         == "köln"
     )
-    rows = read(CLEAN, encoder={"categorical": ["Size"]}, drop=["town"])
+    rows = read(CLEAN, encoder={"categorical": ["Size"], "drop": ["town"]})
     assert rows.encoder.kinds_ == {"size": "category"}
     measured = "x,kind\n" + "".join(f"1,{n * 3}\n" for n in range(30))
     with pytest.raises(ValueError, match="--task"):
@@ -116,28 +114,12 @@ def test_options_settle_what_is_ambiguous():
     assert len(set(read(measured, task="classification").y)) == 30
 
 
-@given(st.integers(-(10**12), 10**12), st.booleans())
-def test_numbers_round_trip(cents, grouped):
-    text = f"{cents / 100:{',' * grouped}.2f}"
-    assert (
-        parse_number(text, ".")
-        == parse_number(text.translate(str.maketrans(".,", ",.")), ",")
-        == cents / 100
-    )
-
-
-@given(st.from_regex(r"-?[0-9]{1,5}(\.[0-9]{1,5})?", fullmatch=True))
-def test_plain_cells_are_read_as_the_grammar_reads_them(text):
-    expected = [parse_number(text, mark) for mark in ".,"]
-    np.testing.assert_array_equal(_both_readings(text, text, ""), expected)
-
-
 @pytest.mark.parametrize(
     ("name", "values"),
     [
         ("patientID", [1, 1, 2, 2] * 5),
         ("", range(20)),
-        ("tube", np.random.RandomState(0).permutation(20) + 500),
+        ("tube", np.arange(1, 21)),
         ("order", [f"PX/{n}" if n % 3 == 0 else n * 991 for n in range(20)]),
         ("barcode", np.random.RandomState(0).randint(10**7, 10**8, 20)),
         ("specimen", [f"S-{n}" for n in range(20)]),
@@ -184,7 +166,7 @@ def test_what_training_settled_is_not_guessed_again():
 
 def test_ambiguous_dates_and_mixed_units_are_refused():
     dates = with_column("day", ["01/02/2024", "03/04/2024"] * 10)
-    with pytest.raises(ValueError, match=r"line 2: '01/02/2024' .* --dates"):
+    with pytest.raises(ValueError, match=r"line 2: '01/02/2024' .*dates='day-first'"):
         read(dates)
     for order in "day-first", "month-first":
         days = read(dates, encoder={"dates": order}).X["day"]
@@ -245,7 +227,9 @@ def test_a_file_without_a_header_is_told_the_way_out():
 
 
 def test_one_column_of_texts_may_hold_any_separator():
-    encoder = read(with_column("text", [f"a b c d {n}" for n in range(20)]), drop=["x"]).encoder
+    encoder = read(
+        with_column("text", [f"a b c d {n}" for n in range(20)]), encoder={"drop": "x"}
+    ).encoder
     texts = ["one; two", "three, four", "five | six\tseven"]
     found = read_more("text\n" + "\n".join(texts) + '\n"eight, ""nine"""\n', encoder)
     assert found["text"].tolist() == [*texts[:2], "five | six seven", 'eight, "nine"']
@@ -298,10 +282,8 @@ def test_small_files_that_unpack_large_are_refused():
     book.active["A1"] = book.active["XFD1000000"] = "kind"
     book.save("far.xlsx")
     with ZipFile("full.xlsx", "w", ZIP_DEFLATED, compresslevel=1) as archive:
-        archive.writestr("xl/sharedStrings.xml", bytes(cells.MOST_TABLE_BYTES + 1))
-    parquet.write_table(
-        pyarrow.table({"kind": pyarrow.nulls(cells.MOST_CELLS + 1)}), "long.parquet"
-    )
+        archive.writestr("xl/sharedStrings.xml", bytes(MOST_TABLE_BYTES + 1))
+    parquet.write_table(pyarrow.table({"kind": pyarrow.nulls(MOST_CELLS + 1)}), "long.parquet")
     for name in "far.xlsx", "full.xlsx", "long.parquet":
         with pytest.raises(ValueError, match="limit is"):
             read(None, name)
@@ -312,6 +294,6 @@ def test_small_files_that_unpack_large_are_refused():
 
 def test_a_file_past_the_limit_is_refused_unread():
     with Path("huge.csv").open("wb") as file:
-        file.truncate(cells.MOST_TABLE_BYTES + 1)
+        file.truncate(MOST_TABLE_BYTES + 1)
     with pytest.raises(ValueError, match="limit is 268,435,456"):
         read_training("huge.csv", ReadOptions(target="kind"))

@@ -107,7 +107,11 @@ def test_the_target_and_the_features_share_a_decimal_mark():
     Path("test.tsv").write_text("x\toutcome\n1\t4.500\n")
     assert read_further("test.tsv", options, Columns(["x"], ["x"]), True).y.tolist() == [4500]
     rows = read(["0,5", "1,25", "2"], x=["1.500", "2.250", "3"], sep="\t", task="regression")
-    assert TableEncoder().fit_transform(rows.X).ravel().tolist() == [1500, 2250, 3]
+    assert TableEncoder(decimal=rows.decimal).fit_transform(rows.X).ravel().tolist() == [
+        1500,
+        2250,
+        3,
+    ]
 
 
 def test_arrays():

@@ -13,12 +13,12 @@ _NEVER_A_VALUE = {
 }
 # Among other labels, these may name a class: no defect, a missing part, a negative test.
 _MAYBE_A_CLASS = {"none", "missing", "-"}
-SPELLINGS = _NEVER_A_VALUE | _MAYBE_A_CLASS
+_SPELLINGS = _NEVER_A_VALUE | _MAYBE_A_CLASS
 
 
 def is_missing(text: str) -> bool:
     """Tell whether a tidy cell stands for no value."""
-    return text.casefold() in SPELLINGS
+    return text.casefold() in _SPELLINGS
 
 
 def missing_labels(y: ArrayLike) -> np.ndarray:
@@ -49,6 +49,13 @@ def check_labels(y: ArrayLike | None, name: str = "y") -> None:
         raise ValueError(
             f"{name} has {len(rows)} missing value(s), such as NaN, None or 'NA'; the first is "
             f"{first!r} in row {rows[0]}. Leave those rows out or, if it is a class, rename it."
+        )
+    labels = pd.unique(np.asarray(y, dtype=object).ravel())
+    if 0 < (is_text := np.array([isinstance(each, str) for each in labels])).sum() < len(labels):
+        raise ValueError(
+            f"{name} mixes numbers, such as {labels[~is_text][0]}, with text, such as "
+            f"{str(labels[is_text][0])!r}. Write all labels in one way, and leave out the rows "
+            "that have none."
         )
 
 

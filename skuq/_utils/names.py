@@ -1,5 +1,6 @@
 """How users' names, labels and categories are matched."""
 
+import difflib
 import re
 import unicodedata
 from collections.abc import Callable, Iterable
@@ -8,6 +9,23 @@ _PLAIN = re.compile(r"[A-Za-z][!-~]*|-?[0-9]+(\.[0-9]*[1-9])?")
 _WHOLE = re.compile(r"(-?\d+)[.,]0{1,2}")
 _ALLELES = re.compile(r"((\w)/?\2 ?)+")
 _LONGEST_QUOTE = 60
+
+# These match a column's words_of. Under a row's or a subject's name, the cells decide.
+_SUBJECT = (
+    "animal|case|client|customer|donor|mouse|mrn|participant|patient|person|pid|record|respondent"
+    "|sample|speaker|specimen|student|subject|user"
+)
+_ROW = (
+    "accession|barcode|counter|entry|file|filename|index|invoice|key|line|name|no|nr|obs"
+    "|observation|order|phone|row|run|seq|sequence|serial|ticket"
+)
+_NUMBER = r"[\W_]?(id|no\.?|nr\.?|num|number|code|#)"
+NAMES_AN_IDENTIFIER = re.compile(
+    r"(^|[\W_])(id|uuid|guid|identifier)$|^id[\W_]|^(#|idx|unnamed: 0)$"
+    rf"|^({_SUBJECT}|row|serial){_NUMBER}$"
+)
+NAMES_A_ROW = re.compile(rf"^({_ROW})({_NUMBER}|\.)?$")
+NAMES_A_SUBJECT = re.compile(rf"^({_SUBJECT})({_NUMBER}|[\W_]?name)?$")
 
 
 def tidy(name: object) -> str:
@@ -31,6 +49,10 @@ def words_of(name: object) -> str:
     return fold(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(name)))
 
 
+def has_identifiers_name(name: object) -> bool:
+    return bool(NAMES_AN_IDENTIFIER.search(words := words_of(name)) or NAMES_A_ROW.match(words))
+
+
 def fold_label(label: object) -> str:
     """Fold a label. Some files end theirs with a full stop."""
     return fold(label).removesuffix(".")
@@ -50,6 +72,13 @@ def merged_spellings(names: Iterable[str], key: Callable[[str], str] = fold) -> 
     for name in dict.fromkeys(names):
         spellings.setdefault(key(name), []).append(name)
     return [group for group in spellings.values() if len(group) > 1]
+
+
+def near_names(name: str, names: Iterable[str]) -> str:
+    """Return a sentence on the names that are spelled nearly as ``name``, if there are any."""
+    folded = {fold(each): each for each in names}
+    near = difflib.get_close_matches(fold(name), folded, n=1, cutoff=0.7)
+    return f" The nearest name is {folded[near[0]]!r}." if near else ""
 
 
 def listed(names: Iterable[object], most: int = 5) -> str:

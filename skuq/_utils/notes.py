@@ -1,9 +1,13 @@
-"""Notes on how input was read. Python shows them as warnings, and a command prints them."""
+"""Notes on how input was read, and the names of settings, for Python or for a command."""
 
+import shlex
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
+
+_IN_A_COMMAND = ContextVar("in a command", default=False)
 
 
 class Note(UserWarning):
@@ -14,9 +18,19 @@ def note(text: str) -> None:
     warnings.warn(text, Note, stacklevel=3)
 
 
+def option(name: str, value: Any = None, *, in_python: str = "") -> str:
+    """Name a setting for a message: as a command's option, or as TableEncoder's parameter."""
+    if _IN_A_COMMAND.get():
+        values = [] if value is None else value if isinstance(value, list) else [value]
+        return shlex.join([f"--{name.replace('_', '-')}", *map(str, values)])
+    if value is None:
+        return in_python or f"TableEncoder's {name}"
+    return in_python or f"TableEncoder({name}={value!r})"
+
+
 @contextmanager
 def printed_notes() -> Iterator[list[str]]:
-    """Print each note once, as it comes, and keep it in the list."""
+    """Speak as a command: name options, and print each note once and keep it in the list."""
     notes: list[str] = []
     show_other = warnings.showwarning
 
@@ -29,4 +43,8 @@ def printed_notes() -> Iterator[list[str]]:
 
     with warnings.catch_warnings(action="always", category=Note):
         warnings.showwarning = show
-        yield notes
+        before = _IN_A_COMMAND.set(True)
+        try:
+            yield notes
+        finally:
+            _IN_A_COMMAND.reset(before)

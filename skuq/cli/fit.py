@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.pipeline import Pipeline
+from sklearn.base import clone
 
+from skuq._utils.cells import cells_of
 from skuq._utils.groups import groups_argument
 from skuq._utils.names import listed
 from skuq._utils.notes import note
@@ -19,7 +20,7 @@ from skuq.io.sources import match_labels, read_training
 from skuq.persistence.models import is_model_file, save
 from skuq.preprocessing import PretrainedFeatures, TableEncoder
 from skuq.study.features import NO_FEATURES, choose_features, lasting_name
-from skuq.study.methods import make_method
+from skuq.study.methods import make_method, with_encoder
 from skuq.training.callbacks import EpochProgress
 
 _MOST_CLASSES_SHOWN, _MOST_COLUMNS_SHOWN = 50, 12
@@ -34,14 +35,15 @@ def run(args: Namespace) -> None:
         args.method, task=rows.task, epochs=args.epochs, device=args.device, random_state=args.seed
     )
     estimator.set_params(callbacks=[EpochProgress()], **_class_prior(args, estimator, rows))
-    groups = groups_argument(estimator, rows.groups)
-    if args.group and not groups:
+    if args.group and not groups_argument(estimator, rows.groups):
         raise ValueError(f"--method {args.method} takes no --group; use lowshot, or --drop.")
     print(_describe_numbers(rows) if rows.task == REGRESSION else _describe_classes(rows))
-    with naming_the_way_out():
-        steps, X = _prepare(rows.X, asked, args)
-    estimator.fit(X, rows.y, **groups)
-    model = Pipeline([*steps, ("model", estimator)]) if steps else estimator
+    with naming_the_way_out(), cells_of(args.data):
+        model = with_encoder(estimator, _encoder(rows, asked, args))
+        model.fit(rows.X, rows.y, **groups_argument(model, rows.groups))
+    if rows.target is not None:
+        # `skuq suggest` looks for labels under this name.
+        estimator.target_name_ = rows.target
     save(model, out)
     of = "" if rows.task == REGRESSION else f" of {len(estimator.classes_)} classes"
     print(f"Fitted {args.method} on {len(rows.X):,} rows{of}: {out}")
@@ -55,25 +57,19 @@ def _row_names(rows: Rows) -> list[str] | None:
     return rows.files
 
 
-def _prepare(X: Any, asked: str | None, args: Namespace) -> tuple[list[tuple[str, Any]], Any]:
-    """Return the fitted step that goes in front of the estimator, if any, and X after it."""
-    is_table = isinstance(X, pd.DataFrame)
-    name = choose_features(X, asked, has_text=is_table)
-    features = PretrainedFeatures(lasting_name(name), device=args.device) if name else None
-    if not is_table:
-        if features is None:
-            return [], X
-        print(f"Pretrained features: {name}")
-        return [("pretrainedfeatures", features)], features.fit_transform(X)
-    # Only fitting tells whether the table has free text for the pretrained model.
-    encoder = make_encoder(args).set_params(text_features=features, sort=True)
-    encoded = encoder.fit_transform(X)
-    _print_columns(encoder)
-    if choose_features(X, asked, has_text="text" in encoder.kinds_.values()):
-        print(f"Pretrained features: {name}")
-    else:
-        encoder.set_params(text_features=None)
-    return [("encoder", encoder)], encoded
+def _encoder(rows: Rows, asked: str | None, args: Namespace) -> Any:
+    """Return what turns the rows into numbers, if they need it, and say what it will do."""
+    table = None
+    if isinstance(rows.X, pd.DataFrame):
+        table = make_encoder(args).set_params(sort=True, decimal=rows.decimal)
+        # Only fitting tells whether the table has free text for a pretrained model.
+        _print_columns(table.fit(rows.X, rows.y))
+    name = choose_features(rows.X, asked, has_text=bool(table and "text" in table.kinds_.values()))
+    if name is None:
+        return table and clone(table)
+    print(f"Pretrained features: {name}")
+    features = PretrainedFeatures(lasting_name(name), device=args.device)
+    return clone(table).set_params(text_features=features) if table else features
 
 
 def _class_prior(args: Namespace, estimator: Any, rows: Rows) -> dict[str, Any]:

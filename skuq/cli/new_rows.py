@@ -7,44 +7,56 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from skuq._utils.missing import is_missing
+from skuq._utils.cells import CellError, UnsettledError, cells_of, find_columns, texts_of
 from skuq._utils.names import fold, tidy
+from skuq._utils.notes import note
 from skuq.io.reading import Columns, ReadOptions, Rows
 from skuq.io.sources import Layout, read_to_predict
-from skuq.metrics.uncertainty import pass_through, unwrap
-from skuq.preprocessing import PretrainedFeatures, TableEncoder
-from skuq.preprocessing.tables.cells import Cells
-from skuq.preprocessing.tables.columns import read_columns
-from skuq.preprocessing.tables.kinds import measurements, names_rows
-from skuq.preprocessing.tables.plain import PlainColumns
+from skuq.metrics.uncertainty import unwrap
+from skuq.preprocessing import TableEncoder
+from skuq.preprocessing.tables.columns import naming_columns, read_columns
 
 _FEWEST_DIGITS, _MOST_DIGITS, _STEPS_IN_AN_INTERVAL = 6, 15, 1000
+_MOST_FAULTS_SHOWN = 5
 
 
 class NewRows(NamedTuple):
-    """The innermost estimator, the rows as they arrive there, and what names each of them."""
+    """A file's rows as the model takes them, and what names each line in the output."""
 
-    estimator: Any
     X: Any
-    # Indexed by the rows' numbers in their file.
+    # X's rows, and those that have a faulty cell, by their labels in ``names``.
+    index: pd.Index
+    faulty: pd.Index
+    # This also has the lines that are blank, or hold totals.
     names: pd.DataFrame
-    blanks: list[int]
+    # A table's columns that the model was never given.
+    further: pd.DataFrame
+    # Where a median stands in for a cell that training always had.
+    is_guessed: np.ndarray | bool = False
 
 
 def read_new_rows(model: Any, args: Namespace) -> NewRows:
     transformers, final = unwrap(model)
     first = transformers[0] if transformers else final
     first = getattr(first, "encoder_", None) or first
-    if isinstance(first, TableEncoder):
-        first.set_params(decimal=args.decimal, dates=args.dates, allow_new=args.allow_new or ())
     layout = _expected_layout(first)
-    options = replace(ReadOptions.of(args), as_paths=isinstance(first, PretrainedFeatures))
+    as_paths = hasattr(first, "name_or_folder")
+    options = replace(ReadOptions.of(args), as_paths=as_paths, row_by_row=True)
     rows = read_to_predict(args.data, options, layout)
-    names = _names(rows, layout)
-    if isinstance(layout, Columns) and not isinstance(first, TableEncoder):
-        kinds = dict.fromkeys(layout.used, "number")
-        rows.X, _ = read_columns(rows.X, kinds, {}, args.decimal, None)
-    return NewRows(*pass_through(model, rows.X), names, rows.blanks)
+    if not isinstance(layout, Columns):
+        numbers = {"row": np.arange(1, len(rows.X) + 1)}
+        names = pd.DataFrame(numbers if rows.files is None else {"file": rows.files})
+        return NewRows(rows.X, names.index, names.index[:0], names, names[[]])
+    if isinstance(first, TableEncoder):
+        first.set_params(decimal=rows.decimal, dates=args.dates, allow_new=args.allow_new or ())
+    with cells_of(args.data):
+        X, faulty = _readable(rows, first, layout, args)
+    given = set(map(fold, layout.given)) - set(map(fold, getattr(first, "drop", ())))
+    further = rows.X[[name for name in rows.X.columns.tolist() if fold(name) not in given]]
+    is_filled = isinstance(first, TableEncoder) and first.fill_empty
+    index = rows.X.index.difference(faulty)
+    names = _names(rows, layout, further)
+    return NewRows(X, index, faulty, names, further, is_filled and first.find_empty(X))
 
 
 def _expected_layout(first: Any) -> Layout:
@@ -55,23 +67,56 @@ def _expected_layout(first: Any) -> Layout:
     return tuple(getattr(first, "row_shape_", [getattr(first, "n_features_in_", 0)]))
 
 
-def _names(rows: Rows, layout: Layout) -> pd.DataFrame:
-    if rows.files is not None:
-        return pd.DataFrame({"file": rows.files})
-    if not isinstance(layout, Columns):
-        return pd.DataFrame({"row": np.arange(1, len(rows.X) + 1)})
-    numbers = rows.X.index - rows.X.attrs["header"]
-    used, given = (set(map(fold, names)) for names in layout)
-    unused = [name for name in rows.X.columns.tolist() if fold(name) not in used]
-    strangers = [name for name in unused if fold(name) not in given]
-    amounts = measurements(PlainColumns(rows.X, strangers))
-    others = {name for name in strangers if name in amounts or not names_rows(Cells(rows.X[name]))}
+def _readable(
+    rows: Rows, first: Any, layout: Columns, args: Namespace
+) -> tuple[pd.DataFrame, pd.Index]:
+    """Return the rows that can be read, with their numbers as floats, and the other lines."""
+    kinds = getattr(first, "kinds_", None) or dict.fromkeys(layout.used, "number")
+    kinds = {name: kind for name, kind in kinds.items() if kind in ("number", "date")}
+    styles, cells = getattr(first, "styles_", {}), rows.X
+    faults, faulty = list(rows.uneven.values()), pd.Index(rows.uneven, dtype=int)
+    while True:
+        if faults and len(faulty) > len(cells):
+            # The fault is then the file's, and not a row's.
+            raise ValueError(f"{args.data}, {faults[0]}")
+        try:
+            read = read_columns(cells, kinds, styles, rows.decimal, args.dates)[0]
+            break
+        except UnsettledError:
+            raise
+        except CellError as error:
+            faults.append(str(error))
+            cells, faulty = cells.drop(index=error.rows), faulty.union(error.rows)
+    for fault in faults[:_MOST_FAULTS_SHOWN]:
+        note(f"{args.data}, {fault}")
+    if faults:
+        note(f"{len(faulty):,} row(s) of {args.data} cannot be read, and are left to a person.")
+    if cells.empty:
+        raise ValueError(f"{args.data} has no row with a filled cell.")
+    numbers = [name for name in kinds if kinds[name] == "number"]
+    others = [name for name in layout.used if kinds.get(name) != "number"]
+    rest = cells[find_columns(cells, others)].set_axis(others, axis=1)
+    return pd.concat([read[numbers].set_axis(cells.index), rest], axis=1)[layout.used], faulty
+
+
+def _names(rows: Rows, layout: Columns, further: pd.DataFrame) -> pd.DataFrame:
+    """Return the table's identifiers, or else numbers that count from the line under the header."""
+    lines = rows.X.index.union(pd.Index([*rows.blanks, *rows.uneven], dtype=int))
+    passed_over = {*map(fold, layout.used), *map(fold, further)}
+    naming = set(naming_columns(further))
     identifiers = {
-        name: rows.X[name].map(tidy, na_action="ignore").to_numpy()
-        for name in unused
-        if name not in others and not all(map(is_missing, map(tidy, rows.X[name].dropna())))
+        name: rows.X[name].map(tidy, na_action="ignore")
+        for name in rows.X.columns.tolist()
+        if (name in naming or fold(name) not in passed_over) and texts_of(rows.X[name]).any()
     }
-    return pd.DataFrame(identifiers or {"row": numbers}, index=numbers)
+    # A line that could not be split has no identifier.
+    numbers = {"row": lines - rows.header_line} if rows.uneven or not identifiers else {}
+    return pd.DataFrame(numbers | identifiers, index=lines)
+
+
+def beside_names(names: pd.DataFrame, found: pd.DataFrame) -> pd.DataFrame:
+    """Put the names in front. One that a result's column has too gets the ending _input."""
+    return names.rename(columns={name: f"{name}_input" for name in found}).join(found)
 
 
 def float_format(found: pd.DataFrame) -> str:

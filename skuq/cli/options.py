@@ -15,7 +15,7 @@ def make_encoder(args: Namespace) -> TableEncoder:
         args.text or (),
         categorical=args.categorical or (),
         keep=args.keep or (),
-        decimal=args.decimal,
+        drop=args.drop or (),
         dates=args.dates,
         allow_new=args.allow_new or (),
     )

@@ -7,8 +7,9 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from skuq._registry import PAPER_METHODS
-from skuq.io.files import write_atomically, write_csv
+from skuq.io.files import write_atomically
 from skuq.io.reading import ReadOptions
+from skuq.io.results import as_csv
 from skuq.study.figures import png_bytes
 from skuq.study.inputs import Sources, describe, load_study_data
 from skuq.study.paper import curves, toys
@@ -45,7 +46,7 @@ def run(args: Namespace) -> None:
         if args.tables is None:
             with workers(args.scheduler, args.n_jobs, args.device, args.threads):
                 if number in _TOYS:
-                    write_csv(out / _TOYS[number][0], _TOYS[number][1]())
+                    write_atomically(out / _TOYS[number][0], as_csv(_TOYS[number][1]()))
                 for name in needed:
                     _run_pair(pairs[name], out / name, args, only_gradient=number == 7)
         path = out / f"figure{number}.png"

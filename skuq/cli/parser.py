@@ -13,6 +13,15 @@ class _Parser(argparse.ArgumentParser):
         self.exit(2, f"{self.prog}: error: {message} (see {self.prog} --help)\n")
 
 
+class _Once(argparse.Action):
+    """Refuse a second value, which would silently replace the first."""
+
+    def __call__(self, parser: Any, namespace: Any, values: Any, option: Any = None) -> None:
+        if getattr(namespace, self.dest) not in (None, values):
+            parser.error(f"{option} is given twice, and takes one value")
+        setattr(namespace, self.dest, values)
+
+
 def _number(kind: type, is_valid: Callable[[Any], bool], expected: str) -> Callable[[str], Any]:
     def convert(text: str) -> Any:
         try:
@@ -29,10 +38,13 @@ _COUNT = _number(int, lambda value: value >= 1, "a whole number of at least 1")
 _SEED = _number(int, lambda value: 0 <= value < 2**32, "a whole number from 0 to 4294967295")
 _JOBS = _number(int, lambda value: value != 0, "a number of processes, or -1 for all cores")
 _SHARE = _number(float, lambda value: 0 < value < 1, "a number between 0 and 1")
+_COLUMN: dict[str, Any] = {"action": _Once, "metavar": "COLUMN"}
+_COLUMNS: dict[str, Any] = {"action": "extend", "nargs": "+", "metavar": "COLUMN"}
 _DATA = (
-    "a CSV, TSV, Excel or Parquet file, an .npz, a folder of images, or one of "
+    "a CSV, TSV, Excel, Parquet or JSON Lines file, an .npz, a folder of images, or one of "
     "digits, wine, breast-cancer, fashion-mnist, mnist, cifar10 and svhn"
 )
+_OUT = ".csv, .tsv, .xlsx, .parquet or .jsonl; default:"
 
 
 def _class_share(text: str) -> tuple[str, float]:
@@ -55,13 +67,16 @@ def _add_machine(parser: argparse.ArgumentParser, parallel: bool) -> None:
 def _add_reading(parser: argparse.ArgumentParser, training: bool) -> None:
     add = parser.add_argument_group("reading your files").add_argument
     if training:
-        columns: dict[str, Any] = {"nargs": "+", "metavar": "COLUMN"}
-        add("--target", metavar="COLUMN", help="a table's column of labels or numbers to predict")
-        add("--group", metavar="COLUMN", help="the column that says whose rows belong together")
-        add("--drop", **columns, help="columns to leave out")
-        add("--keep", **columns, help="columns to use although they look like identifiers")
-        add("--categorical", **columns, help="columns whose numbers are categories")
-        add("--text", **columns, help="columns of free text, whatever they look like")
+        add("--target", **_COLUMN, help="a table's column of labels or numbers to predict")
+        add("--group", **_COLUMN, help="the column that says whose rows belong together")
+        add("--drop", **_COLUMNS, help="columns to leave out")
+        add(
+            "--keep",
+            **_COLUMNS,
+            help="columns to use although they look like identifiers or counters",
+        )
+        add("--categorical", **_COLUMNS, help="columns whose numbers are categories")
+        add("--text", **_COLUMNS, help="columns of free text, whatever they look like")
         add(
             "--task",
             choices=("classification", "regression"),
@@ -78,7 +93,7 @@ def _add_reading(parser: argparse.ArgumentParser, training: bool) -> None:
     )
     add("--dates", choices=("day-first", "month-first"), help="the dates' order, if ambiguous")
     add("--no-header", action="store_true", help="a table's columns are named 1, 2 and so on")
-    add("--allow-new", nargs="+", metavar="COLUMN", help="columns that may hold only new values")
+    add("--allow-new", **_COLUMNS, help="columns that may hold only new values")
     add("--encoding", metavar="NAME", help="a table's encoding (default: UTF-8)")
 
 
@@ -104,10 +119,17 @@ def _add_training(parser: argparse.ArgumentParser) -> None:
 def _add_study(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("data", nargs="?", metavar="DATA", help=f"{_DATA} (default: digits, with 7 8 9 as OOD)")
-    add("--test", metavar="DATA", help="a test set (default: DATA's own, or the rows not drawn)")
+    add(
+        "--test",
+        action=_Once,
+        metavar="DATA",
+        help="a test set (default: DATA's own, or the rows not drawn)",
+    )
     unfamiliar = parser.add_mutually_exclusive_group().add_argument
-    unfamiliar("--ood", metavar="DATA", help="out-of-distribution rows or images")
-    unfamiliar("--ood-classes", nargs="+", metavar="C", help="classes to hold out as OOD")
+    unfamiliar("--ood", action=_Once, metavar="DATA", help="out-of-distribution rows or images")
+    unfamiliar(
+        "--ood-classes", action="extend", nargs="+", metavar="C", help="classes to hold out as OOD"
+    )
     names = [*METHODS, *YARDSTICKS]
     add(
         "--methods",
@@ -143,6 +165,7 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
     add("--method", choices=list(METHODS), default="lowshot", help="default: lowshot")
     add(
         "--class-prior",
+        action="extend",
         nargs="+",
         type=_class_share,
         metavar="NAME=SHARE",
@@ -164,13 +187,14 @@ def _add_suggest(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     _add_model_and_rows(parser)
     add("--n", type=_COUNT, default=20, metavar="N", help="how many to choose (default: 20)")
-    add("--out", default="to-label.csv", metavar="CSV", help="default: to-label.csv")
+    add("--out", default="to-label.csv", metavar="FILE", help=f"{_OUT} to-label.csv")
+    add("--target", **_COLUMN, help="the column of labels so far (default: as in training)")
 
 
 def _add_predict(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     _add_model_and_rows(parser)
-    add("--out", default="predictions.csv", metavar="CSV", help="default: predictions.csv")
+    add("--out", default="predictions.csv", metavar="FILE", help=f"{_OUT} predictions.csv")
     rate: dict[str, Any] = {"type": _SHARE, "metavar": "P"}
     add("--confidence-level", **rate, default=0.9, help="of label sets and intervals (0.9)")
     add("--false-alarm-rate", **rate, help="of novelty flags (0.05)")

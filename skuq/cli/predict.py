@@ -1,24 +1,24 @@
 """``skuq predict``: predict labels or numbers with a saved model."""
 
 from argparse import Namespace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.base import is_regressor
 
-from skuq.cli.new_rows import float_format, read_new_rows
-from skuq.io.files import header_of, output_path, write_csv
-from skuq.metrics.uncertainty import unwrap
+from skuq.cli.new_rows import beside_names, float_format, read_new_rows
+from skuq.io.results import ResultFile
+from skuq.metrics.uncertainty import pass_through, unwrap
 from skuq.persistence.models import load
 
 _INTERVAL = ["prediction", "low", "high"]
+_FOR_A_PERSON = {"novel": True, "accept": False}
 _RATES = ("confidence_level", "false_alarm_rate", "error_rate")
 
 
 def run(args: Namespace) -> None:
-    out = output_path(args.out, _holds_predictions, "skuq's predictions", args.data, args.model)
+    out = ResultFile(args.out, "predictions", args.data, args.model)
     model = load(args.model, device=args.device)
     final = unwrap(model)[1]
     if not hasattr(final, "predict_with_uncertainty") and not hasattr(final, "predict_decisions"):
@@ -28,27 +28,20 @@ def run(args: Namespace) -> None:
     rates = _rates(final, args)
     rows = read_new_rows(model, args)
     predictions = _numbers if is_regressor(final) else _labels
-    found = predictions(rows.estimator, rows.X, rates).set_axis(rows.names.index)
-    table = pd.concat([rows.names, found], axis=1)
-    if rows.blanks:
-        table = table.reindex(sorted([*table.index, *rows.blanks]))
-        if "row" in rows.names and rows.names["row"].dtype.kind == "i":
-            table["row"] = table.index
-    write_csv(out, table, float_format=float_format(found))
-    print(f"Wrote {len(found):,} predictions: {out}")
+    found = predictions(*pass_through(model, rows.X), rates).set_axis(rows.index)
+    if "accept" in found:
+        found["accept"] &= np.logical_not(rows.is_guessed)
+    flags = {name: flag for name, flag in _FOR_A_PERSON.items() if name in found}
+    table = beside_names(rows.names, found.astype(dict.fromkeys(flags, "boolean")))
+    for name, flag in flags.items():
+        table.loc[rows.faulty, name] = flag
+    out.write(table, float_format(found))
+    print(f"Wrote {len(found):,} predictions: {out.path}")
     if "novel" in found:
         accepted = (
             f"{found['accept'].sum():,} can go through unseen, and " if "accept" in found else ""
         )
         print(f"{accepted}{found['novel'].sum():,} are unlike the training data.")
-
-
-def _holds_predictions(path: Path) -> bool:
-    """Recognise the header. A further column at its end is someone's work, and is kept."""
-    names = header_of(path)
-    if {"label", "probability", "uncertainty"} <= set(names):
-        return names[-1].rstrip('"').endswith(")")
-    return names[-3:] == _INTERVAL or names[-4:] == [*_INTERVAL, "novel"]
 
 
 def _rates(estimator: Any, args: Namespace) -> dict[str, float]:

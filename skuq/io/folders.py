@@ -13,10 +13,10 @@ from skuq._utils.images import FORMATS
 from skuq._utils.missing import missing_labels
 from skuq._utils.names import listed
 from skuq._utils.notes import note
-from skuq.io.cells import SUFFIXES
 from skuq.io.label_tables import read_label_tables
 from skuq.io.pictures import load_images
 from skuq.io.reading import MOST_IMAGE_FILES, ReadOptions, Rows, check_limit, unify_labels
+from skuq.io.table_files import is_table
 
 _FILLER = r"(?:[\W_]?(?:set|data|dataset|images?|imgs?|split|\d+))*"
 _SPLITS = {
@@ -67,9 +67,7 @@ class Folder:
         if not self.images:
             raise ValueError(f"{path} holds no images.")
         self.others = [each for each in found if not is_picture(each.name)]
-        self.tables = (
-            [table] if table else [each for each in self.others if each.suffix.lower() in SUFFIXES]
-        )
+        self.tables = [table] if table else list(filter(is_table, self.others))
         # An unpacked archive often has one folder around everything.
         self.root = Path(os.path.commonpath([each.parent for each in self.images]))
         if self.root != path and not any(each.parent != self.root for each in self.images):

@@ -1,6 +1,5 @@
 """Give images the labels that tables hold for them."""
 
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,17 +8,16 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from skuq._utils.names import fold, fold_label, listed
+from skuq._utils.names import fold, fold_label, has_identifiers_name, listed
 from skuq._utils.notes import note
-from skuq.io.cells import read_cells
-from skuq.io.header import is_blank
+from skuq.io.header import NoColumnError, Table
 from skuq.io.reading import ReadOptions, Rows
-from skuq.io.tables import take_groups, take_labels
-from skuq.preprocessing.tables.kinds import has_identifiers_name
+from skuq.io.table_files import format_of, read_cells
+from skuq.io.tables import data_rows, take_groups, take_labels
 
 _USUAL_TARGETS = ("label", "class", "target", "category")
-_CHARACTERS_TO_SEARCH = 2**16
-_CELL = re.compile(r"[^,;|\s\"]+(?: [^,;|\s\"]+)*")
+# Such a file may as well be a README or a licence.
+_ANY_TEXT = (".txt", ".dat", ".data")
 
 
 class _Index:
@@ -53,50 +51,39 @@ def read_label_tables(
     """Return those of the wanted images that have a label, and the tables that name images."""
     index, problems = _Index(images), []
     known: dict[Path, _Label] = {}
-    used: dict[Path, pd.Series] = {}
-    for table in tables:
+    used: dict[Path, Rows] = {}
+    for path in tables:
         try:
-            cells = read_cells(table, [options.target] if options.target else [], options)
+            table = read_cells(path, [options.target] if options.target else [], options)
         except ValueError as error:
-            if _lists_labels(table, index, options):
+            if format_of(path) not in _ANY_TEXT and not isinstance(error, NoColumnError):
                 raise
             problems.append(error)
             continue
-        if (
-            target := _add_labels(known, cells[~is_blank(cells)], table, index, options)
-        ) is not None:
-            used[table] = target
+        if rows := _add_labels(known, table, path, index, options):
+            used[path] = rows
     if not used:
-        if problems and (options.target or (len(tables) == 1 and tables[0].suffix != ".txt")):
+        if problems and options.target:
             raise problems[0]
         return Rows([]), []
+    for problem in problems:
+        note(f"No labels are taken from one file. {problem}")
     paths = [each for each in wanted if each in known]
     if unlabelled := [each for each in wanted if each not in known]:
         note(f"{len(unlabelled)} image(s) have no label and are left out: {unlabelled[0]}")
     labels = pd.DataFrame([known[each] for each in paths], columns=_Label._fields, dtype=object)
     first = next(iter(used.values()))
-    cells = (
-        labels["cell"].set_axis(labels["place"]).rename_axis(first.index.name).rename(first.name)
-    )
-    cells.attrs["separator"] = first.attrs["separator"]
+    cells = labels["cell"].set_axis(pd.Index(labels["place"], name=first.X.index.name))
     subjects = labels["group"].to_numpy() if options.group else None
-    return Rows(paths, groups=subjects, target=str(first.name), target_cells=cells), list(used)
-
-
-def _lists_labels(table: Path, index: _Index, options: ReadOptions) -> bool:
-    """Tell whether a file that cannot be read names images, and has more to say of them."""
-    with table.open(encoding=options.encoding, errors="replace") as file:
-        lines = file.read(_CHARACTERS_TO_SEARCH).replace("\0", "").splitlines()
-    rows = [_CELL.findall(line) for line in lines]
-    # A README may mention an image. A list of labels has one on most of its lines.
-    n_naming = sum(len(row) > 1 and any(index.find(cell, table) for cell in row) for row in rows)
-    return n_naming >= max(1, sum(map(bool, rows)) / 2)
+    rows = replace(first, X=paths, groups=subjects, target_cells=cells.rename(first.target))
+    return rows, list(used)
 
 
 def _add_labels(
-    known: dict[Path, _Label], cells: pd.DataFrame, table: Path, index: _Index, options: ReadOptions
-) -> pd.Series | None:
-    """Enter a table's labels in ``known``. Return its target, unless it labels no image."""
+    known: dict[Path, _Label], read: Table, table: Path, index: _Index, options: ReadOptions
+) -> Rows | None:
+    """Enter a table's labels in ``known``. Return its rows, unless it labels no image."""
+    cells = read.cells
     found = {
         name: {cell: index.find(cell, table) for cell in set(map(str, cells[name]))}
         for name in cells
@@ -107,13 +94,17 @@ def _add_labels(
     if not any(matches.values()) or cells.shape[1] == 1:
         return None
     files = max(matches, key=lambda name: matches[name])
+    # A README may mention an image. A list of labels has one on most of its lines.
+    if matches[files] < len(read.uneven):
+        return None
     if index.find(files, table) and not options.no_header:
         raise ValueError(
             f"The first row of {table} names an image. If it has no header, pass --no-header."
         )
-    rows = Rows(cells)
-    take_labels(rows, replace(options, target=options.target or _target(cells, files, table)))
-    take_groups(rows, options)
+    rows = data_rows(read, table, options)
+    target = options.target or _target(cells, files, table)
+    take_labels(rows, table, replace(options, target=target))
+    take_groups(rows, table, options)
     assert rows.target_cells is not None
     groups = [None] * len(rows.X) if rows.groups is None else rows.groups
     absent = []
@@ -131,7 +122,7 @@ def _add_labels(
         note(
             f"{len(absent)} row(s) of {table} name no image and are left out: {listed(absent, 3)}."
         )
-    return rows.target_cells
+    return rows
 
 
 def _target(cells: pd.DataFrame, files: str, table: Path) -> str:

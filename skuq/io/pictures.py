@@ -19,7 +19,9 @@ _LARGEST_SIDE_KEPT = 64
 def load_images(paths: list[Path], side: int | None, like: tuple[int, ...] | None) -> np.ndarray:
     """Read files as rows of the shape ``like`` or, without one, of a shape that suits them."""
     with own_pixel_limit():
-        images = map(open_image, tqdm(paths, desc="Reading images", delay=2, leave=False))
+        images = map(
+            open_image, tqdm(paths, desc="Reading images", delay=2, leave=False, disable=None)
+        )
         if like is not None:
             return conform(images, len(paths), like)
         height = width = side or _DEFAULT_SIDE

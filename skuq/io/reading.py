@@ -34,10 +34,11 @@ class ReadOptions:
     decimal: str | None = None
     # The unit and decimal mark of a numeric target, once training has settled them.
     target_style: Mapping[str, Any] | None = None
-    drop: Sequence[str] = ()
     image_size: int | None = None
     # Whether a pretrained model will open the image files itself.
     as_paths: bool = False
+    # Whether a faulty line costs only itself, as in a file to predict.
+    row_by_row: bool = False
 
     @classmethod
     def of(cls, args: object) -> Self:
@@ -66,9 +67,14 @@ class Rows:
     groups: np.ndarray | None = None
     # The images' paths inside their folder.
     files: list[str] | None = None
-    # A table's column of labels, and the numbers of its rows without a filled cell.
+    # A table's column of labels, and its lines that hold no row to predict.
     target: str | None = None
     blanks: list[int] = field(default_factory=list)
+    # The line of a table's header, and its lines that have too many or too few cells.
+    header_line: int = 0
+    uneven: dict[int, str] = field(default_factory=dict)
+    # What to tell an encoder of the decimal mark, which the option, separator or target may show.
+    decimal: str | None = None
     # A table's target as it is written. Once the task is settled, y holds classes or floats.
     target_cells: pd.Series | None = None
     task: str = CLASSIFICATION
@@ -84,6 +90,11 @@ def check_limit(what: str, found: int, limit: int) -> None:
     """Refuse input past one of the limits."""
     if found > limit:
         raise ValueError(f"Too many {what}: {found:,}, and the limit is {limit:,}.")
+
+
+def check_size(table: object, n_rows: int, n_columns: int) -> None:
+    check_limit(f"columns in {table}", n_columns, MOST_COLUMNS)
+    check_limit(f"cells in {table}", n_rows * n_columns, MOST_CELLS)
 
 
 def unify_labels(labels: Sequence[object]) -> np.ndarray:

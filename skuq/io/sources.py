@@ -5,11 +5,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from skuq._utils.names import fold_label
+from skuq._utils.names import fold_label, has_identifiers_name
 from skuq._utils.notes import note
 from skuq.datasets.paper import SOURCES, fetch_images
 from skuq.io.arrays import read_npz
-from skuq.io.cells import SUFFIXES
 from skuq.io.folders import Folder, is_picture
 from skuq.io.pictures import conform_array
 from skuq.io.reading import (
@@ -21,9 +20,9 @@ from skuq.io.reading import (
     Rows,
     check_limit,
 )
+from skuq.io.table_files import is_table
 from skuq.io.tables import read_table
 from skuq.io.targets import settle_target
-from skuq.preprocessing.tables.kinds import has_identifiers_name
 
 BUNDLED = ("digits", "wine", "breast-cancer")
 _MOST_COLUMNS_IN_A_LIST = 4
@@ -33,7 +32,8 @@ Layout = Columns | tuple[int, ...]
 
 
 def is_folder(source: str) -> bool:
-    return source not in SOURCES and source not in BUNDLED and Path(source).expanduser().is_dir()
+    path = Path(source).expanduser()
+    return source not in (*SOURCES, *BUNDLED) and path.is_dir() and not is_table(path)
 
 
 def _lists_images(cells: pd.DataFrame) -> bool:
@@ -126,7 +126,7 @@ def _read_source(
         raise FileNotFoundError(
             f"{source} is no file or folder, nor one of {', '.join([*BUNDLED, *SOURCES])}."
         )
-    if not is_named and path.is_file() and path.suffix.lower() in SUFFIXES:
+    if not is_named and is_table(path):
         if split == "test" and isinstance(like, Columns):
             return None
         table = read_table(path, options, labelled, like if isinstance(like, Columns) else None)
@@ -151,7 +151,8 @@ def _read_source(
         rows = read_npz(path, split, labelled)
     else:
         raise ValueError(
-            f"Cannot read {source}: pass a .csv, .tsv, .xlsx, .parquet or .npz file, or a folder."
+            f"Cannot read {source}: pass a .csv, .tsv, .xlsx, .parquet, .jsonl or .npz file, or a "
+            "folder."
         )
     if rows and like is not None and rows.X.shape[1:] != like and not options.as_paths:
         if rows.X.dtype != np.uint8 or rows.X.ndim == 2 or len(like) == 1:

@@ -5,14 +5,12 @@ import re
 import numpy as np
 import pandas as pd
 
+from skuq._utils.cells import cells_of, texts_of
 from skuq._utils.missing import check_labels
 from skuq._utils.names import words_of
 from skuq._utils.notes import note
+from skuq._utils.numbers import ASK, Numbers
 from skuq.io.reading import CLASSIFICATION, REGRESSION, ReadOptions, Rows, unify_labels
-from skuq.preprocessing.tables.cells import Cells
-from skuq.preprocessing.tables.columns import proven_marks
-from skuq.preprocessing.tables.kinds import usual_unit
-from skuq.preprocessing.tables.numbers import Readings
 
 # Class codes count from 0 or 1. A few may skip numbers; many must also be about equally common.
 _FEW_CODES, _LARGEST_RATIO_OF_CLASS_SIZES = 10, 5
@@ -36,10 +34,10 @@ def settle_target(rows: Rows, options: ReadOptions, source: str, is_training: bo
     if column is None:
         check_labels(rows.labels, f"The y of {source}")
         column = pd.Series(rows.labels, name="y").rename_axis("row")
-        column.attrs["source"] = source
-    task = options.task or (_task_of(Cells(column), source) if is_training else CLASSIFICATION)
+    task = options.task or (_task_of(column, rows, source) if is_training else CLASSIFICATION)
     if task == REGRESSION:
-        _read_numbers(rows, Cells(column), options)
+        with cells_of(source):
+            _read_numbers(rows, column, options)
     elif rows.target_cells is not None:
         rows.y = unify_labels(column.tolist())
     if task == REGRESSION and options.task is None:
@@ -47,13 +45,14 @@ def settle_target(rows: Rows, options: ReadOptions, source: str, is_training: bo
     rows.task = task
 
 
-def _task_of(cells: Cells, source: str) -> str:
-    if len(cells.texts) <= 2:
+def _task_of(column: pd.Series, rows: Rows, source: str) -> str:
+    _, first, counts = np.unique(texts_of(column), return_index=True, return_counts=True)
+    if len(first) <= 2:
         return CLASSIFICATION
-    unit, _ = usual_unit(cells)
-    readings = Readings(cells, unit)
-    is_number = ~readings.is_word
-    numbers, counts = _likeliest(readings)[is_number], cells.counts[is_number]
+    found = Numbers(column.to_frame())
+    unit = found.usual_unit(0)
+    is_number = ~found.is_word(0, unit)[first]
+    numbers, counts = _likeliest(found, rows.decimal)[first][is_number], counts[is_number]
     is_varied = len(numbers) > min(_MOST_LEVELS, counts.sum() / 2)
     # Among measurements, a few words are slips or limits, which reading them will name.
     if not is_number.all() and not (is_varied and is_number.mean() > 0.5):
@@ -61,21 +60,21 @@ def _task_of(cells: Cells, source: str) -> str:
     are_whole = not np.any(numbers % 1 > 0)
     if is_varied and not are_whole:
         return REGRESSION
-    if are_whole and not unit and _are_codes(numbers, counts, words_of(cells.name)):
+    if are_whole and not unit and _are_codes(numbers, counts, words_of(column.name)):
         return CLASSIFICATION
     raise ValueError(
-        f"The target {cells.name!r} of {source} could be classes or measurements: it holds "
+        f"The target {column.name!r} of {source} could be classes or measurements: it holds "
         f"{len(numbers):,} different numbers from {numbers.min():g} to {numbers.max():g}. Pass "
         "--task classification or --task regression."
     )
 
 
-def _likeliest(readings: Readings) -> np.ndarray:
+def _likeliest(found: Numbers, told: str | None) -> np.ndarray:
     """Return each cell's number. Where 1,200 may be whole it is, since that settles nothing."""
-    cells, (point, comma) = readings.cells, readings.by_mark.values()
-    may_have_commas = cells.column.attrs.get("separator") == ";" or "," in "".join(cells.texts)
-    is_point = readings.proven == {"."} or not (readings.proven or may_have_commas)
-    return point if is_point else np.fmax(point, comma)
+    point, comma = found.point[0], found.comma[0]
+    (mark,) = found.proven_marks([0])
+    is_point = mark == "." or not (mark or told == ASK)
+    return np.where(np.isnan(point), comma, point) if is_point else np.fmax(point, comma)
 
 
 def _are_codes(numbers: np.ndarray, counts: np.ndarray, name: str) -> bool:
@@ -96,18 +95,14 @@ def _are_codes(numbers: np.ndarray, counts: np.ndarray, name: str) -> bool:
     return bool(is_unnamed or len(numbers) < _SHORTEST_SCALE or (is_even and numbers.min() == 0))
 
 
-def _read_numbers(rows: Rows, cells: Cells, options: ReadOptions) -> None:
+def _read_numbers(rows: Rows, column: pd.Series, options: ReadOptions) -> None:
     """Read the target as a column of features is read, and as training settled."""
-    style = dict(options.target_style or {"unit": usual_unit(cells)[0]})
-    readings = Readings(cells, style["unit"])
-    is_table, marks = isinstance(rows.X, pd.DataFrame), readings.proven
-    if is_table and marks:
-        rows.X.attrs["marks"] = sorted(marks)
-    elif is_table and readings.is_ambiguous.any():
-        marks = proven_marks(rows.X)
-    separator = cells.column.attrs.get("separator", "")
-    style["mark"] = options.decimal or readings.mark(style.get("mark"), marks, separator)
-    y = readings.numbers(style["mark"], "Correct or empty the cell, or pass --task classification.")
-    if not np.isfinite(y).all():
-        cells.refuse(~np.isfinite(readings.by_mark["."]), "is not a finite number.")
-    rows.y, rows.target_style = y, style
+    found, elsewhere = Numbers(column.to_frame()), []
+    style = dict(options.target_style or {"unit": found.usual_unit(0)})
+    (proven,) = found.proven_marks([0])
+    if not proven and isinstance(rows.X, pd.DataFrame) and (found.point != found.comma).any():
+        features = Numbers(rows.X)
+        elsewhere = features.proven_marks(features.are_numbers)
+    advice = "Correct or empty the cell, or pass --task classification."
+    rows.y = found.read([0], [style], rows.decimal, advice, elsewhere)[:, 0]
+    rows.target_style, rows.decimal = style, options.decimal or proven or rows.decimal

@@ -121,7 +121,7 @@ def low_shot_curve(
         tqdm(
             map_trials(partial(_run, scoring=Scoring(paper_confidence)), data, tasks, n_jobs),
             total=len(tasks),
-            disable=not verbose,
+            disable=None if verbose else True,
         )
     )
     scores = pd.DataFrame([finished[index] for index in range(len(tasks))])

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from skops.io.exceptions import UntrustedTypesFoundException
 
 import skuq
-from skuq.io.files import write_atomically
+from skuq.io.files import remove_leftovers, write_atomically
 from skuq.persistence.records import Restorer, describe
 from skuq.persistence.trusted import TRUSTED
 
@@ -58,6 +58,7 @@ def save(estimator: Any, path: str | os.PathLike[str]) -> None:
         "skuq version": skuq.__version__,
         "model": describe(estimator),
     }
+    remove_leftovers(Path(path))
     write_atomically(Path(path), skops.io.dumps(content))
 
 
@@ -111,4 +112,10 @@ def load(
             f"{path} has format version {version}, from a newer skuq; this one reads up to "
             f"{FORMAT_VERSION}. Upgrade skuq."
         )
-    return Restorer(version, backbone, device, classes).restore(content["model"])
+    try:
+        return Restorer(version, backbone, device, classes).restore(content["model"])
+    except (AttributeError, LookupError, TypeError) as error:
+        raise ValueError(
+            f"{path} is damaged, or holds a name or field that this skuq does not know "
+            f"({type(error).__name__}: {error}). A newer skuq may read it."
+        ) from error

@@ -12,8 +12,9 @@ from filelock import FileLock, Timeout
 
 from skuq._registry import METHODS, YARDSTICKS
 from skuq._utils.notes import note
-from skuq.io.files import PARTIAL_SUFFIX, write_atomically, write_csv
+from skuq.io.files import PARTIAL_SUFFIX, write_atomically
 from skuq.io.reading import CLASSIFICATION
+from skuq.io.results import as_csv
 from skuq.model_selection.scoring import DETAIL
 from skuq.study.tasks import TASKS, Task
 
@@ -135,7 +136,7 @@ class StudyFolder:
 
     def write_tables(self, out: Path) -> None:
         for name, table in self.tables(self.records).items():
-            write_csv(out / name, table)
+            write_atomically(out / name, as_csv(table))
 
     def _keys(self, trial: Trial) -> dict[str, Any]:
         return dict(zip(self.task.keys, trial, strict=True))

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from skuq._utils.cells import cells_of
 from skuq._utils.names import fold
 from skuq._utils.notes import note
 from skuq._utils.sklearn_private import take_rows
@@ -57,7 +58,10 @@ def load_study_data(
     layout: Layout = train.X.shape[1:]
     is_table, encoder = isinstance(train.X, pd.DataFrame), encoder or TableEncoder()
     if is_table:
-        layout = Columns(list(encoder.fit(train.X).kinds_), list(train.X))
+        with cells_of(sources.data):
+            encoder.set_params(decimal=train.decimal).fit(train.X, train.y)
+        layout = Columns(list(encoder.kinds_), list(train.X))
+        train.groups = encoder.find_groups(train.X) if train.groups is None else train.groups
     features = choose_features(train.X, features, is_table and "text" in encoder.kinds_.values())
     options = replace(options.following(train), as_paths=features is not None)
     if sources.test is None:
@@ -66,11 +70,14 @@ def load_study_data(
         test = read_further(sources.test, options, layout, labelled=True)
     ood = None if sources.ood is None else read_further(sources.ood, options, layout, False)
     if is_table:
-        if test:
-            # This refuses test rows whose categories are spelled otherwise.
-            encoder.transform(test.X)
-        for rows in filter(None, (train, test, ood)):
-            rows.X = settled_table(encoder, rows.X)
+        for rows, source in (train, sources.data), (test, sources.test), (ood, sources.ood):
+            if rows:
+                with cells_of(str(source)):
+                    encoder.set_params(decimal=rows.decimal)
+                    if rows is test:
+                        # This refuses test rows whose categories are spelled otherwise.
+                        encoder.transform(rows.X)
+                    rows.X = settled_table(encoder, rows.X)
     if train.task == CLASSIFICATION:
         if test:
             test.y = match_labels(test.labels, np.unique(train.labels))

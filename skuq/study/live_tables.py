@@ -5,7 +5,6 @@ from pathlib import Path
 
 import pandas as pd
 
-from skuq.io.files import header_of
 from skuq.study.folder import RESULTS, StudyFolder, Trial
 
 
@@ -31,7 +30,11 @@ class LiveTables:
 
 def _append(path: Path, rows: pd.DataFrame) -> bool:
     """Add whole rows or none; return False if the file is gone or lacks one of their columns."""
-    if not path.is_file() or not set(rows) <= set(columns := header_of(path)):
+    if not path.is_file():
+        return False
+    with path.open(encoding="utf-8") as lines:
+        columns = lines.readline().rstrip("\n").split(",")
+    if not set(rows) <= set(columns):
         return False
     text = rows.reindex(columns=columns).to_csv(index=False, header=False, lineterminator="\n")
     with path.open("ab", buffering=0) as file:

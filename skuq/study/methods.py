@@ -13,7 +13,7 @@ import skuq
 from skuq._registry import METHODS, PAPER_METHODS, YARDSTICKS
 from skuq.io.reading import CLASSIFICATION, REGRESSION
 from skuq.preprocessing import TableEncoder
-from skuq.preprocessing.tables.columns import Style, read_columns
+from skuq.preprocessing.tables.columns import Settled, read_columns
 
 _DEFAULT_METHODS = (*PAPER_METHODS, "lowshot")
 _MOST_ITERATIONS = 1000
@@ -91,15 +91,15 @@ def _flatten(X: np.ndarray) -> np.ndarray:
     return X.reshape(len(X), -1)
 
 
-class _TrialEncoder(TableEncoder):
+class TrialEncoder(TableEncoder):
     """Encode a table whose kinds were settled on the whole file; a few rows could not tell them."""
 
-    def _settle(
-        self, X: pd.DataFrame
-    ) -> tuple[dict[str, str], list[str], pd.DataFrame, dict[str, Style]]:
+    def _settle(self, X: pd.DataFrame, y: Any) -> Settled:
         kinds = {name: _KIND_OF_DTYPE.get(dtype.name, "number") for name, dtype in X.dtypes.items()}
-        styles = {name: {"exact": True} for name in kinds}
-        return kinds, [], *read_columns(X, kinds, styles, None, None)
+        table, styles = read_columns(
+            X, kinds, {name: {"exact": True} for name in kinds}, None, None
+        )
+        return Settled(table, kinds, styles, [])
 
     def _check_new(self, name: str, values: np.ndarray, is_new: np.ndarray) -> None:
         """Most values are new to a few rows."""
@@ -114,8 +114,11 @@ def settled_table(encoder: TableEncoder, cells: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def with_encoder(estimator: Any, X: Any) -> Any:
-    """Put a settled table's encoding in front, so that it learns from the trial's rows alone."""
-    if not isinstance(X, pd.DataFrame):
+def with_encoder(estimator: Any, encoder: Any) -> Any:
+    """Hand an estimator its encoder, if there is one, or else put that in front of it."""
+    if encoder is None:
         return estimator
-    return Pipeline([("encoder", _TrialEncoder()), ("model", estimator)])
+    if "encoder" in estimator.get_params(deep=False):
+        return estimator.set_params(encoder=encoder)
+    name = "encoder" if isinstance(encoder, TableEncoder) else type(encoder).__name__.lower()
+    return Pipeline([(name, encoder), ("model", estimator)])

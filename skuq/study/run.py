@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 from tqdm import tqdm
 
@@ -27,7 +28,7 @@ from skuq.study.features import study_features
 from skuq.study.fingerprint import fingerprint
 from skuq.study.folder import StudyFolder, Trial, open_folder
 from skuq.study.live_tables import LiveTables
-from skuq.study.methods import make_method, with_encoder
+from skuq.study.methods import TrialEncoder, make_method, with_encoder
 from skuq.study.report import write_report
 from skuq.study.tasks import TASKS
 from skuq.training.devices import resolve_device, thread_limit
@@ -156,7 +157,7 @@ def _run_trials(folder: StudyFolder, data: TrialData, plan: Plan, todo: list[Tri
     layout = "{desc} {percentage:3.0f}%|{bar}| {elapsed} spent, {remaining} left"
     outcomes = map_trials(_attempt, data, [(trial, plan) for trial in todo], n_jobs=None)
     with (
-        tqdm(total=sum(costs), bar_format=layout, smoothing=0) as progress,
+        tqdm(total=sum(costs), bar_format=layout, smoothing=0, disable=None) as progress,
         closing(outcomes),
     ):
         progress.set_description_str(f"0/{len(todo)} trials")
@@ -175,7 +176,9 @@ def _attempt(data: TrialData, task: tuple[Trial, Plan]) -> dict[str, Any]:
         # The first optimizer in a process imports half of torch, which is no part of a fit's time.
         torch.optim.Adam([torch.zeros(1)])
         with thread_limit(plan.threads):
-            estimator = with_encoder(plan.estimator(method), data.X)
+            # A table's medians, categories and words are learned from the trial's rows alone.
+            encoder = TrialEncoder() if isinstance(data.X, pd.DataFrame) else None
+            estimator = with_encoder(plan.estimator(method), encoder)
             scores = run_trial(
                 estimator,
                 data,

@@ -13,7 +13,7 @@ class EpochProgress(Callback):
     """Count the epochs once a fit has taken two seconds."""
 
     def on_train_begin(self, net: Any, **kwargs: Any) -> None:
-        self.bar_ = tqdm(total=net.max_epochs, desc="Training", unit="epoch", delay=2)
+        self.bar_ = tqdm(total=net.max_epochs, desc="Training", unit="epoch", delay=2, disable=None)
 
     def on_epoch_end(self, net: Any, **kwargs: Any) -> None:
         self.bar_.update()

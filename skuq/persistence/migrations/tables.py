@@ -10,5 +10,5 @@ def upgrade(version: int, parameters: dict[str, Any], fitted: dict[str, Any]) ->
         fitted |= {"styles_": styles, "closed_": [], "marked_": [], "text_features_": None}
     if version <= 2 and fitted:
         # Which columns had empty cells was not stored, except as a category of its own.
-        filled = [column for column, values in fitted["categories_"].items() if "" not in values]
-        fitted |= {"complete_": [*fitted["medians_"], *filled], "identifiers_": []}
+        optional = [column for column, values in fitted["categories_"].items() if "" in values]
+        fitted |= {"optional_": optional, "group_columns_": [], "wordless_": fitted["marked_"]}

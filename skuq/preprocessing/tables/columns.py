@@ -1,93 +1,147 @@
 """Settle how a table's columns are read, and read them so."""
 
-from collections.abc import Collection, Iterable, Mapping
-from typing import Any
+from collections.abc import Collection, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from skuq._utils.names import case_matters, fold, listed, merged_spellings
-from skuq._utils.notes import note
-from skuq.preprocessing.tables.cells import Cells
-from skuq.preprocessing.tables.dates import date_order, days
-from skuq.preprocessing.tables.kinds import is_short_text, kind_of, measurements, usual_unit
-from skuq.preprocessing.tables.numbers import Readings, likely_mark
-from skuq.preprocessing.tables.plain import PlainColumns
-
-# How a column is written: any of "mark", "unit", "order", "exact", "truths" and "known".
-Style = dict[str, Any]
+from skuq._utils.cells import find_columns, texts_of
+from skuq._utils.names import (
+    NAMES_AN_IDENTIFIER,
+    case_matters,
+    fold,
+    listed,
+    merged_spellings,
+    words_of,
+)
+from skuq._utils.notes import note, option
+from skuq._utils.numbers import Numbers, Style
+from skuq.preprocessing.tables import counters, identifiers
+from skuq.preprocessing.tables.dates import read_dates
+from skuq.preprocessing.tables.kinds import is_free_text, kind_of
 
 _TRUTHS = {"1": "true", "0": "false"}
-_ADVICE = "Correct or empty the cell, or train with --categorical."
 
 
-def find_columns(X: pd.DataFrame, names: Iterable[Any]) -> list[Any]:
-    """Return X's own labels for these names; case and stray spaces make no difference."""
-    if not isinstance(X, pd.DataFrame):
-        raise TypeError(f"A DataFrame like the training table is needed, got a {type(X).__name__}.")
-    if X.columns.has_duplicates:
-        raise ValueError(
-            f"X has more than one column named {X.columns[X.columns.duplicated()][0]!r}."
-        )
-    names = [names] if isinstance(names, str) else [str(name) for name in names]
-    exact = {str(label): label for label in X.columns.tolist()} if names else {}
-    inexact = [name for name in names if name not in exact]
-    folded = {fold(label): label for label in exact.values()} if inexact else {}
-    if missing := [name for name in inexact if fold(name) not in folded]:
-        raise ValueError(f"{X.attrs.get('source', 'X')} has no column {listed(missing, 10)}.")
-    return [exact[name] if name in exact else folded[fold(name)] for name in names]
+class Settled(NamedTuple):
+    """The columns in use as they were read, their kinds and styles, and what makes groups."""
+
+    table: pd.DataFrame
+    kinds: dict[str, str]
+    styles: dict[str, Style]
+    group_columns: list[str]
 
 
 def settle_columns(
     X: pd.DataFrame,
-    given: Mapping[Any, str],
-    keep: Collection[Any],
+    y: Any,
+    given: Mapping[str, str],
+    keep: Collection[str],
     decimal: str | None,
     dates: str | None,
-) -> tuple[dict[str, str], list[str], pd.DataFrame, dict[str, Style]]:
-    """Return the kinds of the columns in use, the identifiers, the columns read, and styles."""
-    kinds: dict[str, str] = {}
-    styles: dict[str, Style] = {}
-    identifiers, empty = [], []
-    labels = X.columns.tolist()
-    plain = PlainColumns(X, [label for label in labels if label not in given])
-    numbers = measurements(plain)
-    for label in labels:
-        name = str(label)
-        if label in numbers:
-            kinds[name] = "number"
-            continue
-        cells = Cells(X[label])
-        if not cells.texts:
+) -> Settled:
+    """Decide what each column is, and leave out those that are empty or that name rows."""
+    numbers, told = Numbers(X), {*given, *keep}
+    kinds, styles = _kinds(numbers, given)
+    codes = identifiers.target_codes(y, len(X))
+    named = _text_identifiers(numbers, kinds, told)
+    if named.keys() == kinds.keys():
+        # What looks like names may be short phrases, if it is all there is.
+        kinds |= {name: "text" for name, cells in named.items() if is_free_text(cells, 2)}
+        named = {name: cells for name, cells in named.items() if not is_free_text(cells, 2)}
+    kinds = {name: kind for name, kind in kinds.items() if name not in named}
+    for name in (name for name, kind in kinds.items() if kind == "category"):
+        styles[name] = _category_style(X[name])
+    table, styles = read_columns(X, kinds, styles, decimal, dates, numbers)
+    named |= _numeric_identifiers(table, kinds, told, codes)
+    for name in named:
+        note(f"Column {name!r} looks like an identifier and is left out (see {option('keep')}).")
+    if not (kinds := {name: kind for name, kind in kinds.items() if name not in named}):
+        raise ValueError("The table has no column to learn from.")
+    groups = [name for name, cells in named.items() if identifiers.makes_groups(name, cells, codes)]
+    table = table.drop(columns=list(named), errors="ignore") if named else table
+    groups = groups or _subjects_in_use(table, kinds, told, codes)
+    return Settled(table, kinds, {name: styles[name] for name in kinds}, groups)
+
+
+def _kinds(numbers: Numbers, given: Mapping[str, str]) -> tuple[dict[str, str], dict[str, Style]]:
+    kinds, styles, empty = {}, {}, []
+    is_empty, dtypes = np.asarray(numbers.is_empty.all(axis=1)), numbers.table.dtypes.tolist()
+    for place, name in enumerate(numbers.table.columns.tolist()):
+        if is_empty[place]:
             empty.append(name)
-            continue
-        kind, unit = (given[label], "") if label in given else kind_of(cells, label not in keep)
-        if kind == "identifier":
-            identifiers.append(cells)
+        elif name in given:
+            kinds[name] = given[name]
+        elif numbers.is_plain[place] and not isinstance(dtypes[place], pd.CategoricalDtype):
+            kinds[name] = "number"
         else:
-            kinds[name] = kind
+            kinds[name], unit = kind_of(numbers, place)
             styles[name] = {"unit": unit} if unit else {}
-            if kind == "category":
-                styles[name] = _category_style(cells)
-    for cells in [cells for cells in identifiers if not kinds and is_short_text(cells)]:
-        kinds[cells.name], styles[cells.name] = "text", {}
-        identifiers.remove(cells)
-    for cells in identifiers:
-        note(f"Column {cells.name!r} looks like an identifier and is left out (see --keep).")
     if empty:
         note(f"Left out as empty: column {listed(empty)}.")
-    if not kinds:
-        raise ValueError(f"{X.attrs.get('source', 'X')} has no column to learn from.")
-    names = [cells.name for cells in identifiers]
-    return kinds, names, *read_columns(X, kinds, styles, decimal, dates, plain)
+    return kinds, styles
 
 
-def _category_style(cells: Cells) -> Style:
-    if case_matters(cells.texts):
+def _category_style(column: pd.Series) -> Style:
+    texts = list(filter(None, dict.fromkeys(texts_of(column))))
+    if case_matters(texts):
         return {"exact": True}
-    if merged := merged_spellings(cells.texts):
-        note(f"In column {cells.name!r}, spellings such as {listed(merged[0])} are one value.")
-    return {"truths": set(map(fold, cells.texts)) <= set(_TRUTHS.values())}
+    if merged := merged_spellings(texts):
+        note(f"In column {column.name!r}, spellings such as {listed(merged[0])} are one value.")
+    return {"truths": set(map(fold, texts)) <= set(_TRUTHS.values())}
+
+
+def _text_identifiers(
+    numbers: Numbers, kinds: Mapping[str, str], told: Collection[str]
+) -> dict[str, np.ndarray]:
+    """Return the cells of the identifiers that are not plain numbers."""
+    found = {}
+    for place, name in enumerate(numbers.table.columns.tolist()):
+        kind = kinds.get(name)
+        if kind is None or name in told or (kind == "number" and numbers.is_plain[place]):
+            continue
+        cells = texts_of(numbers.table[name], folded=True)
+        if NAMES_AN_IDENTIFIER.search(words_of(name)) or (
+            kind == "category" and identifiers.is_identifier(name, cells)
+        ):
+            found[name] = cells
+        elif kind == "category" and 0 < numbers.is_word(place, "").sum() <= sum(cells != "") / 2:
+            note(f"Column {name!r} mixes numbers and codes, and is read as categories.")
+    return found
+
+
+def _numeric_identifiers(
+    table: pd.DataFrame, kinds: Mapping[str, str], told: Collection[str], y: np.ndarray
+) -> dict[str, np.ndarray]:
+    """Return the cells of the numbers that name or count rows, and ask about those that may."""
+    names = [name for name in kinds if kinds[name] in ("number", "date") and name not in told]
+    is_date = np.array([kinds[name] == "date" for name in names], dtype=bool)
+    values = table[names].to_numpy(float).T
+    named, counting, doubtful = identifiers.numeric_identifiers(names, values, is_date, y)
+    if len(kinds) - len(named) == 1:
+        # Nobody gives a model nothing but a counter to learn from.
+        counting, doubtful = [], []
+    if doubtful:
+        raise ValueError(identifiers.question_about(doubtful[0], table[doubtful[0]]))
+    return {name: table[name].to_numpy() for name in (*named, *counting)}
+
+
+def _subjects_in_use(
+    table: pd.DataFrame, kinds: Mapping[str, str], told: Collection[str], y: np.ndarray
+) -> list[str]:
+    """Return columns that may name subjects. They could be real, so they are learned from too."""
+    categories, numbers = (
+        [name for name in kinds if kinds[name] == kind and name not in told]
+        for kind in ("category", "number")
+    )
+    if named := [name for name in categories if identifiers.names_subjects(name, table[name])]:
+        return named
+    # Categories have no order, so they are numbered at random.
+    at_random = np.append(np.random.RandomState(0).permutation(len(table)), np.nan)
+    codes = [at_random[pd.factorize(table[name].replace("", np.nan))[0]] for name in categories]
+    values = np.vstack([table[numbers].to_numpy(float).T, *codes])
+    return identifiers.unnamed_subjects([*numbers, *categories], values, y)
 
 
 def read_columns(
@@ -96,76 +150,51 @@ def read_columns(
     styles: Mapping[str, Style],
     decimal: str | None,
     dates: str | None,
-    plain: PlainColumns | None = None,
+    numbers: Numbers | None = None,
 ) -> tuple[pd.DataFrame, dict[str, Style]]:
-    """Return floats for numbers and dates and text for the rest, and the styles that this took."""
+    """Return floats for numbers and dates and text for the rest, and the styles that this took.
+
+    ``numbers`` saves reading X a second time.
+    """
     labels = dict(zip(kinds, find_columns(X, kinds), strict=True))
     styles = {name: dict(styles.get(name, ())) for name in kinds}
-    numbers = {name: label for name, label in labels.items() if kinds[name] == "number"}
-    plain = plain or PlainColumns(X, list(numbers.values()))
-    tables = [_read_numbers(X, numbers, styles, decimal, plain)]
-    if len(numbers) == len(kinds):
-        return tables[0], styles
-    found = {}
-    for name in (name for name in kinds if name not in numbers):
-        style = styles[name]
-        cells = Cells(X[labels[name]], style.get("known", ()))
+    names = [name for name in kinds if kinds[name] == "number"]
+    wanted = [labels[name] for name in names]
+    numbers = numbers or Numbers(X[wanted])
+    values = numbers.read(
+        numbers.table.columns.get_indexer(wanted),
+        [styles[name] for name in names],
+        decimal,
+        f"Correct or empty the cell, or train with {option('categorical')}.",
+    )
+    table, others = pd.DataFrame(values, columns=names, copy=False), {}
+    for name in (name for name in kinds if kinds[name] != "number"):
+        column, style = X[labels[name]], styles[name]
         if kinds[name] == "date":
-            style["order"] = dates or date_order(cells, style.get("order"))
-            found[name] = days(cells, style["order"])
+            others[name], style["order"] = read_dates(column, dates, style.get("order"))
+            continue
+        is_folded = kinds[name] == "category" and not style.get("exact")
+        others[name] = texts_of(column, style.get("known", ()), is_folded)
+        for digit, truth in _TRUTHS.items() if style.get("truths") else ():
+            others[name][others[name] == digit] = truth
+    if others:
+        table = pd.concat([table, pd.DataFrame(others)], axis=1)[list(kinds)]
+    return table, styles
+
+
+def naming_columns(X: pd.DataFrame) -> list[str]:
+    """Return those of a table's columns that would name its rows for a reader."""
+    numbers = Numbers(X)
+    values = np.where(np.isnan(numbers.point), numbers.comma, numbers.point)
+    is_whole, is_ordered = counters.are_whole(values), counters.follow_the_rows(values)
+    names, found = X.columns.tolist(), []
+    for place in np.flatnonzero(~numbers.is_plain | identifiers.suspects(names, values)):
+        name = names[place]
+        if numbers.is_plain[place]:
+            is_counter = is_ordered[place] and len(set(values[place])) == len(X)
+            is_named = is_counter or identifiers.is_identifier(name, values[place])
+            found += [name] * bool(is_whole[place] and is_named)
         else:
-            found[name] = _texts(cells, style if kinds[name] == "category" else {"exact": True})
-    return pd.concat([*tables, pd.DataFrame(found)], axis=1)[list(kinds)], styles
-
-
-def _read_numbers(
-    X: pd.DataFrame,
-    labels: Mapping[str, Any],
-    styles: Mapping[str, Style],
-    decimal: str | None,
-    plain: PlainColumns,
-) -> pd.DataFrame:
-    """Read the columns of numbers, and enter each one's decimal mark in its style."""
-
-    def cell_by_cell(name: str) -> Readings:
-        return Readings(Cells(X[labels[name]]), styles[name].get("unit", ""))
-
-    written = {name: cell_by_cell(name) for name in labels if labels[name] not in plain.places}
-    writings = {name: each for name in labels if (each := plain.writings.get(labels[name]))}
-    file_marks = {mark for readings in written.values() for mark in readings.proven}
-    file_marks.update(mark for mark, is_proven in set(writings.values()) if is_proven)
-    # The target's column, which is no longer in X, may have shown the mark.
-    file_marks.update(X.attrs.get("marks", ()))
-    evidence = file_marks, X.attrs.get("separator", "")
-    for name, (own, is_proven) in writings.items():
-        style = styles[name]
-        mark = decimal or (own if is_proven else likely_mark(own, style.get("mark"), *evidence))
-        if own in ("", mark):
-            style["mark"] = mark
-        else:
-            written[name] = cell_by_cell(name)
-    values = np.empty((len(X), len(labels)))
-    places = np.array([plain.places.get(label, -1) for label in labels.values()], dtype=int)
-    values[:, places >= 0] = plain.values[:, places[places >= 0]]
-    for place, name in enumerate(labels if written else ()):
-        if name in written:
-            style = styles[name]
-            style["mark"] = decimal or written[name].mark(style.get("mark"), *evidence)
-            values[:, place] = written[name].numbers(style["mark"], _ADVICE)
-    return pd.DataFrame(values, columns=list(labels), copy=False)
-
-
-def proven_marks(X: pd.DataFrame) -> set[str]:
-    """Return the decimal marks that the table's columns of numbers can only be read with."""
-    plain = PlainColumns(X, X.columns.tolist())
-    others = (Cells(X[label]) for label in X if label not in plain.places)
-    readings = (Readings(cells, usual_unit(cells)[0]) for cells in others)
-    marks = {mark for each in readings if not each.is_word.any() for mark in each.proven}
-    return marks | {mark for mark, is_proven in plain.writings.values() if is_proven}
-
-
-def _texts(cells: Cells, style: Style) -> np.ndarray:
-    texts = cells.texts if style.get("exact") else [fold(text) for text in cells.texts]
-    if style.get("truths"):
-        texts = [_TRUTHS.get(text, text) for text in texts]
-    return cells.spread(texts, "")
+            cells = texts_of(X[name], folded=True)
+            found += [name] * (not is_free_text(cells) and identifiers.is_identifier(name, cells))
+    return found

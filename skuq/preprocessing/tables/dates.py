@@ -6,7 +6,10 @@ import re
 import numpy as np
 import pandas as pd
 
-from skuq.preprocessing.tables.cells import Cells
+from skuq._utils.cells import CellError, UnsettledError, distinct_cells
+from skuq._utils.missing import is_missing
+from skuq._utils.names import tidy
+from skuq._utils.notes import option
 
 _TIME = r"(,? ?T?\d{1,2}:\d\d.*)?"
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
@@ -17,57 +20,65 @@ _MONTHS_IN_A_YEAR = 12
 _DAY = pd.Timedelta(days=1)
 
 
-def looks_like_dates(cells: Cells) -> list[bool]:
-    """Mark the distinct cells that are dates or durations."""
-    return [
-        isinstance(value, datetime.date | datetime.timedelta | pd.Period)
-        or bool(_YEAR_LAST.fullmatch(text) or _PLAIN_ORDER.fullmatch(text))
-        for value, text in zip(cells.values, cells.texts, strict=True)
-    ]
+def _is_date(value: object) -> bool:
+    return isinstance(value, datetime.date | datetime.timedelta | pd.Period) or bool(
+        _YEAR_LAST.fullmatch(text := tidy(value)) or _PLAIN_ORDER.fullmatch(text)
+    )
 
 
-def date_order(cells: Cells, settled: str | None) -> str | None:
+def are_dates(column: pd.Series) -> np.ndarray:
+    """Mark the cells that are dates or durations."""
+    places, values = distinct_cells(column)
+    return np.array(list(map(_is_date, values)))[places]
+
+
+def read_dates(
+    column: pd.Series, told: str | None, settled: str | None
+) -> tuple[np.ndarray, str | None]:
+    """Return each row's date as days since 1970, or its duration in days, and the dates' order."""
+    places, values = distinct_cells(column)
+    order = told or _order(column, places, values, settled)
+    days = np.array([_days(value, order) if _is_date(value) else np.nan for value in values])
+    is_unread = np.isnan(days) & [not is_missing(tidy(value)) for value in values]
+    if is_unread.any():
+        problem = "is not a date like the rest. Correct or empty the cell."
+        raise CellError(column, is_unread[places], problem)
+    return days[places], order
+
+
+def _order(
+    column: pd.Series, places: np.ndarray, values: np.ndarray, settled: str | None
+) -> str | None:
     """Take the order that the column proves, or that training settled; dots put the day first."""
-    matches = [_YEAR_LAST.fullmatch(text) for text in cells.texts]
-    pairs = np.array([[int(each[1]), int(each[3])] if each else [0, 0] for each in matches])
-    if not pairs.any():
-        return settled
+    matches = [_YEAR_LAST.fullmatch(tidy(value)) for value in values]
+    pairs = np.array([[int(each[1]), int(each[3])] if each else [0, 0] for each in matches])[places]
     day_first, month_first = (pairs > _MONTHS_IN_A_YEAR).T
+    # A cell such as 31/31/2024 proves nothing.
+    day_first, month_first = day_first & ~month_first, month_first & ~day_first
     if day_first.any() != month_first.any():
         return "day-first" if day_first.any() else "month-first"
     if day_first.any():
-        cells.refuse(month_first, "has the month first, and other cells have the day first.")
+        problem = "has the month first, and other cells have the day first."
+        raise UnsettledError(column, month_first, problem)
     if any(each and each[2] == "." for each in matches):
         return "day-first"
     if settled is None and (differs := pairs[:, 0] != pairs[:, 1]).any():
-        cells.refuse(differs, "could be two dates. Pass --dates day-first or --dates month-first.")
+        ways = f"{option('dates', 'day-first')} or {option('dates', 'month-first')}"
+        raise UnsettledError(column, differs, f"could be two dates. Pass {ways}.")
     return settled
 
 
-def days(cells: Cells, order: str | None) -> np.ndarray:
-    """Return each row's date as days since 1970, or its duration in days."""
-    found = []
-    for value, text, is_date in zip(
-        cells.values, cells.texts, looks_like_dates(cells), strict=True
-    ):
-        if isinstance(value, datetime.timedelta):
-            found.append(value / _DAY)
-            continue
-        moment = value.start_time if isinstance(value, pd.Period) else text
-        if match := _YEAR_LAST.fullmatch(text):
-            # The order is spelled out, since pandas would quietly swap a month that cannot be.
-            day, month = (match[1], match[3]) if order == "day-first" else (match[3], match[1])
-            is_date = int(month) <= _MONTHS_IN_A_YEAR
-            moment = f"{month}/{day}/{match[4]}{match[5] or ''}"
-        found.append(_days_since_1970(moment) if is_date else np.nan)
-    if np.isnan(found).any():
-        cells.refuse(np.isnan(found), "is not a date like the rest. Correct or empty the cell.")
-    return cells.spread(found, np.nan)
-
-
-def _days_since_1970(moment: object) -> float:
+def _days(value: object, order: str | None) -> float:
+    if isinstance(value, datetime.timedelta):
+        return value / _DAY
+    moment = value.start_time if isinstance(value, pd.Period) else tidy(value)
+    if match := _YEAR_LAST.fullmatch(str(moment)):
+        # The order is spelled out, since pandas would quietly swap a month that cannot be.
+        day, month = (match[1], match[3]) if order == "day-first" else (match[3], match[1])
+        if int(month) > _MONTHS_IN_A_YEAR:
+            return np.nan
+        moment = f"{month}/{day}/{match[4]}{match[5] or ''}"
     try:
-        stamp = pd.Timestamp(moment)
+        return pd.Timestamp(moment).timestamp() / _DAY.total_seconds()
     except ValueError:
         return np.nan
-    return stamp.timestamp() / _DAY.total_seconds()

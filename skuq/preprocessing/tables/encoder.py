@@ -1,26 +1,28 @@
 """Encode a table of numbers, dates, categories and text."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin, clone
-from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.utils.validation import check_is_fitted
 
+from skuq._utils.cells import find_columns, texts_of
 from skuq._utils.constraints import check_argument, one_of
 from skuq._utils.missing import filled_medians
 from skuq._utils.names import fold, listed
-from skuq._utils.notes import note
-from skuq.preprocessing.tables.columns import Style, find_columns, read_columns, settle_columns
-from skuq.preprocessing.tables.identifiers import shared_identifiers
-from skuq.preprocessing.tables.kinds import has_identifiers_name
+from skuq._utils.notes import note, option
+from skuq._utils.numbers import ASK
+from skuq.preprocessing.tables import identifiers
+from skuq.preprocessing.tables.columns import Settled, read_columns, settle_columns
+from skuq.preprocessing.tables.words import has_words, mark_words, vocabulary_of
 
-_MOST_CATEGORIES, _MOST_WORDS = 256, 1000
-# No training text lacks a known word, so models ignore this mark, and find it far from the data.
+_MOST_CATEGORIES = 256
+# No training text has this mark, so models ignore it, and find it far from the data.
 _MARK_OF_UNKNOWN_WORDS = 1000.0
+# A text without any word is ordinary only where this share of the training texts had none.
+_USUAL_SHARE = 0.05
 # New values are an error if they are nearly all of enough cells, in a column whose training
 # values nearly all occurred more than once.
 _NEARLY_ALL, _ENOUGH_CELLS = 0.9, 5
@@ -30,8 +32,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     """Decide what each column of a DataFrame is, and turn the table into numbers.
 
     Empty numbers and dates get the median, and each category or word is marked with 0 or 1.
-    Columns that name rows are left out, with a warning. ``transform`` finds columns by name and
-    reads them as ``fit`` settled. :doc:`/data` gives the rules, which the commands share.
+    Columns that name or count rows are left out, with a warning. ``transform`` finds columns by
+    name and reads them as ``fit`` settled. :doc:`/data` gives the rules, which the commands share.
 
     Parameters
     ----------
@@ -40,9 +42,12 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     categorical : sequence of str, default=()
         Columns to read as categories.
     keep : sequence of str, default=()
-        Columns to use although they look like identifiers.
-    decimal : {".", ","}, default=None
-        The decimal mark of numbers held as text, where the table does not show it.
+        Columns to use although they look like identifiers or counters.
+    drop : sequence of str, default=()
+        Columns to leave out.
+    decimal : {".", ",", "ask"}, default=None
+        The decimal mark of numbers held as text, where their column does not show it. If the
+        table does not show it either, 1,234 is an error, and with "ask" so is 1.234.
     dates : {"day-first", "month-first"}, default=None
         The order of dates such as 01/02/2024, where the column does not show it.
     allow_new : sequence of str, default=()
@@ -63,10 +68,10 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         How each of them is written: its decimal mark, unit, order of dates, or letter case.
     medians_, categories_, vocabularies_ : dict
         What was learned for the columns of each kind.
-    complete_ : list of str
-        The columns in use that had no empty cell.
-    identifiers_ : list of str
-        The columns that are left out because they name rows, or what the rows belong to.
+    optional_ : list of str
+        The columns in use that had an empty cell.
+    group_columns_ : list of str
+        The columns that say which rows belong together.
 
     Examples
     --------
@@ -85,6 +90,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         *,
         categorical: Sequence[str] = (),
         keep: Sequence[str] = (),
+        drop: Sequence[str] = (),
         decimal: str | None = None,
         dates: str | None = None,
         allow_new: Sequence[str] = (),
@@ -95,6 +101,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         self.text_columns = text_columns
         self.categorical = categorical
         self.keep = keep
+        self.drop = drop
         self.decimal = decimal
         self.dates = dates
         self.allow_new = allow_new
@@ -110,7 +117,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         X : DataFrame
             The training rows.
         y : object
-            Handed on to ``text_features``.
+            The target. It helps to tell counters from measurements, and goes to ``text_features``.
 
         Returns
         -------
@@ -128,14 +135,14 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         X : DataFrame
             The training rows.
         y : object
-            Handed on to ``text_features``.
+            As for ``fit``.
 
         Returns
         -------
         ndarray of shape (n_samples, n_features_out)
             As from ``transform``.
         """
-        return self._encode(self._learn(X, y))
+        return self._encode(self._learn(X, y), is_training=True)
 
     def transform(self, X: pd.DataFrame) -> np.ndarray:
         """Encode rows. A category or word that ``fit`` never saw marks nothing.
@@ -163,9 +170,9 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         Returns
         -------
         ndarray of bool, of shape (n_samples,)
-            True where a column in ``complete_`` is empty.
+            True where a column in use is empty, unless it is in ``optional_``.
         """
-        return _is_empty(self._read(X)[self.complete_]).any(axis=1)
+        return _is_empty(self._read(X).drop(columns=self.optional_)).any(axis=1).to_numpy()
 
     def find_groups(self, X: pd.DataFrame) -> np.ndarray | None:
         """Find the rows that belong together because they share an identifier.
@@ -181,7 +188,13 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             Each row's group, or None if no identifier repeats.
         """
         check_is_fitted(self)
-        return shared_identifiers(X, find_columns(X, self.identifiers_))
+        X = _as_frame(X)
+        labels = find_columns(X, self.group_columns_)
+        cells = {str(label): texts_of(X[label], folded=True) for label in labels}
+        groups, used = identifiers.join_groups(cells)
+        if used:
+            note(f"Rows with the same {listed(used)} are taken to belong together.")
+        return groups
 
     def source_columns(self) -> np.ndarray:
         """Name the input column that each of the output's columns comes from.
@@ -223,19 +236,22 @@ class TableEncoder(TransformerMixin, BaseEstimator):
 
     def _read(self, X: pd.DataFrame) -> pd.DataFrame:
         check_is_fitted(self)
+        X = _as_frame(X, getattr(self, "feature_names_in_", None))
         return read_columns(X, self.kinds_, self.styles_, self.decimal, self.dates)[0]
 
     def _learn(self, X: pd.DataFrame, y: Any) -> pd.DataFrame:
         """Fit, and return the columns as they were read."""
-        check_argument("TableEncoder", "decimal", self.decimal, one_of(".", ","), None)
+        check_argument("TableEncoder", "decimal", self.decimal, one_of(".", ",", ASK), None)
         check_argument(
             "TableEncoder", "dates", self.dates, one_of("day-first", "month-first"), None
         )
-        self.kinds_, self.identifiers_, table, self.styles_ = self._settle(X)
-        self.complete_ = table.columns[~_is_empty(table).any(axis=0)].tolist()
+        X = _as_frame(X)
+        X = X.set_axis([str(name) for name in X.columns.tolist()], axis=1)
+        table, self.kinds_, self.styles_, self.group_columns_ = self._settle(X, y)
+        self.optional_ = table.columns[_is_empty(table).any(axis=0)].tolist()
         if self.sort:
             self.kinds_ = {name: self.kinds_[name] for name in sorted(self.kinds_, key=fold)}
-        self.feature_names_in_ = np.array([str(name) for name in X.columns.tolist()], dtype=object)
+        self.feature_names_in_ = X.columns.to_numpy(dtype=object)
         self.n_features_in_ = X.shape[1]
         numbers = self._named("number", "date")
         medians = filled_medians(table[numbers].to_numpy(dtype=float))
@@ -253,12 +269,17 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         if texts and self.text_features is not None:
             self.text_features_ = clone(self.text_features).fit(table[texts[0]], y)
         self.vocabularies_ = {
-            name: _vocabulary(table[name]) for name in texts if self.text_features_ is None
+            name: vocabulary_of(table[name]) for name in texts if self.text_features_ is None
         }
         self.marked_ = list(self.vocabularies_)
+        self.wordless_ = [
+            name
+            for name in self.marked_
+            if len(self.kinds_) > 1 and np.mean(~has_words(table[name])) >= _USUAL_SHARE
+        ]
         return table
 
-    def _encode(self, table: pd.DataFrame) -> np.ndarray:
+    def _encode(self, table: pd.DataFrame, is_training: bool = False) -> np.ndarray:
         numbers = table[list(self.medians_)].to_numpy(dtype=float)
         if self.fill_empty:
             numbers = np.where(np.isnan(numbers), list(self.medians_.values()), numbers)
@@ -267,18 +288,16 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             codes = pd.Index(categories).get_indexer(table[name])
             self._check_new(name, table[name].to_numpy(), codes < 0)
             marks = codes[:, None] == np.arange(len(categories))
-            if not self.fill_empty and name in self.complete_:
-                marks = np.where(_is_empty(table[[name]]), np.nan, marks)
+            if not self.fill_empty and name not in self.optional_:
+                marks = np.where(table[name].to_numpy()[:, None] == "", np.nan, marks)
             parts.append(marks)
         for name, vocabulary in self.vocabularies_.items():
-            marks = np.zeros((len(table), 0))
-            if vocabulary:
-                words = CountVectorizer(binary=True, vocabulary=vocabulary, preprocessor=fold)
-                marks = words.transform(table[name]).toarray()
-            parts.append(marks)
+            parts.append(marks := mark_words(table[name].to_numpy(), vocabulary))
             if name in self.marked_:
-                has_words = np.array([bool(_words(text)) for text in table[name]])
-                parts.append(_MARK_OF_UNKNOWN_WORDS * (has_words & ~marks.any(axis=1))[:, None])
+                is_unknown = marks.sum(axis=1) == 0
+                if is_training or name in self.wordless_:
+                    is_unknown &= has_words(table[name])
+                parts.append(_MARK_OF_UNKNOWN_WORDS * is_unknown[:, None])
         if self.text_features_ is not None:
             parts += [
                 np.asarray(self.text_features_.transform(table[name]))
@@ -286,12 +305,11 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             ]
         return np.hstack(parts)
 
-    def _settle(
-        self, X: pd.DataFrame
-    ) -> tuple[dict[str, str], list[str], pd.DataFrame, dict[str, Style]]:
+    def _settle(self, X: pd.DataFrame, y: Any) -> Settled:
         given = dict.fromkeys(find_columns(X, self.categorical), "category")
         given |= dict.fromkeys(find_columns(X, self.text_columns), "text")
-        return settle_columns(X, given, find_columns(X, self.keep), self.decimal, self.dates)
+        keep, drop = find_columns(X, self.keep), find_columns(X, self.drop)
+        return settle_columns(X.drop(columns=drop), y, given, keep, self.decimal, self.dates)
 
     def _named(self, *kinds: str) -> list[str]:
         return [name for name, kind in self.kinds_.items() if kind in kinds]
@@ -299,7 +317,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     def _check_new(self, name: str, values: np.ndarray, is_new: np.ndarray) -> None:
         filled = values != ""
         new = values[is_new & filled]
-        if len(new) == 0 or fold(name) in map(fold, self.allow_new):
+        if len(new) == 0 or fold(name) in map(fold, [*self.allow_new, *self.group_columns_]):
             return
         known = listed(filter(None, self.categories_[name]))
         problem = (
@@ -307,42 +325,48 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             f"does not know, such as {listed(dict.fromkeys(new), 3)}"
         )
         if name in self.closed_ and len(new) >= max(_NEARLY_ALL * filled.sum(), _ENOUGH_CELLS):
-            raise ValueError(
-                f"{problem}. It knows {known}. Spell them so, or pass --allow-new (in Python, "
-                "TableEncoder's allow_new)."
-            )
+            way_out = option("allow_new", [name])
+            raise ValueError(f"{problem}. It knows {known}. Spell them so, or pass {way_out}.")
         note(f"{problem}.")
 
 
 def needs_encoding(X: Any) -> bool:
-    """Tell whether X is a DataFrame that holds more than plain measurements."""
-    if not isinstance(X, pd.DataFrame):
+    """Tell whether X is a data frame that may hold more than plain measurements."""
+    if not _is_frame(X):
         return False
-    is_numeric = all(dtype.kind in "biuf" for dtype in set(X.dtypes))
-    return not is_numeric or any(map(has_identifiers_name, X.columns.tolist()))
+    X = _as_frame(X)
+    if not all(dtype.kind in "biuf" for dtype in set(X.dtypes)):
+        return True
+    values = X.to_numpy(float, na_value=np.nan).T
+    return len(X) > 1 and bool(
+        identifiers.suspects(X.columns.tolist(), values).any()
+        or identifiers.repeat_like_subjects(values).any()
+    )
 
 
-def _is_empty(table: pd.DataFrame) -> np.ndarray:
+def _is_frame(X: Any) -> bool:
+    return isinstance(X, pd.DataFrame) or (hasattr(X, "to_pandas") and hasattr(X, "columns"))
+
+
+def _as_frame(X: Any, names: np.ndarray | None = None) -> pd.DataFrame:
+    """Take a frame of pandas, polars or Arrow, or an array with the columns in their order."""
+    if _is_frame(X):
+        X = X if isinstance(X, pd.DataFrame) else X.to_pandas()
+    elif (cells := np.asarray(X, dtype=None if hasattr(X, "dtype") else object)).ndim != 2:
+        raise TypeError(f"A table with rows and columns is needed, got {type(X)}.")
+    elif names is None or len(names) == cells.shape[1]:
+        X = pd.DataFrame(cells, columns=names)
+    else:
+        raise ValueError(f"X has {cells.shape[1]} features, and training had {len(names)}.")
+    if X.columns.has_duplicates:
+        twice = X.columns[X.columns.duplicated()][0]
+        raise ValueError(f"X has more than one column named {twice!r}.")
+    return X
+
+
+def _is_empty(table: pd.DataFrame) -> pd.DataFrame:
     """Mark the empty cells of columns as they were read: floats, or text."""
     empty = table.isna().to_numpy(bool, copy=True)
     is_text = np.array([dtype.kind != "f" for dtype in table.dtypes], dtype=bool)
     empty[:, is_text] = table.loc[:, is_text].to_numpy() == ""
-    return empty
-
-
-_analyse = CountVectorizer(preprocessor=fold).build_analyzer()
-
-
-def _words(text: str) -> set[str]:
-    return set(_analyse(text))
-
-
-def _vocabulary(texts: Iterable[str]) -> list[str]:
-    """Return the most common words, and the most common word of each text."""
-    rows = [words for words in map(_words, texts) if words]
-    counts = Counter(word for words in rows for word in words)
-
-    def rank(word: str) -> tuple[int, str]:
-        return -counts[word], word
-
-    return sorted({*sorted(counts, key=rank)[:_MOST_WORDS], *(min(row, key=rank) for row in rows)})
+    return pd.DataFrame(empty, columns=table.columns)

@@ -1,27 +1,180 @@
-"""Columns that name rows, or what the rows belong to."""
+"""Find the columns that name rows, or what the rows belong to."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from skuq._utils.groups import group_numbers
-from skuq._utils.names import fold
+from skuq._utils.names import NAMES_A_ROW, NAMES_A_SUBJECT, NAMES_AN_IDENTIFIER, words_of
+from skuq._utils.notes import option
+from skuq.preprocessing.tables import counters
+
+_NEARLY_ALL = 0.9
+# In a few rows, a real category's values may all differ.
+_ROWS_FOR_CODES, _ROWS_FOR_ALL_DISTINCT, _ROWS_FOR_NEARLY_DISTINCT = 10, 20, 30
+# Without a name to go by, subjects are many and have few rows each. Categories are the reverse.
+_FEWEST_GROUPS, _MANY_GROUPS, _MOST_ROWS_OF_A_SUBJECT = 5, 15, 10
+_CHANCE_OF_SUBJECTS = 1e-6
+_MOST_CLASSES_AMONG_NUMBERS = 20
+_NAMED = "named"
+_DIGITS, _HASH = re.compile(r"\d+"), re.compile(r"[\da-f-]{8,}")
 
 
-def shared_identifiers(X: pd.DataFrame, labels: Sequence[Any]) -> np.ndarray | None:
-    """Number the groups of rows that share a value in any of these columns, if some rows do."""
-    if not labels:
-        return None
-    n_rows, firsts = len(X), []
-    for label in labels:
-        numbers = group_numbers(X[label].astype(object).map(fold, na_action="ignore"), n_rows)
-        _, first, inverse = np.unique(numbers, return_index=True, return_inverse=True)
-        firsts.append(first[inverse])
-    ends = np.tile(np.arange(n_rows), len(firsts)), np.concatenate(firsts)
-    links = coo_array((np.ones(len(ends[0])), ends), shape=(n_rows, n_rows))
-    n_groups, groups = connected_components(links, directed=False)
-    return groups if n_groups < n_rows else None
+def target_codes(y: Any, n_rows: int) -> np.ndarray:
+    """Number the classes, or a measurement's thirds. Without a target, all rows are alike."""
+    if y is None or np.shape(y) not in ((n_rows,), (n_rows, 1)):
+        return np.zeros(n_rows, dtype=int)
+    target = pd.Series(np.asarray(y).ravel())
+    n_values = target.nunique()
+    if target.dtype.kind in "iuf" and (
+        n_values > max(_MOST_CLASSES_AMONG_NUMBERS, n_rows / 4) or (target % 1 > 0).any()
+    ):
+        target = np.ceil(3 * target.rank(pct=True))
+    return pd.factorize(target, use_na_sentinel=False)[0]
+
+
+def is_identifier(name: str, cells: np.ndarray, is_ordered: bool = False) -> bool:
+    """Recognise a column of whole numbers or of short text by its name, or by its codes."""
+    words, is_text = words_of(name), cells.dtype.kind != "f"
+    cells = cells[cells != "" if is_text else ~np.isnan(cells)]
+    distinct = pd.unique(cells)
+    are_all_distinct = len(distinct) == len(cells)
+    is_distinct = len(distinct) >= _NEARLY_ALL * len(cells)
+    enough = _ROWS_FOR_ALL_DISTINCT if are_all_distinct else _ROWS_FOR_NEARLY_DISTINCT
+    if NAMES_AN_IDENTIFIER.search(words):
+        return True
+    if NAMES_A_SUBJECT.match(words) and len(distinct) >= _FEWEST_GROUPS:
+        return not is_text or is_distinct or all(map(_DIGITS.search, distinct))
+    if not is_text:
+        counts_up = is_ordered or (len(cells) > 2 and (np.diff(cells) == 1).all())
+        return bool(
+            NAMES_A_ROW.match(words) and (counts_up or (is_distinct and len(cells) >= enough))
+        )
+    if is_distinct and (len(cells) >= enough or NAMES_A_ROW.match(words)):
+        return True
+    fewest = _ROWS_FOR_CODES if are_all_distinct else _MANY_GROUPS
+    are_many = len(distinct) >= max(fewest, len(cells) / _MOST_ROWS_OF_A_SUBJECT)
+    return are_many and _are_codes(distinct)
+
+
+def _are_codes(texts: Sequence[str]) -> bool:
+    """Tell whether texts are hashes, or differ in nothing but one number, as P7 and P280 do."""
+    if all(_HASH.fullmatch(text) for text in texts):
+        return True
+    parts = {(*_DIGITS.split(text),) for text in texts}
+    numbers = zip(*map(_DIGITS.findall, texts), strict=False)
+    return len(parts) == 1 and any(len(set(each)) == len(texts) for each in numbers)
+
+
+def suspects(names: Sequence[str], values: np.ndarray, is_date: Any = False) -> np.ndarray:
+    """Mark the columns of numbers, the rows of ``values``, that may be identifiers or counters."""
+    is_whole, is_ordered = counters.are_whole(values), counters.follow_the_rows(values)
+    found = (is_ordered & (is_whole | is_date)) | counters.count_the_rows(values)
+    for place in np.flatnonzero(~found & (is_whole | is_ordered)).tolist():
+        words = words_of(names[place])
+        if is_whole[place]:
+            patterns = NAMES_AN_IDENTIFIER, NAMES_A_ROW, NAMES_A_SUBJECT
+            found[place] = any(pattern.search(words) for pattern in patterns)
+        else:
+            found[place] = counters.is_time(words)
+    return found
+
+
+def numeric_identifiers(
+    names: Sequence[str], values: np.ndarray, is_date: np.ndarray, y: np.ndarray
+) -> tuple[list[str], ...]:
+    """Return the numbers or dates that are named as identifiers, that count rows, and that may."""
+    is_whole, is_ordered = counters.are_whole(values) & ~is_date, counters.follow_the_rows(values)
+    is_count, verdicts = counters.count_the_rows(values), {}
+    for place in np.flatnonzero(suspects(names, values, is_date)).tolist():
+        name, column = names[place], values[place]
+        if is_whole[place] and is_identifier(name, column, is_ordered[place]):
+            verdicts[name] = _NAMED
+        elif is_ordered[place] or is_count[place]:
+            verdicts[name] = counters.judge(name, column, is_date[place], is_ordered[place], y)
+    return tuple(
+        [name for name in verdicts if verdicts[name] == verdict]
+        for verdict in (_NAMED, counters.COUNTER, counters.EITHER)
+    )
+
+
+def question_about(name: str, column: pd.Series) -> str:
+    """Ask whether a column counts rows, and name the way out for each answer."""
+    question = (
+        f"Column {name!r} may only count the rows, and a model that learns from a counter fails "
+        f"on later rows. If it is a counter, pass {option('drop', [name])}. If it is a "
+        f"measurement, pass {option('keep', [name])}."
+    )
+    if column.nunique() >= _NEARLY_ALL * column.count():
+        return question
+    way_out = option("group", name, in_python="it to fit as groups, and drop it")
+    return f"{question} If it says which rows belong together, pass {way_out}."
+
+
+def repeat_like_subjects(values: np.ndarray) -> np.ndarray:
+    """Mark the columns that hold many whole numbers, each a few times."""
+    found, n_rows = counters.are_whole(values), values.shape[1]
+    n_distinct = 1 + (np.diff(np.sort(values[found], axis=1), axis=1) > 0).sum(axis=1)
+    fewest = max(_MANY_GROUPS, n_rows / _MOST_ROWS_OF_A_SUBJECT)
+    found[found] = (fewest <= n_distinct) & (n_distinct <= n_rows * 2 / 3)
+    return found
+
+
+def unnamed_subjects(names: Sequence[str], values: np.ndarray, y: np.ndarray) -> list[str]:
+    """Return the column, if any, whose equal values share a target and whose near values do not."""
+    places, chance = np.flatnonzero(repeat_like_subjects(values)), counters.chance_of_agreeing(y)
+    if len(places) == 0:
+        return []
+    # Equal values would otherwise keep the order of a file that is sorted by its target.
+    shuffled = np.random.RandomState(0).permutation(len(y))
+    values, y = values[places][:, shuffled], y[shuffled]
+    order = np.argsort(values, axis=1, kind="stable")
+    steps, agree = np.diff(np.take_along_axis(values, order, 1)), np.diff(y[order]) == 0
+    n_equal, n_near = (steps == 0).sum(axis=1), (steps > 0).sum(axis=1)
+    equal, near = (agree & (steps == 0)).sum(axis=1), (agree & (steps > 0)).sum(axis=1)
+    # Equal values must agree more often than both chance and near values explain.
+    by_chance = stats.binom.sf(equal - 1, n_equal, np.maximum(chance, (near + 1) / (n_near + 1)))
+    found = (equal >= _NEARLY_ALL * n_equal) & (by_chance < _CHANCE_OF_SUBJECTS / len(places))
+    return [names[places[np.argmax(found * n_near)]]] if found.any() else []
+
+
+def names_subjects(name: str, cells: np.ndarray) -> bool:
+    """Tell whether a category holds people's names or the like, under a subject's name."""
+    return bool(NAMES_A_SUBJECT.match(words_of(name))) and len(set(cells)) >= _ROWS_FOR_CODES
+
+
+def makes_groups(name: str, cells: np.ndarray, y: np.ndarray) -> bool:
+    """Tell whether an identifier repeats, and is neither a code of a few kinds nor the target's."""
+    words, groups = words_of(name), group_numbers(cells, len(cells))
+    n_groups = len(set(groups))
+    if n_groups == len(cells) or words.startswith("unnamed"):
+        return False
+    if n_groups == len(set(y)) == len(set(zip(groups, y, strict=True))):
+        return False
+    return n_groups >= (2 if NAMES_A_SUBJECT.match(words) else _FEWEST_GROUPS)
+
+
+def join_groups(columns: Mapping[str, np.ndarray]) -> tuple[np.ndarray | None, list[str]]:
+    """Number the groups of rows that share a value in any column, and name the columns used.
+
+    The finest comes first. One that would leave hardly any groups is passed over.
+    """
+    numbered = {name: group_numbers(cells, len(cells)) for name, cells in columns.items()}
+    groups, used = None, []
+    for name in sorted(numbered, key=lambda name: -len(set(numbered[name]))):
+        joined = numbered[name]
+        if groups is not None:
+            size = 2 * len(joined)
+            ends = groups, pd.factorize(joined)[0] + len(joined)
+            links = coo_array((np.ones(len(joined)), ends), shape=(size, size))
+            joined = connected_components(links, directed=False)[1][groups]
+        if groups is None or len(set(joined)) >= _FEWEST_GROUPS:
+            groups = pd.factorize(joined)[0]
+            used.append(name)
+    return groups, used

@@ -1,0 +1,66 @@
+"""A table's columns by name, their cells as text, and errors that name a cell."""
+
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from skuq._utils.missing import is_missing
+from skuq._utils.names import fold, listed, near_names, tidy
+
+
+class CellError(ValueError):
+    """The marked cells of a column cannot be read. The message names the first."""
+
+    def __init__(self, column: pd.Series, marked: np.ndarray, problem: str) -> None:
+        self.rows = column.index[marked]
+        place = f"{column.index.name or 'row'} {self.rows[0]}"
+        cell = listed([tidy(column[marked].iloc[0])])
+        super().__init__(f"{place}: {cell} in column {str(column.name)!r} {problem}")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A worker process hands on the message alone.
+        return ValueError, self.args
+
+
+class UnsettledError(CellError):
+    """The marked cells can be read in two ways, which is a question about their whole column."""
+
+
+@contextmanager
+def cells_of(source: str) -> Iterator[None]:
+    """Name the file in an error that names one of its cells."""
+    try:
+        yield
+    except CellError as error:
+        raise ValueError(f"{source}, {error}") from error
+
+
+def find_columns(X: pd.DataFrame, names: Iterable[Any], source: str = "X") -> list[Any]:
+    """Return X's own labels for these names; case and stray spaces make no difference."""
+    names = [names] if isinstance(names, str) else [str(name) for name in names]
+    exact = {str(label): label for label in X.columns.tolist()} if names else {}
+    inexact = [name for name in names if name not in exact]
+    folded = {fold(label): label for label in exact.values()} if inexact else {}
+    if missing := [name for name in inexact if fold(name) not in folded]:
+        hint = near_names(missing[0], exact.keys() - set(names))
+        raise ValueError(f"{source} has no column {listed(missing, 10)}.{hint}")
+    return [exact[name] if name in exact else folded[fold(name)] for name in names]
+
+
+def distinct_cells(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+    """Return each row's place among a column's distinct values, and those; the last is empty."""
+    try:
+        places, values = pd.factorize(column.to_numpy(dtype=object))
+    except TypeError as error:
+        raise ValueError(f"Column {column.name!r} holds lists or the like: {error}.") from error
+    return places, np.append(values, np.array([""], dtype=object))
+
+
+def texts_of(column: pd.Series, known: Collection[str] = (), folded: bool = False) -> np.ndarray:
+    """Return the tidy cells, with "" for any spelling of a missing value that is not ``known``."""
+    places, values = distinct_cells(column)
+    texts = ["" if is_missing(t) and fold(t) not in known else t for t in map(tidy, values)]
+    return np.array(list(map(fold, texts)) if folded else texts, dtype=object)[places]
