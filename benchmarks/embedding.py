@@ -1,4 +1,4 @@
-"""Embed photos and texts with two small models, against a plain transformers loop."""
+"""Embed photos and texts with the default models, against a plain transformers loop."""
 
 import os
 import re
@@ -19,9 +19,10 @@ from sklearn.datasets import load_sample_images
 from benchmarks.peers import DEVICE
 from benchmarks.timing import compare, seconds, time_and_memory
 from skuq.preprocessing import PretrainedFeatures
-from skuq.preprocessing.pretrained import TEXT_MODEL
+from skuq.preprocessing.pretrained import TEXT_MODEL, VISION_MODEL
+from skuq.preprocessing.pretrained.checkpoints import find_model
+from skuq.preprocessing.pretrained.precision import suits_bfloat16
 
-VISION_MODEL = "facebook/dinov2-small"
 BATCH_SIZE = PretrainedFeatures().batch_size
 Embed = Callable[[Sequence], np.ndarray]
 
@@ -52,9 +53,10 @@ def plain_loop(name: str, embed_batch: Callable[..., torch.Tensor], preparer: ty
     return embed
 
 
-def photo_batch(model: Callable, processor: Callable, paths: Sequence[Path]) -> torch.Tensor:
+def photo_batch(model: torch.nn.Module, processor: Callable, paths: Sequence[Path]) -> torch.Tensor:
     images = [Image.open(path).convert("RGB") for path in paths]
-    return model(**processor(images, return_tensors="pt").to(DEVICE)).pooler_output
+    pixels = processor(images, return_tensors="pt").to(DEVICE)
+    return model.get_image_features(**pixels).pooler_output
 
 
 def text_batch(model: Callable, tokenizer: Callable, texts: Sequence[str]) -> torch.Tensor:
@@ -87,7 +89,9 @@ def large_photos() -> None:
 
 
 def small_photos() -> None:
-    _photos("JPEGs of 320 by 240 pixels embedded", 48, (320, 240))
+    _photos("JPEGs of 320 by 240 pixels embedded", 32, (320, 240))
+    in_bfloat16 = suits_bfloat16(find_model(VISION_MODEL, None), torch.device(DEVICE))
+    print(f"  skuq computed in {'bfloat16' if in_bfloat16 else 'float32'}")
 
 
 def short_texts() -> None:

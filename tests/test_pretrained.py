@@ -23,6 +23,7 @@ import skuq
 from skuq.metrics.uncertainty import unwrap
 from skuq.preprocessing import PretrainedFeatures
 from skuq.preprocessing.pretrained import photos
+from skuq.preprocessing.pretrained import texts as text_embedding
 from skuq.preprocessing.pretrained.names import as_words
 from skuq.study import features as defaults
 from skuq.training.devices import thread_limit
@@ -45,6 +46,13 @@ def processor(torch_seed):
     return transformers.BitImageProcessor(size={"shortest_edge": 18}, crop_size=16)
 
 
+def uncropped(processor, images):
+    size = {"height": 16, "width": 16}
+    return processor(
+        list(images), size=size, do_center_crop=False, return_tensors="pt"
+    ).pixel_values
+
+
 def stored(model, processor, tmp_path):
     model.eval().save_pretrained(tmp_path / "model")
     processor.save_pretrained(tmp_path / "model")
@@ -56,9 +64,7 @@ def stored(model, processor, tmp_path):
 )
 @torch.no_grad()
 def test_features_are_the_models_own(kind, processor, tmp_path):
-    pixels = processor([Image.fromarray(image) for image in IMAGES], return_tensors="pt")[
-        "pixel_values"
-    ]
+    pixels = uncropped(processor, IMAGES)
     if kind == "dino":
         model = transformers.Dinov2Model(transformers.Dinov2Config(**TINY)).eval()
         expected = model(pixels).pooler_output
@@ -251,6 +257,42 @@ def test_a_sentence_model_gives_its_librarys_result():
     assert_allclose(found, SentenceTransformer("texts").encode(TEXTS), atol=1e-5)
 
 
+@pytest.mark.usefixtures("torch_seed")
+def test_a_long_text_is_the_mean_of_its_pieces():
+    model = write_text_model()
+    start, ends = "my card is lost " * 2, ["rate " * 8, "euro " * 8]
+    found = PretrainedFeatures("texts").transform([(start + end).strip() for end in ends])
+    assert not np.allclose(*found, atol=1e-3)
+    pieces = mean_tokens(*model, ["card " * 8, "euro " * 8])
+    expected = (
+        pieces.mean(0) / np.linalg.norm(pieces.mean(0)) * np.linalg.norm(pieces, axis=1).mean()
+    )
+    found = PretrainedFeatures("texts").transform(["card " * 8 + "euro " * 8])
+    assert_allclose(found[0], expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "text", ["my card " * 500, "卡" * 300, "euro," * 200, "a" + " " * 300 + "b " * 30]
+)
+def test_the_pieces_of_a_text_hold_all_of_it_and_fit_the_model(text):
+    tokenizer = write_text_model()[1]
+    pieces = [piece for piece, _ in text_embedding._pieces(text, tokenizer, 10)]
+    assert "".join("".join(pieces).split()) == "".join(text.split())
+    assert max(len(tokenizer.tokenize(piece)) for piece in pieces) <= 10
+
+
+def test_a_column_of_texts_in_any_form_and_the_limit_of_a_text():
+    write_text_model()
+    features = PretrainedFeatures("texts").fit()
+    column = [[text] for text in TEXTS]
+    for form in column, np.array(column), np.array(column, object), pd.DataFrame(column):
+        assert_array_equal(features.transform(form), features.transform(TEXTS))
+    with pytest.raises(ValueError, match=r"'my card.*limit is 1,000,000"):
+        features.transform(["my card " * 125_001])
+    with pytest.raises(ValueError, match="row 1 of X"):
+        features.transform(["card", 7])
+
+
 def test_a_layer_in_a_pickle_or_without_weights_is_refused():
     model, _ = write_text_model([modules.Pooling(16), dense := modules.Dense(16, 8)])
     Path("texts/2_Dense/model.safetensors").rename("aside")
@@ -378,14 +420,14 @@ def test_two_towers_put_photos_and_names_in_one_space(family, processor, tmp_pat
     assert PretrainedFeatures(folder).embed_names(["card"]) is None
     tokenizer.save_pretrained(folder)
     captions = ["a photo of lost card.", "a photo of euro.", "my card of the euro is lost"]
-    pixels = processor(list(IMAGES), return_tensors="pt")["pixel_values"]
+    pixels = uncropped(processor, IMAGES)
     tokens = tokenizer(captions, padding="max_length", max_length=10, return_tensors="pt")
     expected = model(pixel_values=pixels, **tokens)
     features = PretrainedFeatures(folder).fit()
     assert_allclose(features.transform(IMAGES), expected.image_embeds, atol=1e-5)
     found = features.embed_names(["lost_card", "a photo of euro.", captions[2]])
     assert_allclose(found, expected.text_embeds, atol=1e-5)
-    old = from_format(2, folder)
+    old, pixels = from_format(2, folder), processor(list(IMAGES), return_tensors="pt").pixel_values
     assert_allclose(old.transform(IMAGES), model.vision_model(pixels).pooler_output, atol=1e-5)
     assert old.embed_names(["card"]) is None
 

@@ -4,17 +4,25 @@ import os
 import warnings
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
+from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageFile, ImageOps
+from PIL import Image, ImageFile, ImageOps, ImageSequence
 
 from skuq._utils.shapes import as_picture
 
-FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
+FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "AVIF", "PPM")
 MOST_PIXELS = 80_000_000
+_HEIC_ADVICE = (
+    "skuq does not read HEIC. Convert it to JPEG: export it from your photo program, or run "
+    "ImageMagick's `magick mogrify -format jpg *.heic`, and move the originals out of the folder"
+)
 # Cameras and scanners store these many bits in a 16-bit file.
-_SENSOR_BITS = (8, 10, 12, 14, 16)
+SENSOR_BITS = (8, 10, 12, 14, 16)
+# A TIFF's page with one of these bits in this tag is a preview or a mask of another.
+_KIND_OF_PAGE, _PREVIEW_OR_MASK = 254, 0b101
 
 
 @contextmanager
@@ -24,9 +32,25 @@ def opened(path: str | os.PathLike[str]) -> Iterator[ImageFile.ImageFile]:
         with Image.open(path, formats=FORMATS) as file:
             if file.width * file.height > MOST_PIXELS:
                 raise ValueError(f"it has more than the limit of {MOST_PIXELS:,} pixels")
+            if _has_more_pages(file):
+                raise ValueError("it has several pages or frames. Save each as a file of its own")
             yield file
-    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
-        raise ValueError(f"Cannot read the image {path}: {error}.") from error
+    except (OSError, SyntaxError, ValueError, RuntimeError, Image.DecompressionBombError) as error:
+        is_heic = Path(path).suffix.lower() in (".heic", ".heif")
+        reason = _HEIC_ADVICE if is_heic and Path(path).exists() else error
+        raise ValueError(f"Cannot read the image {path}: {reason}.") from error
+
+
+def _has_more_pages(file: Any) -> bool:
+    # A phone's JPEG may carry a depth map or a preview, and is still one photo.
+    if file.format == "MPO" or not getattr(file, "is_animated", False):
+        return False
+    if file.format != "TIFF":
+        return True
+    pages: Iterator[Any] = islice(ImageSequence.Iterator(file), 1, None)
+    found = any(not page.tag_v2.get(_KIND_OF_PAGE, 0) & _PREVIEW_OR_MASK for page in pages)
+    file.seek(0)
+    return found
 
 
 def own_pixel_limit() -> AbstractContextManager[object]:
@@ -57,7 +81,7 @@ def plain_image(image: Image.Image) -> Image.Image:
 def to_rgb(image: Any, stretch: bool) -> Image.Image:
     """Return a path, a Pillow image or an array as upright 8-bit RGB.
 
-    With ``stretch``, a 16-bit image is scaled by the bits that it uses, and so keeps its detail.
+    With ``stretch``, a 16-bit array or grey image is scaled by the bits that it uses.
     """
     if isinstance(image, str | os.PathLike):
         image = open_image(image)
@@ -82,7 +106,7 @@ def _to_bytes(pixels: np.ndarray, stretch: bool) -> np.ndarray:
         return pixels
     full_scale = 1 if pixels.dtype.kind in "fb" else 255
     if pixels.dtype == np.uint16:
-        bits = next(each for each in _SENSOR_BITS if pixels.max() < 2**each) if stretch else 16
+        bits = next(each for each in SENSOR_BITS if pixels.max() < 2**each) if stretch else 16
         full_scale = 2**bits - 1
     if not (pixels.min() >= 0 and pixels.max() <= full_scale):
         raise ValueError(

@@ -29,7 +29,7 @@ _SPLITS = {
 }
 _SYSTEM_NAMES = {"__macosx", "thumbs.db", "desktop.ini"}
 # Reported as unreadable, not passed over: the user surely meant them as data.
-_OTHER_PICTURES = {".heic", ".heif", ".avif", ".dcm", ".jp2", ".jxl", ".cr2", ".nef", ".dng"}
+_OTHER_PICTURES = {".heic", ".heif", ".dcm", ".jp2", ".jxl", ".cr2", ".nef", ".dng"}
 
 
 def _is_stray(name: str) -> bool:

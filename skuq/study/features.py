@@ -43,8 +43,8 @@ def started_with(study: Path) -> tuple[str | None, dict[str, Any]]:
     return None, {}
 
 
-def study_features(name: str, device: str, study: Path) -> tuple[Any, dict[str, Any]]:
+def study_features(name: str, device: str, study: Path, X: Any) -> tuple[Any, dict[str, Any]]:
     """Return what embeds a study's input as its first run did, and the settings that say so."""
     parameters = started_with(study)[1]
-    transformer = PretrainedFeatures(name, device=device, **parameters).fit()
+    transformer = PretrainedFeatures(name, device=device, **parameters).fit(X)
     return transformer, {"pretrained weights": transformer.checksum_, _READING: parameters or None}

@@ -103,7 +103,7 @@ def run_study(
         data.check_size(size, regression)
     transformer, embedding = None, dict[str, Any]()
     if plan.features:
-        transformer, embedding = study_features(plan.features, plan.device, path)
+        transformer, embedding = study_features(plan.features, plan.device, path, data.X)
     with open_folder(path) as folder:
         folder.claim(_settings(data, plan) | embedding, parameters, about)
         if todo := [trial for trial in trials if not folder.is_done(trial)]:

@@ -2,10 +2,11 @@
 
 from typing import Any
 
+_BEFORE_FORMAT_3 = {"whole": False, "precision": "float32", "sentence_settings": False}
 # The parameters with which it sees its input as it did in each format, of models and of studies.
 FORMER_SETTINGS: dict[int, dict[str, Any]] = {
-    1: {"pooling": "first", "bits": "full", "reduce_jpegs": False},
-    2: {"pooling": "vision", "sentence_settings": False},
+    1: _BEFORE_FORMAT_3 | {"pooling": "first", "levels": "full", "reduce_jpegs": False},
+    2: _BEFORE_FORMAT_3 | {"pooling": "vision", "levels": "each"},
 }
 
 

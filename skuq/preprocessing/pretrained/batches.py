@@ -87,7 +87,7 @@ def embed_all(
 
 @contextmanager
 def inference(device: torch.device) -> Iterator[None]:
-    """Run a model in float32. Workers take turns on a GPU."""
+    """Run a model as it was loaded. Workers take turns on a GPU."""
     turn = nullcontext() if device.type == "cpu" else _gpu_lock
     with turn, plain_torch(device), torch.inference_mode():
         yield

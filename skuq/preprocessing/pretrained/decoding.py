@@ -5,6 +5,7 @@ import os
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 from PIL import ExifTags, Image, ImageOps
 
 from skuq._utils.images import opened, plain_image
@@ -58,6 +59,36 @@ def find_resizing(processor: Any) -> Resizing | None:
         if np.array_equal(processor(resizing(card))["pixel_values"], expected):
             return resizing
     return None
+
+
+class WholeFrame(NamedTuple):
+    """An image processor without its crop: the size that it gives, and what it does to colours."""
+
+    resizing: Resizing
+    black: torch.Tensor
+    primaries: torch.Tensor
+
+    def __call__(self, images: list[Image.Image]) -> torch.Tensor:
+        colours = torch.from_numpy(np.array(images)).float() / 255
+        return (self.black + colours @ self.primaries).permute(0, 3, 1, 2).contiguous()
+
+
+def find_whole_frame(processor: Any) -> WholeFrame | None:
+    """Learn it from plain pictures, since processors crop in many ways and some cannot be stopped.
+
+    Return None for a processor whose output takes the picture's shape, and so has all of it.
+    """
+
+    def process(colour: str, size: tuple[int, int] = (400, 300)) -> torch.Tensor:
+        return processor([Image.new("RGB", size, colour)], return_tensors="pt")["pixel_values"][0]
+
+    plain = torch.stack([process(colour) for colour in ("black", "red", "lime", "blue")])
+    if process("black", (300, 400)).shape != plain[0].shape:
+        return None
+    height, width = plain.shape[-2:]
+    colours = plain[..., height // 2, width // 2].float()
+    resample = getattr(processor, "resample", None) or Image.Resampling.BICUBIC
+    return WholeFrame(Resizing((width, height), resample), colours[0], colours[1:] - colours[0])
 
 
 def decode_reduced(path: str | os.PathLike[str], resizing: Resizing) -> Image.Image | None:

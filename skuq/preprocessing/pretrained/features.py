@@ -10,17 +10,18 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
-from PIL import Image
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 
 from skuq._utils.constraints import COUNT, check_argument, one_of
+from skuq._utils.deep_images import Levels, find_levels
 from skuq.preprocessing.pretrained.batches import embed_all
 from skuq.preprocessing.pretrained.cache import FeatureCache, cache_folder
 from skuq.preprocessing.pretrained.checkpoints import Checkpoint, find_model
-from skuq.preprocessing.pretrained.names import as_caption, as_words
+from skuq.preprocessing.pretrained.inputs import as_images, as_texts
+from skuq.preprocessing.pretrained.names import as_caption, as_words, checked_names
 from skuq.preprocessing.pretrained.photos import PhotoEmbedder
+from skuq.preprocessing.pretrained.precision import suits_bfloat16
 from skuq.preprocessing.pretrained.texts import TextEmbedder
 from skuq.training.devices import resolve_device
 
@@ -31,14 +32,15 @@ _LARGEST_DRIFT = 0.045
 _CONSTRAINTS = {
     "batch_size": [COUNT],
     "pooling": [one_of("auto", "vision", "first")],
-    "bits": [one_of("each", "full")],
+    "precision": [one_of("auto", "float32")],
+    "levels": [one_of("auto", "each", "full"), tuple, list],
 }
 
 
 class PretrainedFeatures(TransformerMixin, BaseEstimator):
     """Embed images or texts with a frozen Hugging Face model, as that model is meant to be run.
 
-    It learns nothing from your data, so embedding once before cross-validation leaks nothing.
+    It learns nothing from labels, so embedding once before cross-validation leaks none.
     Once fitted, it holds to the weights that it found then, and so does a saved model.
 
     Parameters
@@ -46,13 +48,14 @@ class PretrainedFeatures(TransformerMixin, BaseEstimator):
     name_or_folder : str or path, default="google/siglip-base-patch16-224"
         A model on huggingface.co, or a folder written by ``save_pretrained``. Its weights must
         be safetensors. ``"facebook/dinov2-small"`` is the quick choice for photos. For texts, name
-        a model such as ``"sentence-transformers/all-MiniLM-L6-v2"``.
+        a model such as ``"sentence-transformers/all-MiniLM-L6-v2"``, or let :class:`TextFeatures`
+        choose one.
     batch_size : int, default=16
         Inputs per forward pass. On a CPU, each core takes one image at a time.
     device : str, default="auto"
         "cpu", "cuda" or "cuda:N". "auto" takes a CUDA GPU where there is one.
     verbose : bool, default=True
-        Show progress once a call has taken two seconds.
+        In a terminal, show progress once a call has taken two seconds.
     cache : bool, default=True
         Keep images' features on disk, so that no image is embedded twice. See :ref:`cache`.
     pooling : {"auto", "vision", "first"}, default="auto"
@@ -60,8 +63,15 @@ class PretrainedFeatures(TransformerMixin, BaseEstimator):
         class token, or else its mean over the image. "auto" is the same, but a model with a text
         tower gives its unit vector in the space that images share with texts. "first" takes the
         pooled output, or else the first token.
-    bits : {"each", "full"}, default="each"
-        Scale a 16-bit image by the bits that it uses, or by all 16.
+    whole : bool, default=True
+        See all of a photo or text. False leaves what the model's processor would crop, or its
+        tokenizer cut off.
+    levels : {"auto", "each", "full"} or (int, int), default="auto"
+        The values of a 16-bit image that become black and white. "auto" learns one pair for all
+        images. "each" scales a grey image or an array by the bits that it uses, and "full" by all
+        16; both read the top 8 bits of a colour file.
+    precision : {"auto", "float32"}, default="auto"
+        "auto" runs the default photo model in bfloat16 on a processor that has it.
     reduce_jpegs : bool, default=True
         Decode large JPEG files at a reduced size, which is quicker.
     sentence_settings : bool, default=True
@@ -76,6 +86,9 @@ class PretrainedFeatures(TransformerMixin, BaseEstimator):
         Identifies its weights.
     probe_ : ndarray of shape (n_features,)
         Its features for a fixed input, which reveal a change in its other settings.
+    levels_ : (int, int) or None
+        What ``levels="auto"`` learned. It is None if no image had 16 bits; one that comes later is
+        then scaled by itself.
     """
 
     def __init__(
@@ -87,7 +100,9 @@ class PretrainedFeatures(TransformerMixin, BaseEstimator):
         verbose: bool = True,
         cache: bool = True,
         pooling: str = "auto",
-        bits: str = "each",
+        whole: bool = True,
+        levels: str | Levels = "auto",
+        precision: str = "auto",
         reduce_jpegs: bool = True,
         sentence_settings: bool = True,
     ) -> None:
@@ -97,7 +112,9 @@ class PretrainedFeatures(TransformerMixin, BaseEstimator):
         self.verbose = verbose
         self.cache = cache
         self.pooling = pooling
-        self.bits = bits
+        self.whole = whole
+        self.levels = levels
+        self.precision = precision
         self.reduce_jpegs = reduce_jpegs
         self.sentence_settings = sentence_settings
 
@@ -106,7 +123,10 @@ class PretrainedFeatures(TransformerMixin, BaseEstimator):
 
         Parameters
         ----------
-        X, y : object
+        X : array or sequence, default=None
+            Only the range of 16-bit images is learned from it. Without X, each call to
+            ``transform`` finds that of its own images.
+        y : object
             Ignored.
 
         Returns
@@ -118,6 +138,10 @@ class PretrainedFeatures(TransformerMixin, BaseEstimator):
         self.probe_ = self._probe(self._embedder(checkpoint)).copy()
         self.name_, self.revision_ = checkpoint.name, checkpoint.revision
         self.checksum_ = checkpoint.checksum
+        if hasattr(self, "levels_"):
+            del self.levels_
+        if X is not None and checkpoint.reads_images and self.levels == "auto":
+            self.levels_: Levels | None = find_levels(as_images(X))
         return self
 
     def transform(self, X: Any) -> np.ndarray:
@@ -135,10 +159,15 @@ class PretrainedFeatures(TransformerMixin, BaseEstimator):
             The features, in float32.
         """
         embedder = self._fitted_embedder()
-        is_photos = isinstance(embedder, PhotoEmbedder)
-        sources = self._sources(X, is_photos)
-        # One image fills a core, and its features then depend on no other image.
-        batch_size = 1 if is_photos and embedder.device.type == "cpu" else self.batch_size
+        if isinstance(embedder, TextEmbedder):
+            sources, batch_size = as_texts(X, limited=self.whole), self.batch_size
+        else:
+            sources = as_images(X)
+            # One image fills a core, and its features then depend on no other image.
+            batch_size = 1 if embedder.device.type == "cpu" else self.batch_size
+            if self.levels == "auto":
+                levels = self.levels_ if hasattr(self, "levels_") else find_levels(sources)
+                embedder = embedder._replace(levels=levels)
         return _embed(embedder, sources, self._cache_folder(embedder), batch_size, self.verbose)
 
     def embed_names(self, names: Iterable[Any]) -> np.ndarray | None:
@@ -155,8 +184,7 @@ class PretrainedFeatures(TransformerMixin, BaseEstimator):
         ndarray of shape (n_names, n_features), or None
             None if the model cannot embed texts.
         """
-        if isinstance(names, str) or not (names := list(names)):
-            raise ValueError("names must be a sequence of at least one name.")
+        names = checked_names(names)
         embedder = self._fitted_embedder()
         if isinstance(embedder, PhotoEmbedder):
             return embedder.embed_captions([as_caption(name) for name in names])
@@ -182,9 +210,17 @@ class PretrainedFeatures(TransformerMixin, BaseEstimator):
         for name, constraints in _CONSTRAINTS.items():
             check_argument("PretrainedFeatures", name, getattr(self, name), *constraints)
         device = resolve_device(self.device)
-        if checkpoint.reads_images:
-            return PhotoEmbedder(checkpoint, device, self.pooling, self.bits, self.reduce_jpegs)
-        return TextEmbedder(checkpoint, device, self.sentence_settings)
+        if not checkpoint.reads_images:
+            return TextEmbedder(checkpoint, device, self.whole, self.sentence_settings)
+        levels: Any = None if self.levels == "auto" else self.levels
+        if isinstance(levels, tuple | list):
+            levels = tuple(levels)
+            if len(levels) != 2 or not levels[0] < levels[1]:
+                raise ValueError(f"levels must be a black and a higher white, not {levels}.")
+        bfloat16 = self.precision == "auto" and suits_bfloat16(checkpoint, device)
+        return PhotoEmbedder(
+            checkpoint, device, self.pooling, self.whole, levels, self.reduce_jpegs, bfloat16
+        )
 
     def _fitted_embedder(self) -> PhotoEmbedder | TextEmbedder:
         """Return the embedder, having checked that it gives the features that it gave at fit."""
@@ -214,21 +250,6 @@ class PretrainedFeatures(TransformerMixin, BaseEstimator):
 
     def _cache_folder(self, embedder: PhotoEmbedder | TextEmbedder) -> Path | None:
         return cache_folder(embedder.checkpoint.reads_images) if self.cache else None
-
-    def _sources(self, X: Any, is_photos: bool) -> list[Any]:
-        if isinstance(X, pd.DataFrame) and X.shape[1] == 1:
-            X = X.iloc[:, 0]
-        if isinstance(X, str | os.PathLike | pd.DataFrame) or len(X) == 0:
-            raise ValueError("X must be a sequence, or one column, of at least one image or text.")
-        if is_photos:
-            # An opened file is read now, since two workers may be given the same image.
-            for image in (each for each in X if isinstance(each, Image.Image)):
-                image.load()
-            return list(X)
-        texts = ["" if pd.isna(each) is True else each for each in X]
-        if not all(isinstance(text, str) for text in texts):
-            raise ValueError(f"{self.name_or_folder!r} embeds texts, and X holds something else.")
-        return texts
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -1,6 +1,8 @@
 """Write a class's name as a model expects to read it."""
 
 import re
+from collections.abc import Iterable
+from typing import Any
 
 _MOST_WORDS_IN_A_NAME = 5
 _JOINTS = re.compile(
@@ -8,6 +10,12 @@ _JOINTS = re.compile(
     | (?<=[a-z\d]) (?=[A-Z][a-z]) | (?<=[A-Z]) (?=[A-Z][a-z]{2})  # CardArrival, ATMSupport""",
     re.VERBOSE,
 )
+
+
+def checked_names(names: Iterable[Any]) -> list[Any]:
+    if isinstance(names, str) or not (listed := list(names)):
+        raise ValueError("names must be a sequence of at least one name.")
+    return listed
 
 
 def as_words(name: object) -> str:

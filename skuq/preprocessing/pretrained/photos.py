@@ -14,15 +14,19 @@ from PIL import Image
 from sklearn.utils import gen_batches
 from torch import Tensor
 
+from skuq._utils.deep_images import Levels, deep_pixels, on_scale
 from skuq._utils.images import opened, to_rgb
 from skuq.preprocessing.pretrained.batches import Embed, inference
 from skuq.preprocessing.pretrained.checkpoints import Checkpoint, loading
 from skuq.preprocessing.pretrained.decoding import (
     Resizing,
+    WholeFrame,
     decode_reduced,
     find_resizing,
+    find_whole_frame,
     probe_picture,
 )
+from skuq.preprocessing.pretrained.precision import use_bfloat16
 
 _CAPTIONS_AT_ONCE = 32
 
@@ -33,6 +37,7 @@ class _Loaded(NamedTuple):
     towers: Any
     processor: Any
     resizing: Resizing | None
+    frame: WholeFrame | None
 
 
 class PhotoEmbedder(NamedTuple):
@@ -41,8 +46,11 @@ class PhotoEmbedder(NamedTuple):
     checkpoint: Checkpoint
     device: torch.device
     pooling: str
-    bits: str
+    whole: bool
+    # None scales each image as a set of its own.
+    levels: Levels | str | None
     reduce_jpegs: bool
+    bfloat16: bool
 
     def key(self, source: Any) -> bytes:
         """Identify a file by its bytes, and any other image by its pixels."""
@@ -50,7 +58,7 @@ class PhotoEmbedder(NamedTuple):
             # Opening it first refuses at once what is no image, or too large a one.
             with opened(source), Path(source).open("rb") as file:
                 return b"file" + hashlib.file_digest(file, "sha256").digest()
-        image = to_rgb(source, self.bits == "each")
+        image = self._rgb(source)
         return repr(image.size).encode() + hashlib.sha256(image.tobytes()).digest()
 
     def order(self, sources: list[Any]) -> list[int]:
@@ -60,13 +68,13 @@ class PhotoEmbedder(NamedTuple):
         return probe_picture()
 
     def load(self) -> Embed:
-        return partial(self._embed, _load(self.checkpoint, self.device))
+        return partial(self._embed, _load(self.checkpoint, self.device, self.bfloat16))
 
     def embed_captions(self, captions: list[str]) -> np.ndarray | None:
         """Return texts' features in the space of the images', if the model has one for both."""
         if self.pooling != "auto":
             return None
-        towers = _load(self.checkpoint, self.device).towers
+        towers = _load(self.checkpoint, self.device, self.bfloat16).towers
         if towers is None or not self.checkpoint.has("tokenizer.json"):
             return None
         with loading(self.checkpoint.name):
@@ -87,10 +95,14 @@ class PhotoEmbedder(NamedTuple):
         return torch.cat(found).numpy()
 
     def _embed(self, loaded: _Loaded, sources: list[Any]) -> np.ndarray:
-        images = [self._picture(source, loaded.resizing) for source in sources]
-        pixels = loaded.processor(images, return_tensors="pt")["pixel_values"]
+        frame = loaded.frame if self.whole else None
+        resizing = frame.resizing if frame else loaded.resizing
+        images = [self._picture(source, resizing) for source in sources]
         with inference(self.device):
-            pixels = pixels.to(self.device)
+            if frame:
+                pixels = frame(images).to(self.device)
+            else:
+                pixels = loaded.processor(images, return_tensors="pt").to(self.device).pixel_values
             if self.pooling == "auto" and loaded.towers is not None:
                 found = F.normalize(loaded.towers.get_image_features(pixels).pooler_output)
             else:
@@ -100,10 +112,15 @@ class PhotoEmbedder(NamedTuple):
 
     def _picture(self, source: Any, resizing: Resizing | None) -> Image.Image:
         if resizing is None:
-            return to_rgb(source, self.bits == "each")
+            return self._rgb(source)
         may_reduce = self.reduce_jpegs and isinstance(source, str | os.PathLike)
         reduced = decode_reduced(source, resizing) if may_reduce else None
-        return reduced or resizing(to_rgb(source, self.bits == "each"))
+        return reduced or resizing(self._rgb(source))
+
+    def _rgb(self, source: Any) -> Image.Image:
+        if not isinstance(self.levels, str) and (pixels := deep_pixels(source)) is not None:
+            return Image.fromarray(on_scale(pixels, self.levels)).convert("RGB")
+        return to_rgb(source, stretch=self.levels != "full")
 
 
 def summarise(model: Any, pixels: Tensor, pooling: str) -> Tensor:
@@ -132,7 +149,7 @@ def summarise(model: Any, pixels: Tensor, pooling: str) -> Tensor:
 
 
 @lru_cache(maxsize=1)
-def _load(checkpoint: Checkpoint, device: torch.device) -> _Loaded:
+def _load(checkpoint: Checkpoint, device: torch.device, bfloat16: bool) -> _Loaded:
     """Load once for all the clones that a search makes."""
     with loading(checkpoint.name, device):
         from transformers import AutoImageProcessor, AutoModel
@@ -148,8 +165,12 @@ def _load(checkpoint: Checkpoint, device: torch.device) -> _Loaded:
         if model.config.model_type == "dinov2":
             # Nothing reads the other tokens, so the last layer is spared them.
             model.encoder.layer[-1].mlp.register_forward_pre_hook(lambda _, given: given[0][:, :1])
+        if bfloat16:
+            use_bfloat16(model)
         # Left to choose, transformers would resize differently where torchvision is installed.
         processor = AutoImageProcessor.from_pretrained(
             checkpoint.name, backend="pil", **checkpoint.source
         )
-        return _Loaded(model, towers, processor, find_resizing(processor))
+        return _Loaded(
+            model, towers, processor, find_resizing(processor), find_whole_frame(processor)
+        )

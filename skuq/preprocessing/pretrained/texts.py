@@ -2,6 +2,8 @@
 
 import copy
 import hashlib
+import math
+import textwrap
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
@@ -11,12 +13,16 @@ import torch
 from skuq.preprocessing.pretrained.batches import Embed, inference
 from skuq.preprocessing.pretrained.checkpoints import SAFE_WEIGHTS, Checkpoint, loading
 
+# The share of a model's tokens that a piece of a long text is meant to fill.
+_FILL = 0.85
+
 
 class TextEmbedder(NamedTuple):
     """A text model, and the settings of PretrainedFeatures that concern it."""
 
     checkpoint: Checkpoint
     device: torch.device
+    whole: bool
     sentence_settings: bool
 
     def key(self, source: str) -> bytes:
@@ -33,11 +39,44 @@ class TextEmbedder(NamedTuple):
         return "My card is lost: is 42.50 the rate of the Euro at the Café?"
 
     def load(self) -> Embed:
-        return partial(self._embed, _load(self.checkpoint, self.device, self.sentence_settings)[0])
+        return partial(self._embed, *_load(self.checkpoint, self.device, self.sentence_settings))
 
-    def _embed(self, model: Any, texts: list[str]) -> np.ndarray:
+    def _embed(self, model: Any, counter: Any, texts: list[str]) -> np.ndarray:
+        prompt = model.prompts.get(model.default_prompt_name) or ""
+        room = model.max_seq_length - len(counter.encode(prompt)) if self.whole else math.inf
+        # A token takes at least a byte, so a short text needs no counting.
+        pieces = [
+            [(text, 1)] if len(text.encode()) < room else _pieces(text, counter, room)
+            for text in texts
+        ]
         with inference(self.device):
-            return model.encode(texts, batch_size=len(texts), show_progress_bar=False)
+            found = model.encode(
+                [piece for each in pieces for piece, _ in each],
+                batch_size=len(texts),
+                show_progress_bar=False,
+            )
+        parts = np.split(found, np.cumsum([len(each) for each in pieces])[:-1])
+        return np.array([_average(*each) for each in zip(parts, pieces, strict=True)])
+
+
+def _pieces(text: str, counter: Any, room: float) -> list[tuple[str, int]]:
+    """Cut a text between words into pieces that the model reads whole, and count their tokens."""
+    n_tokens = len(counter.encode(text, add_special_tokens=False, verbose=False))
+    if n_tokens <= room or len(text) < 2:
+        return [(text, n_tokens)]
+    # Lines are as even as can be, with slack for their last word and for denser passages.
+    n_lines = math.ceil(n_tokens / (_FILL * max(room, 1)))
+    lines = textwrap.wrap(text, max(1, min(int(len(text) / n_lines * 1.05), len(text) - 1)))
+    return [piece for line in lines or [""] for piece in _pieces(line, counter, room)]
+
+
+def _average(features: np.ndarray, pieces: list[tuple[str, int]]) -> np.ndarray:
+    """Weigh pieces by their length. The result is as long as they are, like a short text's."""
+    if len(pieces) == 1:
+        return features[0]
+    mean = np.average(features, axis=0, weights=[1 + n_tokens for _, n_tokens in pieces])
+    length = np.linalg.norm(features, axis=1).mean()
+    return (mean * length / (np.linalg.norm(mean) or 1)).astype(np.float32)
 
 
 @lru_cache(maxsize=2)
