@@ -6,7 +6,7 @@ import pytest
 from scipy.stats import ttest_rel
 
 from skuq.study.forecast import Forecast, forecast
-from skuq.study.ranking import rank, recommend
+from skuq.study.standings import rank, recommend
 
 DRAWS = np.array([0.9, 0.2, 0.5, 0.7])
 NOISE = np.array([0.02, -0.03, 0.04, -0.02])

@@ -53,14 +53,14 @@ def find_columns(X: pd.DataFrame, names: Iterable[Any], source: str = "X") -> li
 def distinct_cells(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
     """Return each row's place among a column's distinct values, and those; the last is empty."""
     try:
-        places, values = pd.factorize(column.to_numpy(dtype=object))
+        codes, values = pd.factorize(column.to_numpy(dtype=object))
     except TypeError as error:
         raise ValueError(f"Column {column.name!r} holds lists or the like: {error}.") from error
-    return places, np.append(values, np.array([""], dtype=object))
+    return codes, np.append(values, np.array([""], dtype=object))
 
 
 def texts_of(column: pd.Series, known: Collection[str] = (), folded: bool = False) -> np.ndarray:
     """Return the tidy cells, with "" for any spelling of a missing value that is not ``known``."""
-    places, values = distinct_cells(column)
+    codes, values = distinct_cells(column)
     texts = ["" if is_missing(t) and fold(t) not in known else t for t in map(tidy, values)]
-    return np.array(list(map(fold, texts)) if folded else texts, dtype=object)[places]
+    return np.array(list(map(fold, texts)) if folded else texts, dtype=object)[codes]

@@ -70,7 +70,8 @@ def _as_texts(cells: np.ndarray) -> tuple[pa.Array, np.ndarray]:
         kinds = set(map(type, cells)) - {bool}
         real = {kind for kind in kinds if issubclass(kind, Real | Decimal)} - {np.timedelta64}
         encoded = [
-            b"0" if type(cell) in real else str(cell).encode(errors="replace") for cell in cells
+            b"0" if type(cell) in real else str(cell).encode(errors="backslashreplace")
+            for cell in cells
         ]
         return pa.array(encoded, pa.large_string()), np.array([type(c) in real for c in cells])
 
@@ -104,16 +105,19 @@ class Numbers:
         # Only the distinct cells that are not bare digits are looked at one by one.
         is_left = np.isnan(found).all(axis=0)
         left = texts.filter(is_left).dictionary_encode()
-        distinct, places = ["", *map(tidy, left.dictionary.to_pylist())], np.zeros(len(cells), int)
-        places[is_left] = np.asarray(left.indices) + 1
+        distinct, positions = (
+            ["", *map(tidy, left.dictionary.to_pylist())],
+            np.zeros(len(cells), int),
+        )
+        positions[is_left] = np.asarray(left.indices) + 1
         digits, divisors, units = zip(*map(_strip, distinct), strict=True)
-        found[:, is_left] = (_parse(pa.array(digits)) / divisors)[:, places[is_left]]
+        found[:, is_left] = (_parse(pa.array(digits)) / divisors)[:, positions[is_left]]
         found[:, is_real] = cells[is_real].astype(float)
-        is_empty = np.array([False, *map(is_missing, distinct[1:])])[places]
+        is_empty = np.array([False, *map(is_missing, distinct[1:])])[positions]
         self._units, unit_codes = np.unique(units, return_inverse=True)
         self.by_mark[:, self.is_written] = found.reshape(2, *shape)
         self.is_empty[self.is_written] = (is_empty | is_real & np.isnan(found[0])).reshape(shape)
-        self._unit_codes[self.is_written] = unit_codes[places].reshape(shape)
+        self._unit_codes[self.is_written] = unit_codes[positions].reshape(shape)
 
     def units(self, place: int) -> np.ndarray:
         """Return what follows the number in each cell of a column, with its space if it has one."""
@@ -132,15 +136,15 @@ class Numbers:
         """Mark the filled cells of a column that are no number in this unit."""
         return self._is_no_number[place] | self.in_other_unit(place, unit)
 
-    def proven_marks(self, places: Any) -> list[str]:
+    def proven_marks(self, positions: Any) -> list[str]:
         """Return for each column the mark that most of its cells can only be read with, or ""."""
-        lacks = np.isnan(self.by_mark[:, places])
+        lacks = np.isnan(self.by_mark[:, positions])
         points, commas = (lacks[::-1] & ~lacks).sum(axis=2)
         return np.where(commas > points, ",", np.where(points > 0, ".", "")).tolist()
 
     def read(
         self,
-        places: Sequence[int],
+        positions: Sequence[int],
         styles: Sequence[Style],
         decimal: str | None,
         advice: str,
@@ -150,17 +154,17 @@ class Numbers:
 
         ``elsewhere`` holds the marks that the file's other columns prove.
         """
-        point, comma = self.point[places], self.comma[places]
-        proven, is_doubtful = self.proven_marks(places), (point < comma) | (point > comma)
+        point, comma = self.point[positions], self.comma[positions]
+        proven, is_doubtful = self.proven_marks(positions), (point < comma) | (point > comma)
         in_table, has_doubts = {*proven, *elsewhere} - {""}, is_doubtful.any(axis=1)
-        for row in np.flatnonzero(self.is_written[places]).tolist():
+        for row in np.flatnonzero(self.is_written[positions]).tolist():
             style, doubts = styles[row], is_doubtful[row]
             mark = proven[row] or _likely_mark(decimal, style.get("mark"), in_table)
             if not mark and has_doubts[row]:
                 as_point, as_comma = point[row, doubts], comma[row, doubts]
                 if style.get("mark") or decimal == ASK or (abs(as_point) > abs(as_comma)).any():
                     raise UnsettledError(
-                        self.table.iloc[:, places[row]],
+                        self.table.iloc[:, positions[row]],
                         doubts,
                         f"could be {as_point[0]:g} or {as_comma[0]:g}. Pass "
                         f"{option('decimal', '.')} or {option('decimal', ',')}",
@@ -169,9 +173,9 @@ class Numbers:
             style["mark"] = mark or style.get("mark")
         has_comma = np.array([style.get("mark") == "," for style in styles], dtype=bool)
         point[has_comma] = comma[has_comma]
-        is_unread = np.isnan(point) & ~self.is_empty[places]
-        for row in np.flatnonzero(is_unread.any(axis=1) | ~self.is_plain[places]).tolist():
-            self._check(places[row], point[row], styles[row].get("unit", ""), advice)
+        is_unread = np.isnan(point) & ~self.is_empty[positions]
+        for row in np.flatnonzero(is_unread.any(axis=1) | ~self.is_plain[positions]).tolist():
+            self._check(positions[row], point[row], styles[row].get("unit", ""), advice)
         return point.T
 
     def _check(self, place: int, values: np.ndarray, unit: str, advice: str) -> None:

@@ -46,7 +46,7 @@ def _label_column(further: pd.DataFrame, estimator: Any, args: Namespace) -> pd.
 
 
 def _without_a_label(rows: NewRows, labels: pd.Series | None, source: str) -> np.ndarray:
-    """Return the places of the rows that have no label, and no copy that has one."""
+    """Return the positions of the rows that have no label, and no copy that has one."""
     everything = np.arange(len(rows.index))
     if labels is None:
         return everything

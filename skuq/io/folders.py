@@ -76,14 +76,14 @@ class Folder:
 
     def _find_splits(self) -> dict[str, str]:
         """Map the top folders that are splits to their roles. A class may be called train."""
-        places = {each.relative_to(self.root).parts[:-1] for each in self.images}
+        parents = {each.relative_to(self.root).parts[:-1] for each in self.images}
         splits = {
-            place[0]: split
-            for place in filter(None, places)
+            parts[0]: split
+            for parts in filter(None, parents)
             for split, names in _SPLITS.items()
-            if names.fullmatch(place[0])
+            if names.fullmatch(parts[0])
         }
-        is_nested = any(len(place) > 1 and splits.get(place[0]) == "train" for place in places)
+        is_nested = any(len(parts) > 1 and splits.get(parts[0]) == "train" for parts in parents)
         roles = set(splits.values())
         return splits if "train" in roles and (is_nested or len(roles) > 1) else {}
 

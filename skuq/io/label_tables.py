@@ -13,7 +13,7 @@ from skuq._utils.notes import note
 from skuq.io.header import NoColumnError, Table
 from skuq.io.reading import ReadOptions, Rows
 from skuq.io.table_files import format_of, read_cells
-from skuq.io.tables import data_rows, take_groups, take_labels
+from skuq.io.table_rows import data_rows, take_groups, take_labels
 
 _USUAL_TARGETS = ("label", "class", "target", "category")
 # Such a file may as well be a README or a licence.

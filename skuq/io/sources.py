@@ -21,7 +21,7 @@ from skuq.io.reading import (
     check_limit,
 )
 from skuq.io.table_files import is_table
-from skuq.io.tables import read_table
+from skuq.io.table_rows import read_table
 from skuq.io.targets import settle_target
 
 BUNDLED = ("digits", "wine", "breast-cancer")

@@ -14,7 +14,7 @@ from skuq.io.reading import REGRESSION
 from skuq.study.figures import curve_panels, forecast_figure, png_bytes
 from skuq.study.folder import StudyFolder
 from skuq.study.forecast import Forecast, forecast
-from skuq.study.ranking import rankings, recommend
+from skuq.study.standings import rankings, recommend
 from skuq.study.summary import (
     decision_sentences,
     flag_sentences,

@@ -49,8 +49,10 @@ def summary_table(results: pd.DataFrame) -> pd.DataFrame:
     """Return each size's and method's mean ± standard deviation, as text."""
 
     def mean_and_deviation(values: pd.Series) -> str:
-        places = digits[values.name]
-        parts = [f"{each:,.{places}f}" for each in (values.mean(), values.std()) if pd.notna(each)]
+        n_digits = digits[values.name]
+        parts = [
+            f"{each:,.{n_digits}f}" for each in (values.mean(), values.std()) if pd.notna(each)
+        ]
         return " ± ".join(parts) or "–"
 
     task = task_of(results)

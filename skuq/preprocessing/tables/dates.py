@@ -28,30 +28,30 @@ def _is_date(value: object) -> bool:
 
 def are_dates(column: pd.Series) -> np.ndarray:
     """Mark the cells that are dates or durations."""
-    places, values = distinct_cells(column)
-    return np.array(list(map(_is_date, values)))[places]
+    codes, values = distinct_cells(column)
+    return np.array(list(map(_is_date, values)))[codes]
 
 
 def read_dates(
     column: pd.Series, told: str | None, settled: str | None
 ) -> tuple[np.ndarray, str | None]:
     """Return each row's date as days since 1970, or its duration in days, and the dates' order."""
-    places, values = distinct_cells(column)
-    order = told or _order(column, places, values, settled)
+    codes, values = distinct_cells(column)
+    order = told or _order(column, codes, values, settled)
     days = np.array([_days(value, order) if _is_date(value) else np.nan for value in values])
     is_unread = np.isnan(days) & [not is_missing(tidy(value)) for value in values]
     if is_unread.any():
         problem = "is not a date like the rest. Correct or empty the cell."
-        raise CellError(column, is_unread[places], problem)
-    return days[places], order
+        raise CellError(column, is_unread[codes], problem)
+    return days[codes], order
 
 
 def _order(
-    column: pd.Series, places: np.ndarray, values: np.ndarray, settled: str | None
+    column: pd.Series, codes: np.ndarray, values: np.ndarray, settled: str | None
 ) -> str | None:
     """Take the order that the column proves, or that training settled; dots put the day first."""
     matches = [_YEAR_LAST.fullmatch(tidy(value)) for value in values]
-    pairs = np.array([[int(each[1]), int(each[3])] if each else [0, 0] for each in matches])[places]
+    pairs = np.array([[int(each[1]), int(each[3])] if each else [0, 0] for each in matches])[codes]
     day_first, month_first = (pairs > _MONTHS_IN_A_YEAR).T
     # A cell such as 31/31/2024 proves nothing.
     day_first, month_first = day_first & ~month_first, month_first & ~day_first

@@ -128,20 +128,20 @@ def repeat_like_subjects(values: np.ndarray) -> np.ndarray:
 
 def unnamed_subjects(names: Sequence[str], values: np.ndarray, y: np.ndarray) -> list[str]:
     """Return the column, if any, whose equal values share a target and whose near values do not."""
-    places, chance = np.flatnonzero(repeat_like_subjects(values)), counters.chance_of_agreeing(y)
-    if len(places) == 0:
+    positions, chance = np.flatnonzero(repeat_like_subjects(values)), counters.chance_of_agreeing(y)
+    if len(positions) == 0:
         return []
     # Equal values would otherwise keep the order of a file that is sorted by its target.
     shuffled = np.random.RandomState(0).permutation(len(y))
-    values, y = values[places][:, shuffled], y[shuffled]
+    values, y = values[positions][:, shuffled], y[shuffled]
     order = np.argsort(values, axis=1, kind="stable")
     steps, agree = np.diff(np.take_along_axis(values, order, 1)), np.diff(y[order]) == 0
     n_equal, n_near = (steps == 0).sum(axis=1), (steps > 0).sum(axis=1)
     equal, near = (agree & (steps == 0)).sum(axis=1), (agree & (steps > 0)).sum(axis=1)
     # Equal values must agree more often than both chance and near values explain.
     by_chance = stats.binom.sf(equal - 1, n_equal, np.maximum(chance, (near + 1) / (n_near + 1)))
-    found = (equal >= _NEARLY_ALL * n_equal) & (by_chance < _CHANCE_OF_SUBJECTS / len(places))
-    return [names[places[np.argmax(found * n_near)]]] if found.any() else []
+    found = (equal >= _NEARLY_ALL * n_equal) & (by_chance < _CHANCE_OF_SUBJECTS / len(positions))
+    return [names[positions[np.argmax(found * n_near)]]] if found.any() else []
 
 
 def names_subjects(name: str, cells: np.ndarray) -> bool:

@@ -45,14 +45,16 @@ def data_rows(table: Table, path: Path, options: ReadOptions) -> Rows:
     if table.uneven and not options.row_by_row:
         raise ValueError(f"{path}, {next(iter(table.uneven.values()))}")
     blank, lines = is_blank(table.cells), table.cells.index
-    filled, places = table.cells[~blank], np.flatnonzero(~blank)
+    filled, positions = table.cells[~blank], np.flatnonzero(~blank)
     if n_rows := count_subheadings(filled) if table.header_line else 0:
-        blank[places[:n_rows]] = True
-        last = f"{lines.name} {lines[places[n_rows - 1]]}"
+        blank[positions[:n_rows]] = True
+        last = f"{lines.name} {lines[positions[n_rows - 1]]}"
         note(f"The header of {path} goes on to {last}. Its further rows are left out.")
     if n_rows := count_totals(filled):
-        blank[places[-n_rows:]] = True
-        note(f"The totals of {path}, from {lines.name} {lines[places[-n_rows]]} on, are left out.")
+        blank[positions[-n_rows:]] = True
+        note(
+            f"The totals of {path}, from {lines.name} {lines[positions[-n_rows]]} on, are left out."
+        )
     return Rows(
         table.cells[~blank],
         blanks=lines[blank].tolist(),
