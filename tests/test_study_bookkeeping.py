@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from sklearn.datasets import load_wine
 
+from skuq._utils.notes import Note
 from skuq.model_selection.trial import TrialData
 from skuq.study import run as runner
 from skuq.study.folder import Trial
@@ -81,3 +82,18 @@ def test_a_table_catches_up_once_a_spreadsheet_lets_go_of_it(study, monkeypatch)
     monkeypatch.setattr(Path, "open", as_on_windows)
     study(8, note_rows)
     assert n_rows == [0, 1, 2, 2, 2, 2, 6, 7]
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [("\n", ",mine\n"), (",2.0,", ",2.5,"), (",2.0,", ",check this,")]
+)
+def test_a_table_that_was_typed_into_is_left_alone(study, old, new):
+    study(3, lambda number: {})
+    file = Path("out/results.csv")
+    file.write_text(edited := file.read_text().replace(old, new))
+    with pytest.warns(Note, match="has been edited"):
+        study(5, lambda number: {})
+    assert file.read_text() == edited
+    file.unlink()
+    study(6, lambda number: {})
+    assert listed()["accuracy"].tolist() == list(range(6))

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 from filelock import FileLock, Timeout
 
@@ -44,6 +45,8 @@ class StudyFolder:
         self.path = path
         self.manifest: dict[str, Any] = {}
         self.records: dict[Trial, dict[str, Any]] = {}
+        self.has_edited_tables = False
+        self._replaced: set[Trial] = set()
         if not (path / _MANIFEST).exists():
             return
         self.manifest = _read_json(path / _MANIFEST, "format_version")
@@ -110,6 +113,7 @@ class StudyFolder:
         record["checksum"] = _checksum(record)
         write_atomically(self._file(trial), json.dumps(record))
         self.records[trial] = record
+        self._replaced.add(trial)
 
     def failures(self) -> dict[Trial, str]:
         return {key: each["error"] for key, each in sorted(self.records.items()) if "error" in each}
@@ -135,8 +139,33 @@ class StudyFolder:
         return scores.rename(columns=lambda name: name.removeprefix(DETAIL)).reset_index()
 
     def write_tables(self, out: Path) -> None:
+        """Write each table, unless someone has typed into its file."""
         for name, table in self.tables(self.records).items():
-            write_atomically(out / name, as_csv(table))
+            if not self._is_edited(out / name, table):
+                write_atomically(out / name, as_csv(table))
+                continue
+            self.has_edited_tables = True
+            note(
+                f"{out / name} has been edited, so it is left as it is. For a current one, move it "
+                f"away and run: skuq report {self.path}"
+            )
+
+    def _is_edited(self, file: Path, table: pd.DataFrame) -> bool:
+        """Tell whether a file holds anything that the trials' records do not."""
+        if not file.is_file() or not file.stat().st_size:
+            return False
+        keys = [name for name in table if name in (*self.task.keys, "aggregation")]
+        try:
+            found = pd.read_csv(file).set_index(keys).astype(float)
+        except (KeyError, ValueError):
+            return True
+        recorded = table.set_index(keys).reindex(found.index)
+        if not {*found} <= {*recorded} or found.index.to_frame().isna().any(axis=None):
+            return True
+        # A trial that was run again, or whose record is gone, is rightly out of date in the file.
+        is_current = recorded.notna().any(axis=1) & ~found.index.isin(self._replaced)
+        found, recorded = found[is_current], recorded.loc[is_current, found.columns]
+        return not np.allclose(found, recorded.astype(float), equal_nan=True)
 
     def _keys(self, trial: Trial) -> dict[str, Any]:
         return dict(zip(self.task.keys, trial, strict=True))

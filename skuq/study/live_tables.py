@@ -16,6 +16,8 @@ class LiveTables:
         self._are_current = False
 
     def add(self, trial: Trial) -> None:
+        if self.folder.has_edited_tables:
+            return
         path, were_current, self._are_current = self.folder.path, self._are_current, False
         # Windows locks a table that a spreadsheet has open.
         with suppress(PermissionError):
