@@ -7,7 +7,7 @@ import pytest
 
 from skuq._utils.notes import Note
 from skuq.preprocessing import TableEncoder
-from skuq.preprocessing.tables import needs_encoding
+from skuq.preprocessing.tables import find_counters, needs_encoding
 from tests.helpers import results
 
 pytestmark = pytest.mark.filterwarnings("ignore::skuq._utils.notes.Note")
@@ -93,6 +93,12 @@ def test_a_real_column_is_kept_unasked(name, values, y):
 def test_the_only_column_is_no_counter_and_plain_measurements_need_no_encoder():
     assert list(TableEncoder().fit(pd.DataFrame({"v": np.arange(N)}), SORTED).kinds_) == ["v"]
     assert not needs_encoding(pd.DataFrame(RNG.randn(6, 2000)).assign(count=[3, 1, 4, 1, 5, 9]))
+
+
+def test_a_counter_gives_away_only_a_target_that_follows_it():
+    X = table("lot", WITH_GAPS).assign(row_id=SHUFFLE, seen=DAYS, town=MIXED)
+    assert find_counters(X, SORTED) == {"lot": True, "row_id": False, "seen": True}
+    assert find_counters(X, MIXED) == {"lot": False, "row_id": False}
 
 
 WHO = RNG.permutation(np.arange(N) // 3)

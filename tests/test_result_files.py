@@ -9,6 +9,7 @@ import openpyxl
 import pandas as pd
 import pytest
 import skops.io
+from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
 import skuq
@@ -81,9 +82,34 @@ def test_only_an_untouched_file_is_replaced(run, new, command):
 
 def test_suggestions_have_no_label_and_no_labelled_copy(run, new):
     copies = new[:4].assign(kind=None)
-    pd.concat([new[:15], new[15:].assign(kind=None), copies]).to_csv("new.csv", index=False)
-    run("suggest model new.csv --n 5")
+    pool = new[15:].assign(kind=None)
+    pd.concat([new[:15], pool, copies, pool]).to_csv("new.csv", index=False)
+    run("suggest model new.csv --n 9")
     assert sorted(pd.read_csv("to-label.csv")["row"]) == [16, 17, 18, 19, 20]
+
+
+def test_error_rates_reach_the_model_by_class(run, new, monkeypatch):
+    def spy(self, X, error_rate, **rates):
+        asked.append(error_rate)
+        return decide(self, X, **rates)
+
+    asked, decide = [], skuq.LowShotClassifier.predict_decisions
+    monkeypatch.setattr(skuq.LowShotClassifier, "predict_decisions", spy)
+    for rates in "0.1", "=1+1=0.01", "0.2 #n/a!=0.01":
+        run(f"predict model new.csv --error-rate {rates}")
+    assert asked == [0.1, {"=1+1": 0.01}, {"=1+1": 0.2, "#N/A!": 0.01}]
+    for rates, message in ("ill=0.1", "names 'ill', but the classes"), ("0.1 0.2", "one rate"):
+        assert message in run(f"predict model new.csv --error-rate {rates}", status=1)
+
+
+def test_a_post_hoc_model_is_given_its_categories(run, new):
+    table = new[["a"]].assign(town=["Ely", "York"] * 10)
+    model = skuq.PostHocClassifier(make_pipeline(TableEncoder(), LogisticRegression()))
+    skuq.save(model.fit(table, new["kind"]), "model")
+    table.to_csv("new.csv", index=False)
+    run("predict model new.csv")
+    found = pd.read_csv("predictions.csv")["probability"]
+    np.testing.assert_allclose(found, model.predict_proba(table).max(axis=1), rtol=1e-5)
 
 
 def test_a_kill_leaves_a_whole_model_and_the_next_run_tidies_up(new, monkeypatch):
@@ -113,8 +139,7 @@ def test_an_unknown_name_or_field_is_one_line(run, new, record):
 
 
 def test_a_second_target_is_refused_and_no_bar_goes_to_a_file(run, new, capsys):
-    with pytest.raises(SystemExit):
-        run("fit new.csv --target a --target b --out model")
-    assert "--target is given twice" in capsys.readouterr().err
+    said = run("fit new.csv --target kind --target b --out model", status=1)
+    assert "--target names 'kind', 'b'" in said
     main(["study", "wine", "--methods", "linear", "--spc", "2", "--trials", "1", "--n-jobs", "1"])
     assert capsys.readouterr().err == ""

@@ -136,7 +136,18 @@ def test_empty_cells_can_stay_unknown():
     nan = np.nan
     expected = [[nan, 1, 1, 0, 1, 0], [1, nan, 0, 1, 1, 0], [1, 1, nan, nan, 1, 0]]
     assert_allclose(encoder.transform(new), expected)
-    assert encoder.find_empty(new).tolist() == [True, False, True]
+    assert encoder.find_empty(train).tolist() == [False, True, False]
+    assert encoder.find_empty(new).all()
+
+
+def test_an_empty_cell_does_not_pass_for_the_answer_none():
+    plans = pd.DataFrame({"plan": ["none", "bank", "none", "shop"]})
+    encoder = TableEncoder(fill_empty=False).fit(plans)
+    found = encoder.transform(pd.DataFrame({"plan": ["None", ""]}))
+    assert_allclose(found, [[1, 0, 0], [np.nan] * 3])
+    assert_allclose(
+        TableEncoder().fit_transform(plans.replace("none", "")), encoder.transform(plans)
+    )
 
 
 def test_labels_that_mix_numbers_and_text_are_named():

@@ -61,7 +61,7 @@ def with_column(name, values):
         CLEAN.replace("-3", "3-").replace("1200", "１２00").replace("2,York,cat", "2,York,cat."),  # noqa: RUF001
         "sep=,\nkind\nMy pets, 2024,,\n,,\n" + CLEAN.replace("\n", "\n\n,,\n"),
         CLEAN.replace(",", " ,\u00a0").replace("\n", ",\n"),
-        CLEAN.replace("kind", "KIND").replace("2,York,cat", "2,YORK,Cat"),
+        CLEAN.replace("kind", "KIND").replace("2,York,cat", "2,YORK.,Cat"),
         CLEAN.replace("\n,Ely", "\nN/A,Ely") + "size,town,kind\n9,Ely,\n",
     ],
 )
@@ -182,7 +182,9 @@ def test_ambiguous_dates_and_mixed_units_are_refused():
 def test_missing_in_any_spelling_is_missing(spelling):
     rows = read(f"x,town,kind\n1.5,Ely,cat\n{spelling},{spelling},dog\n3,Ely,{spelling}\n")
     assert rows.y.tolist() == ["cat", "dog"]
-    assert np.isnan(rows.X["x"][1]) and rows.X["town"][1] == ""
+    assert np.isnan(rows.X["x"][1])
+    # Written as the other towns are, "None" may be an answer.
+    assert rows.X["town"][1] == ("none" if spelling == "None" else "")
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 """A table's columns by name, their cells as text, and errors that name a cell."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -59,8 +59,10 @@ def distinct_cells(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
     return codes, np.append(values, np.array([""], dtype=object))
 
 
-def texts_of(column: pd.Series, known: Collection[str] = (), folded: bool = False) -> np.ndarray:
-    """Return the tidy cells, with "" for any spelling of a missing value that is not ``known``."""
+def texts_of(
+    column: pd.Series, known: Collection[str] = (), key: Callable[[str], str] = str
+) -> np.ndarray:
+    """Return the ``key`` of each tidy cell, or "" for a missing value that is not ``known``."""
     codes, values = distinct_cells(column)
     texts = ["" if is_missing(t) and fold(t) not in known else t for t in map(tidy, values)]
-    return np.array(list(map(fold, texts)) if folded else texts, dtype=object)[codes]
+    return np.array(list(map(key, texts)), dtype=object)[codes]

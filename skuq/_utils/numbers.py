@@ -16,7 +16,7 @@ from skuq._utils.missing import is_missing
 from skuq._utils.names import tidy
 from skuq._utils.notes import option
 
-# How a column is written: any of "mark", "unit", "order", "exact", "truths" and "known".
+# How a column is written: any of "mark", "unit", "order", "exact", "stops", "truths" and "known".
 Style = dict[str, Any]
 
 # In place of a decimal mark: not even 1.234 is taken for a decimal unless the table shows it.
@@ -105,19 +105,16 @@ class Numbers:
         # Only the distinct cells that are not bare digits are looked at one by one.
         is_left = np.isnan(found).all(axis=0)
         left = texts.filter(is_left).dictionary_encode()
-        distinct, positions = (
-            ["", *map(tidy, left.dictionary.to_pylist())],
-            np.zeros(len(cells), int),
-        )
-        positions[is_left] = np.asarray(left.indices) + 1
+        distinct, codes = ["", *map(tidy, left.dictionary.to_pylist())], np.zeros(len(cells), int)
+        codes[is_left] = np.asarray(left.indices) + 1
         digits, divisors, units = zip(*map(_strip, distinct), strict=True)
-        found[:, is_left] = (_parse(pa.array(digits)) / divisors)[:, positions[is_left]]
+        found[:, is_left] = (_parse(pa.array(digits)) / divisors)[:, codes[is_left]]
         found[:, is_real] = cells[is_real].astype(float)
-        is_empty = np.array([False, *map(is_missing, distinct[1:])])[positions]
+        is_empty = np.array([False, *map(is_missing, distinct[1:])])[codes]
         self._units, unit_codes = np.unique(units, return_inverse=True)
         self.by_mark[:, self.is_written] = found.reshape(2, *shape)
         self.is_empty[self.is_written] = (is_empty | is_real & np.isnan(found[0])).reshape(shape)
-        self._unit_codes[self.is_written] = unit_codes[positions].reshape(shape)
+        self._unit_codes[self.is_written] = unit_codes[codes].reshape(shape)
 
     def units(self, place: int) -> np.ndarray:
         """Return what follows the number in each cell of a column, with its space if it has one."""

@@ -13,10 +13,10 @@ from skuq._utils.cells import cells_of
 from skuq._utils.groups import groups_argument
 from skuq._utils.names import listed
 from skuq._utils.notes import note
-from skuq.cli.options import asked_features, make_encoder, naming_the_way_out
+from skuq.cli.options import asked_features, by_class, make_encoder, naming_the_way_out
 from skuq.io.files import output_path
 from skuq.io.reading import REGRESSION, ReadOptions, Rows
-from skuq.io.sources import match_labels, read_training
+from skuq.io.sources import read_training
 from skuq.persistence.models import is_model_file, save
 from skuq.preprocessing import PretrainedFeatures, TableEncoder
 from skuq.study.features import NO_FEATURES, choose_features, lasting_name
@@ -79,11 +79,7 @@ def _class_prior(args: Namespace, estimator: Any, rows: Rows) -> dict[str, Any]:
         raise ValueError("--class-prior needs classes, and the task is regression (see --task).")
     if "class_prior" not in estimator.get_params():
         raise ValueError(f"--method {args.method} takes no --class-prior; use lowshot.")
-    names, shares = zip(*args.class_prior, strict=True)
-    labels = match_labels(np.array(names), np.unique(rows.labels)).tolist()
-    if len(set(labels)) < len(labels):
-        raise ValueError("--class-prior names a class twice.")
-    return {"class_prior": dict(zip(labels, shares, strict=True))}
+    return {"class_prior": by_class("--class-prior", args.class_prior, np.unique(rows.labels))}
 
 
 def _describe_classes(rows: Rows) -> str:

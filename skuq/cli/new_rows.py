@@ -31,7 +31,7 @@ class NewRows(NamedTuple):
     names: pd.DataFrame
     # A table's columns that the model was never given.
     further: pd.DataFrame
-    # Where a median stands in for a cell that training always had.
+    # Where the model's encoder fills in an empty cell.
     is_guessed: np.ndarray | bool = False
 
 
@@ -53,10 +53,8 @@ def read_new_rows(model: Any, args: Namespace) -> NewRows:
         X, faulty = _readable(rows, first, layout, args)
     given = set(map(fold, layout.given)) - set(map(fold, getattr(first, "drop", ())))
     further = rows.X[[name for name in rows.X.columns.tolist() if fold(name) not in given]]
-    is_filled = isinstance(first, TableEncoder) and first.fill_empty
-    index = rows.X.index.difference(faulty)
-    names = _names(rows, layout, further)
-    return NewRows(X, index, faulty, names, further, is_filled and first.find_empty(X))
+    is_guessed = isinstance(first, TableEncoder) and first.fill_empty and first.find_empty(X)
+    return NewRows(X, X.index, faulty, _names(rows, layout, further), further, is_guessed)
 
 
 def _expected_layout(first: Any) -> Layout:
@@ -71,6 +69,8 @@ def _readable(
     rows: Rows, first: Any, layout: Columns, args: Namespace
 ) -> tuple[pd.DataFrame, pd.Index]:
     """Return the rows that can be read, with their numbers as floats, and the other lines."""
+    # A post-hoc estimator has no encoder, but knows the kinds of its model's columns.
+    first = getattr(getattr(first, "reader_", None), "encoder", None) or first
     kinds = getattr(first, "kinds_", None) or dict.fromkeys(layout.used, "number")
     kinds = {name: kind for name, kind in kinds.items() if kind in ("number", "date")}
     styles, cells = getattr(first, "styles_", {}), rows.X

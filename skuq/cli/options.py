@@ -1,9 +1,14 @@
 """What several commands make of the same arguments."""
 
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
+import numpy as np
+
+from skuq._utils.names import listed
+from skuq.io.sources import match_labels
 from skuq.preprocessing import TableEncoder
 from skuq.preprocessing.pretrained.checkpoints import ModelUnavailableError
 from skuq.study.features import NO_FEATURES
@@ -26,6 +31,19 @@ def asked_features(args: Namespace) -> str | None:
     if args.features is None and (args.image_size or getattr(args, "protocol", "") == "paper"):
         return NO_FEATURES
     return args.features
+
+
+def by_class(option: str, pairs: Sequence[tuple[str, Any]], classes: np.ndarray) -> dict[Any, Any]:
+    """Return an option's LABEL=VALUE pairs under the classes as the model holds them."""
+    names, values = zip(*pairs, strict=True)
+    labels = match_labels(np.array(names), classes).tolist()
+    if unknown := [label for label in labels if label not in classes.tolist()]:
+        raise ValueError(
+            f"{option} names {unknown[0]!r}, but the classes are {listed(classes, 10)}."
+        )
+    if len(set(labels)) < len(labels):
+        raise ValueError(f"{option} names a class twice.")
+    return dict(zip(labels, values, strict=True))
 
 
 @contextmanager

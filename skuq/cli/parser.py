@@ -39,6 +39,7 @@ _SEED = _number(int, lambda value: 0 <= value < 2**32, "a whole number from 0 to
 _JOBS = _number(int, lambda value: value != 0, "a number of processes, or -1 for all cores")
 _SHARE = _number(float, lambda value: 0 < value < 1, "a number between 0 and 1")
 _COLUMN: dict[str, Any] = {"action": _Once, "metavar": "COLUMN"}
+_TARGETS: dict[str, Any] = {"action": "append", "dest": "targets", "metavar": "COLUMN"}
 _COLUMNS: dict[str, Any] = {"action": "extend", "nargs": "+", "metavar": "COLUMN"}
 _DATA = (
     "a CSV, TSV, Excel, Parquet or JSON Lines file, an .npz, a folder of images, or one of "
@@ -54,6 +55,11 @@ def _class_share(text: str) -> tuple[str, float]:
     return name, _SHARE(share)
 
 
+def _class_rate(text: str) -> tuple[str, float]:
+    name, _, rate = text.rpartition("=")
+    return name, _SHARE(rate)
+
+
 def _add_machine(parser: argparse.ArgumentParser, parallel: bool) -> None:
     add = parser.add_argument_group("where it runs").add_argument
     add("--device", default="auto", metavar="D", help="auto (the default), cpu, cuda or cuda:N")
@@ -67,7 +73,7 @@ def _add_machine(parser: argparse.ArgumentParser, parallel: bool) -> None:
 def _add_reading(parser: argparse.ArgumentParser, training: bool) -> None:
     add = parser.add_argument_group("reading your files").add_argument
     if training:
-        add("--target", **_COLUMN, help="a table's column of labels or numbers to predict")
+        add("--target", **_TARGETS, help="a table's column of labels or numbers to predict")
         add("--group", **_COLUMN, help="the column that says whose rows belong together")
         add("--drop", **_COLUMNS, help="columns to leave out")
         add(
@@ -198,7 +204,15 @@ def _add_predict(parser: argparse.ArgumentParser) -> None:
     rate: dict[str, Any] = {"type": _SHARE, "metavar": "P"}
     add("--confidence-level", **rate, default=0.9, help="of label sets and intervals (0.9)")
     add("--false-alarm-rate", **rate, help="of novelty flags (0.05)")
-    add("--error-rate", **rate, help="among a classifier's accepted rows (0.05)")
+    add(
+        "--error-rate",
+        action="extend",
+        nargs="+",
+        type=_class_rate,
+        metavar="[LABEL=]R",
+        help="among accepted rows, and of a class's cases accepted as another; a bare R is for "
+        "the classes not named (0.05)",
+    )
 
 
 def _add_paper(parser: argparse.ArgumentParser) -> None:

@@ -46,18 +46,20 @@ def _label_column(further: pd.DataFrame, estimator: Any, args: Namespace) -> pd.
 
 
 def _without_a_label(rows: NewRows, labels: pd.Series | None, source: str) -> np.ndarray:
-    """Return the positions of the rows that have no label, and no copy that has one."""
-    everything = np.arange(len(rows.index))
-    if labels is None:
-        return everything
+    """Return the position of each distinct row that has no label, and no copy that has one."""
+    if not isinstance(rows.X, pd.DataFrame):
+        return np.arange(len(rows.index))
     copies = pd.util.hash_pandas_object(rows.X.astype(str), index=False)
+    is_first = ~copies.duplicated().to_numpy()
+    if labels is None:
+        return np.flatnonzero(is_first)
     is_known = copies.isin(copies[~missing_labels(labels[rows.index])]).to_numpy()
     if is_known.all():
         note(f"Every row of {source} has a label in column {labels.name!r}, so all are considered.")
-        return everything
+        return np.flatnonzero(is_first)
     if is_known.any():
         note(f"{is_known.sum():,} row(s) have a label under {labels.name!r}, and are left out.")
-    return everything[~is_known]
+    return np.flatnonzero(is_first & ~is_known)
 
 
 def _guesses(estimator: Any, X: Any) -> pd.DataFrame:

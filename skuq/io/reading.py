@@ -44,11 +44,22 @@ class ReadOptions:
     def of(cls, args: object) -> Self:
         """Take those of the options that a command has and the user gave."""
         given = {each.name: getattr(args, each.name, None) for each in fields(cls)}
+        if targets := list(dict.fromkeys(getattr(args, "targets", None) or ())):
+            given["target"] = _only_target(targets)
         return cls(**{name: value for name, value in given.items() if value is not None})
 
     def following(self, training: "Rows") -> Self:
         """Return the options that read further rows' target as that of ``training`` was read."""
         return replace(self, task=training.task, target_style=training.target_style)
+
+
+def _only_target(names: list[str]) -> str:
+    if len(names) > 1:
+        raise ValueError(
+            f"--target names {listed(names)}, and a model predicts one column. Fit a model for "
+            "each, and leave out the others with --drop."
+        )
+    return names[0]
 
 
 class Columns(NamedTuple):

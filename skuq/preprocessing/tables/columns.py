@@ -1,16 +1,19 @@
 """Settle how a table's columns are read, and read them so."""
 
 from collections.abc import Collection, Mapping
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from skuq._utils.cells import find_columns, texts_of
+from skuq._utils.cells import distinct_cells, find_columns, texts_of
+from skuq._utils.missing import is_missing, missing_labels
 from skuq._utils.names import (
     NAMES_AN_IDENTIFIER,
     case_matters,
     fold,
+    fold_label,
     listed,
     merged_spellings,
     words_of,
@@ -84,12 +87,16 @@ def _kinds(numbers: Numbers, given: Mapping[str, str]) -> tuple[dict[str, str], 
 
 
 def _category_style(column: pd.Series) -> Style:
+    # Where "none" is an answer, an empty cell must not pass for it.
+    values = distinct_cells(column)[1]
+    answers = {fold(value) for value in values[~missing_labels(values)]}
+    style = {"known": sorted(filter(is_missing, answers))}
     texts = list(filter(None, dict.fromkeys(texts_of(column))))
     if case_matters(texts):
-        return {"exact": True}
-    if merged := merged_spellings(texts):
+        return style | {"exact": True}
+    if merged := merged_spellings(texts, fold_label):
         note(f"In column {column.name!r}, spellings such as {listed(merged[0])} are one value.")
-    return {"truths": set(map(fold, texts)) <= set(_TRUTHS.values())}
+    return style | {"stops": True, "truths": set(map(fold, texts)) <= set(_TRUTHS.values())}
 
 
 def _text_identifiers(
@@ -101,7 +108,7 @@ def _text_identifiers(
         kind = kinds.get(name)
         if kind is None or name in told or (kind == "number" and numbers.is_plain[place]):
             continue
-        cells = texts_of(numbers.table[name], folded=True)
+        cells = texts_of(numbers.table[name], key=fold)
         if NAMES_AN_IDENTIFIER.search(words_of(name)) or (
             kind == "category" and identifiers.is_identifier(name, cells)
         ):
@@ -125,6 +132,21 @@ def _numeric_identifiers(
     if doubtful:
         raise ValueError(identifiers.question_about(doubtful[0], table[doubtful[0]]))
     return {name: table[name].to_numpy() for name in (*named, *counting)}
+
+
+def find_counters(X: pd.DataFrame, y: Any) -> dict[Any, bool]:
+    """Return the columns that name or may count rows, and whether each gives the target away."""
+    X = X.select_dtypes(["number", "datetime", "datetimetz"], "timedelta")
+    if X.empty:
+        return {}
+    names, codes = X.columns.astype(str).tolist(), identifiers.target_codes(y, len(X))
+    is_date = np.array([dtype.kind == "M" for dtype in X.dtypes])
+    values = np.empty(X.shape[::-1])
+    values[~is_date] = X.loc[:, ~is_date].to_numpy(float, na_value=np.nan).T
+    for place in np.flatnonzero(is_date).tolist():
+        values[place] = read_dates(X.iloc[:, place], None, None)[0]
+    found = map(names.index, chain(*identifiers.numeric_identifiers(names, values, is_date, codes)))
+    return {X.columns[place]: counters.gives_away(values[place], codes) for place in found}
 
 
 def _subjects_in_use(
@@ -174,7 +196,8 @@ def read_columns(
             others[name], style["order"] = read_dates(column, dates, style.get("order"))
             continue
         is_folded = kinds[name] == "category" and not style.get("exact")
-        others[name] = texts_of(column, style.get("known", ()), is_folded)
+        key = fold_label if style.get("stops") else fold if is_folded else str
+        others[name] = texts_of(column, style.get("known", ()), key)
         for digit, truth in _TRUTHS.items() if style.get("truths") else ():
             others[name][others[name] == digit] = truth
     if others:
@@ -195,6 +218,6 @@ def naming_columns(X: pd.DataFrame) -> list[str]:
             is_named = is_counter or identifiers.is_identifier(name, values[place])
             found += [name] * bool(is_whole[place] and is_named)
         else:
-            cells = texts_of(X[name], folded=True)
+            cells = texts_of(X[name], key=fold)
             found += [name] * (not is_free_text(cells) and identifiers.is_identifier(name, cells))
     return found

@@ -74,6 +74,13 @@ def judge(name: str, column: np.ndarray, is_date: bool, is_ordered: bool, y: np.
     return MEASUREMENT if spread.pvalue < _CHANCE_OF_A_TREND else EITHER
 
 
+def gives_away(column: np.ndarray, y: np.ndarray) -> bool:
+    """Tell whether the target changes with a counter, as it does in a sorted file."""
+    # Equal values would otherwise keep the order of the file.
+    shuffled = np.random.RandomState(0).permutation(len(y))
+    return _has_a_trend(y[shuffled][np.argsort(column[shuffled], kind="stable")])
+
+
 def chance_of_agreeing(y: np.ndarray) -> float:
     """Return the chance that two different rows have the same target."""
     counts = np.bincount(y)

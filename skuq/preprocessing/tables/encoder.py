@@ -10,12 +10,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from skuq._utils.cells import find_columns, texts_of
 from skuq._utils.constraints import check_argument, one_of
-from skuq._utils.missing import filled_medians
+from skuq._utils.missing import filled_medians, is_missing
 from skuq._utils.names import fold, listed
 from skuq._utils.notes import note, option
 from skuq._utils.numbers import ASK
 from skuq.preprocessing.tables import identifiers
 from skuq.preprocessing.tables.columns import Settled, read_columns, settle_columns
+from skuq.preprocessing.tables.frames import as_frame, is_frame
 from skuq.preprocessing.tables.words import has_words, mark_words, vocabulary_of
 
 _MOST_CATEGORIES = 256
@@ -160,7 +161,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         return self._encode(self._read(X))
 
     def find_empty(self, X: pd.DataFrame) -> np.ndarray:
-        """Mark the rows that lack a cell which every training row had.
+        """Mark the rows that have an empty cell for which the output has no mark of its own.
 
         Parameters
         ----------
@@ -170,9 +171,10 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         Returns
         -------
         ndarray of bool, of shape (n_samples,)
-            True where a column in use is empty, unless it is in ``optional_``.
+            True where a number or date is empty, or a category or text that training always had.
         """
-        return _is_empty(self._read(X).drop(columns=self.optional_)).any(axis=1).to_numpy()
+        marked = [name for name in self.optional_ if name not in self.medians_]
+        return _is_empty(self._read(X).drop(columns=marked)).any(axis=1).to_numpy()
 
     def find_groups(self, X: pd.DataFrame) -> np.ndarray | None:
         """Find the rows that belong together because they share an identifier.
@@ -188,9 +190,9 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             Each row's group, or None if no identifier repeats.
         """
         check_is_fitted(self)
-        X = _as_frame(X)
+        X = as_frame(X)
         labels = find_columns(X, self.group_columns_)
-        cells = {str(label): texts_of(X[label], folded=True) for label in labels}
+        cells = {str(label): texts_of(X[label], key=fold) for label in labels}
         groups, used = identifiers.join_groups(cells)
         if used:
             note(f"Rows with the same {listed(used)} are taken to belong together.")
@@ -236,7 +238,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
 
     def _read(self, X: pd.DataFrame) -> pd.DataFrame:
         check_is_fitted(self)
-        X = _as_frame(X, getattr(self, "feature_names_in_", None))
+        X = as_frame(X, getattr(self, "feature_names_in_", None))
         return read_columns(X, self.kinds_, self.styles_, self.decimal, self.dates)[0]
 
     def _learn(self, X: pd.DataFrame, y: Any) -> pd.DataFrame:
@@ -245,7 +247,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         check_argument(
             "TableEncoder", "dates", self.dates, one_of("day-first", "month-first"), None
         )
-        X = _as_frame(X)
+        X = as_frame(X)
         X = X.set_axis([str(name) for name in X.columns.tolist()], axis=1)
         table, self.kinds_, self.styles_, self.group_columns_ = self._settle(X, y)
         self.optional_ = table.columns[_is_empty(table).any(axis=0)].tolist()
@@ -260,7 +262,9 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         self.closed_: list[str] = []
         for name in self._named("category"):
             counts = table[name].value_counts().sort_index()
-            self.categories_[name] = sorted(counts.nlargest(_MOST_CATEGORIES).index)
+            # "none" stands where "" would, so that its spelling changes no result.
+            usual = counts.nlargest(_MOST_CATEGORIES).index
+            self.categories_[name] = sorted(usual, key=lambda each: (not is_missing(each), each))
             repeated = counts[self.categories_[name]][counts > 1].sum()
             if repeated >= max(_NEARLY_ALL * len(table), _ENOUGH_CELLS):
                 self.closed_.append(name)
@@ -286,7 +290,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         parts = [numbers]
         for name, categories in self.categories_.items():
             codes = pd.Index(categories).get_indexer(table[name])
-            self._check_new(name, table[name].to_numpy(), codes < 0)
+            if not is_training:
+                self._check_new(name, table[name].to_numpy(), codes < 0)
             marks = codes[:, None] == np.arange(len(categories))
             if not self.fill_empty and name not in self.optional_:
                 marks = np.where(table[name].to_numpy()[:, None] == "", np.nan, marks)
@@ -332,9 +337,9 @@ class TableEncoder(TransformerMixin, BaseEstimator):
 
 def needs_encoding(X: Any) -> bool:
     """Tell whether X is a data frame that may hold more than plain measurements."""
-    if not _is_frame(X):
+    if not is_frame(X):
         return False
-    X = _as_frame(X)
+    X = as_frame(X)
     if not all(dtype.kind in "biuf" for dtype in set(X.dtypes)):
         return True
     values = X.to_numpy(float, na_value=np.nan).T
@@ -342,26 +347,6 @@ def needs_encoding(X: Any) -> bool:
         identifiers.suspects(X.columns.tolist(), values).any()
         or identifiers.repeat_like_subjects(values).any()
     )
-
-
-def _is_frame(X: Any) -> bool:
-    return isinstance(X, pd.DataFrame) or (hasattr(X, "to_pandas") and hasattr(X, "columns"))
-
-
-def _as_frame(X: Any, names: np.ndarray | None = None) -> pd.DataFrame:
-    """Take a frame of pandas, polars or Arrow, or an array with the columns in their order."""
-    if _is_frame(X):
-        X = X if isinstance(X, pd.DataFrame) else X.to_pandas()
-    elif (cells := np.asarray(X, dtype=None if hasattr(X, "dtype") else object)).ndim != 2:
-        raise TypeError(f"A table with rows and columns is needed, got {type(X)}.")
-    elif names is None or len(names) == cells.shape[1]:
-        X = pd.DataFrame(cells, columns=names)
-    else:
-        raise ValueError(f"X has {cells.shape[1]} features, and training had {len(names)}.")
-    if X.columns.has_duplicates:
-        twice = X.columns[X.columns.duplicated()][0]
-        raise ValueError(f"X has more than one column named {twice!r}.")
-    return X
 
 
 def _is_empty(table: pd.DataFrame) -> pd.DataFrame:
