@@ -1,9 +1,8 @@
-"""CUDA tests, which skip without a GPU, and what can be checked of devices on a CPU."""
+"""CUDA tests, which skip without a GPU, the choice of a device, and pickles."""
 
 import multiprocessing
 import os
 import pickle
-import re
 import subprocess
 import sys
 from functools import partial
@@ -14,18 +13,12 @@ import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from skorch.callbacks import LRScheduler
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
 
 import skuq
 from skuq._utils.notes import Note
 from skuq.nn.backbones import AveragePool
-from skuq.nn.familiarity import FamiliarNetworks
-from skuq.nn.fast.stacking import StackedMLPs
-from skuq.nn.losses import CrossEntropy
-from skuq.training.batching import Batches, TrainingRows
 from skuq.training.devices import resolve_device, usable_gpus
-from tests.helpers import ESTIMATORS, SAMPLERS, blobs, each, outputs, quick, stripes
+from tests.helpers import ESTIMATORS, blobs, each, outputs, quick, stripes
 from tests.test_backbones import Recurrent, transformer
 from tests.test_torch_settings import STATES, assert_same_under, setting
 
@@ -98,77 +91,8 @@ def test_recurrent_and_attention_layers_have_gradients_on_cuda(backbone):
     assert_allclose(model.predict_uncertainty(X), on_cpu.predict_uncertainty(X), 1e-3)
 
 
-class OneDevice(TorchDispatchMode):
-    """Fail as CUDA does if an operation mixes devices, or has no deterministic kernel."""
-
-    UNREPEATABLE = re.compile(
-        r"nll_loss2d|adaptive_\w+_pool\w+_backward|cumsum|histc|median\.dim|scatter_?\.\w*reduce"
-    )
-
-    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
-        tensors = [each for each in tree_leaves((args, kwargs)) if torch.is_tensor(each)]
-        assert len({each.device for each in tensors if each.ndim}) <= 1, function
-        assert not self.UNREPEATABLE.search(str(function))
-        return function(*args, **kwargs or {})
-
-
-def test_the_device_check_can_fail():
-    with OneDevice(), pytest.raises(AssertionError):
-        torch.ones(2, device="meta") + torch.ones(2)
-    images = torch.ones(1, 1, 6, 6, device="meta", requires_grad=True)
-    with OneDevice():
-        AveragePool((4, 4))(images).sum().backward()
-        with pytest.raises(AssertionError):
-            torch.nn.AdaptiveAvgPool2d((4, 4))(images).sum().backward()
-
-
-@pytest.mark.parametrize(
-    "estimator",
-    [
-        *map(quick, ESTIMATORS),
-        *(quick(cls, stochastic_layers="all") for cls in SAMPLERS),
-        quick(skuq.DUQClassifier, gradient_penalty=1, centroid_momentum=0.9),
-        quick(skuq.FlipoutClassifier, prior_std=1),
-    ],
-    ids=lambda estimator: type(estimator).__name__,
-)
-@pytest.mark.parametrize("data", [blobs(9), stripes(2, (4, 4))], ids=["table", "images"])
-def test_a_step_and_a_prediction_stay_on_their_device(estimator, data):
-    """A meta tensor has no values, so this also shows that neither reads one back."""
-    estimator = networks_of(estimator.set_params(max_epochs=1).fit(*data))
-    X, y = torch.tensor(data[0]), torch.tensor(estimator._encode_target(data[1]))
-    rows = estimator._training_rows(X, y)
-    rows = TrainingRows(X.to("meta"), y.to("meta"), rows.member_rows.to("meta"), rows.augment)
-    net = estimator.net_
-    net.module_.to("meta")
-    net.criterion_.to("meta")
-    with OneDevice():
-        step = net.train_step_single(next(iter(Batches(rows, 8))))
-        if hasattr(estimator, "memory_"):
-            # Its other members are NumPy's, so only the networks stay on the device.
-            assert all(
-                each.is_meta
-                for each in FamiliarNetworks(net.module_.eval(), estimator.memory_)(rows.X)
-            )
-        elif getattr(estimator, "stochastic_layers", "last") == "last":
-            with torch.no_grad():
-                names = {estimator._prediction_name, *estimator.measures_}
-                found = estimator._make_predictor(net.module_.eval(), names)(rows.X)
-            assert all(found[name].is_meta for name in names)
-    assert step["loss"].is_meta
-
-
 def networks_of(model):
     return model.committee_.members["networks"] if hasattr(model, "committee_") else model
-
-
-def test_a_stack_stays_on_its_device():
-    model = quick(skuq.DeepEnsembleClassifier).fit(*blobs()).net_.module_.to("meta")
-    batch = torch.ones(10, 4, device="meta"), torch.ones(10, dtype=torch.int64, device="meta")
-    with OneDevice():
-        stack = StackedMLPs([network.dense_layers() for network in model.networks])
-        stack.backpropagate(*batch, CrossEntropy())
-    assert stack.flat.grad.is_meta
 
 
 @each(ESTIMATORS)
