@@ -31,13 +31,13 @@ def theirs(model, X, y, likelihood, **settings):
     return found, inputs
 
 
-def classifier(hessian, structure):
-    print(f"LaplaceClassifier(hessian={hessian!r}) on wine")
+def classifier(hessian, structure, link, their_link):
+    print(f"LaplaceClassifier(hessian={hessian!r}, link={link!r}) on wine")
     X, y = load_wine(return_X_y=True)
-    model = skuq.LaplaceClassifier(hessian=hessian, n_passes=20_000, **SETTINGS).fit(X[::6], y[::6])
-    ours = model.predict_proba(X)
+    model = skuq.LaplaceClassifier(hessian=hessian, link=link, n_passes=20_000, **SETTINGS)
+    ours = model.fit(X[::6], y[::6]).predict_proba(X)
     found, inputs = theirs(model, X, y, "classification", hessian_structure=structure)
-    proba = found(inputs, pred_type="glm", link_approx="mc", n_samples=20_000).numpy()
+    proba = found(inputs, pred_type="glm", link_approx=their_link, n_samples=20_000).numpy()
     print(f"  largest gap between probabilities {np.abs(ours - proba).max():.4f}")
 
 
@@ -63,6 +63,7 @@ if __name__ == "__main__":
     for name in "torchvision", "torchvision.models", "torchvision.models.resnet":
         sys.modules[name] = mock.Mock()
     torch.manual_seed(0)
-    classifier("full", "full")
-    classifier("kronecker", "kron")
+    classifier("full", "full", "probit", "probit")
+    classifier("full", "full", "sampling", "mc")
+    classifier("kronecker", "kron", "probit", "probit")
     regressor()

@@ -15,7 +15,7 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 import skuq
 from benchmarks.lowshot import FEWEST_TEST_ROWS_PER_CLASS, MOST_CLASSES, MOST_TEST_ROWS, scores
-from benchmarks.pairs import load_pair, make_parser, publish, spread, trials
+from benchmarks.pairs import RESULTS, load_pair, make_parser, publish, spread, trials
 from skuq._registry import METHODS
 from skuq._utils.groups import rank_within
 from skuq.metrics import interval_coverage, interval_score
@@ -24,13 +24,15 @@ from skuq.preprocessing import TableEncoder
 CLASSIFIERS = "baseline", "ensemble", "laplace", "swag", "sngp", "evidential"
 REGRESSORS = [name for name, method in METHODS.items() if method.regressor and name != "lowshot"]
 FEWEST_TEST_ROWS, FEWEST_VALUES_OF_A_COLUMN = 25, 5
+TRIAL_KEYS = "data", "method", "widens", "rows", "samples_per_class", "trial"
 
 
-def classifiers(seed):
+def classifiers(names, seed):
     flatten = FunctionTransformer(lambda rows: rows.reshape(len(rows), -1))
     linear = make_pipeline(flatten, StandardScaler(), LogisticRegression(max_iter=500))
     found = {name: getattr(skuq, METHODS[name].classifier) for name in CLASSIFIERS}
-    return {name: cls(random_state=seed) for name, cls in found.items()} | {"linear": linear}
+    models = {name: cls(random_state=seed) for name, cls in found.items()} | {"linear": linear}
+    return {name: model for name, model in models.items() if name in names}
 
 
 def read_tables(folder):
@@ -55,7 +57,7 @@ def tables(args, size=10):
             per_class = min(np.bincount(y[rest]).min(), MOST_TEST_ROWS // len(classes))
             test = rest[rank_within(y[rest]) < per_class]
             X, X_test = encoded(table, train, test)
-            for method, model in classifiers(seed).items():
+            for method, model in classifiers(args.methods, seed).items():
                 found = scores(model.fit(X, y[train]), X_test, y[test], {})
                 yield {"data": name, "method": method} | keys | found
 
@@ -65,7 +67,7 @@ def fashion(args):
     test = spread(data.X_test, 1000), spread(data.y_test, 1000)
     unfamiliar = {"auc_test_ood": spread(data.X_ood, 1000)}
     for keys, train, seed in trials(data.y, [5, 10], 3):
-        for method, model in classifiers(seed).items():
+        for method, model in classifiers(args.methods, seed).items():
             model.fit(data.X[train], data.y[train])
             yield {"method": method} | keys | scores(model, *test, unfamiliar)
 
@@ -81,9 +83,9 @@ def split_by_a_column(table, y, size, rng):
     return train, rest[:MOST_TEST_ROWS], top[:MOST_TEST_ROWS]
 
 
-def regressors(X, y, n_columns, seed):
+def regressors(names, X, y, n_columns, seed):
     """Yield a name, whether the intervals widen, and a fitted model."""
-    for name in REGRESSORS:
+    for name in (name for name in REGRESSORS if name in names):
         model = getattr(skuq, METHODS[name].regressor)(random_state=seed).fit(X, y)
         yield name, True, model
         # This is what widening=0 fits, without a second fit.
@@ -91,7 +93,8 @@ def regressors(X, y, n_columns, seed):
         yield name, False, model
     kernel = 1 * kernels.Matern(n_columns**0.5, nu=2.5) + kernels.WhiteKernel(0.1)
     process = make_pipeline(StandardScaler(), GaussianProcessRegressor(kernel, normalize_y=True))
-    yield "gaussian process", True, process.fit(X, y)
+    if "gaussian process" in names:
+        yield "gaussian process", True, process.fit(X, y)
 
 
 def beyond(args):
@@ -99,7 +102,8 @@ def beyond(args):
         for size, trial in [(size, trial) for size in (20, 50, 200) for trial in range(2)]:
             train, *tests = split_by_a_column(table, y, size, np.random.RandomState([size, trial]))
             X, *others = encoded(table, train, *tests)
-            for method, widens, model in regressors(X, y[train], table.shape[1], trial):
+            fitted = regressors(args.methods, X, y[train], table.shape[1], trial)
+            for method, widens, model in fitted:
                 row = {"data": name, "method": method, "widens": widens, "rows": size}
                 for place, rows, X_test in zip(("inside", "beyond"), tests, others, strict=True):
                     mean, std = model.predict(X_test, return_std=True)
@@ -109,12 +113,24 @@ def beyond(args):
                 yield row | {"trial": trial}
 
 
+def replace_trials(name, rows):
+    """Publish these methods' trials, and keep the published ones of the others."""
+    new, old = pd.DataFrame(rows), pd.read_csv(RESULTS / f"{name}.csv")
+    keys = [key for key in TRIAL_KEYS if key in new]
+    # Each trial keeps its place in the file.
+    table = pd.concat([old, new]).groupby(keys, sort=False, as_index=False).last(skipna=False)
+    publish(name, table[new.columns])
+
+
 if __name__ == "__main__":
     parts = {each.__name__: each for each in (tables, fashion, beyond)}
     parser = make_parser(__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("parts", nargs="*", default=list(parts), help=" ".join(parts))
+    names = sorted({*CLASSIFIERS, *REGRESSORS, "linear", "gaussian process"})
+    parser.add_argument("--methods", nargs="+", choices=names, default=names, help="default: all")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     for part in arguments.parts:
-        publish(f"methods/{part}", list(parts[part](arguments)))
+        if rows := list(parts[part](arguments)):
+            replace_trials(f"methods/{part}", rows)

@@ -8,7 +8,7 @@ from benchmarks.pairs import RESULTS
 from benchmarks.published import SIZE, TITLES, read
 
 PAGE = RESULTS.parent / "methods_compared.rst"
-PEER = "gaussian process"
+PEER, UNWIDENED = "gaussian process", "networks without widening"
 
 
 def as_table(frame, header_rows=1):
@@ -41,14 +41,11 @@ def beyond_the_data():
     trials = read("methods/beyond")
     figures = ["coverage_inside", "coverage_beyond", "score_inside", "score_beyond"]
     by_set = trials.groupby(["method", "widens", "data", "rows"])[figures].mean()
-    scores = np.log(by_set[figures[2:]] / by_set.loc[PEER, True][figures[2:]])
-    means = by_set[figures[:2]].groupby(["method", "widens"]).mean()
-    means = means.join(np.exp(scores.groupby(["method", "widens"]).mean())).unstack("widens")
-    means.loc[PEER] = means.loc[PEER].bfill()
-    titles = {name: name.replace("_", " ").capitalize() for name in figures}
-    means = means.rename(columns=titles, level=0)
-    means = means.rename(columns={False: "plain", True: "widened"}, level=1)
-    return as_table(means.loc[trials["method"].unique()], header_rows=2)
+    by_set[figures[2:]] = np.log(by_set[figures[2:]] / by_set.loc[PEER, True][figures[2:]])
+    means = by_set.xs(True, level="widens").groupby("method").mean().loc[trials["method"].unique()]
+    means.loc[UNWIDENED] = by_set.xs(False, level="widens").mean()
+    means[figures[2:]] = np.exp(means[figures[2:]])
+    return as_table(means.rename(columns=lambda name: name.replace("_", " ").capitalize()))
 
 
 def beyond_by_table():

@@ -5,7 +5,8 @@ import pytest
 import torch
 import torch.nn.functional as F
 from numpy.testing import assert_allclose
-from sklearn.datasets import make_blobs
+from scipy.stats import entropy
+from sklearn.datasets import load_digits, make_blobs
 from torch.autograd.functional import hessian, jacobian
 
 import skuq
@@ -42,7 +43,7 @@ def assert_whitens(draws, mean, precision):
 
 @pytest.mark.parametrize("n_rows", [8, 45], ids=["fewer rows than features", "more"])
 def test_draws_have_the_mode_and_the_inverse_hessian(n_rows):
-    model = quick(skuq.LaplaceClassifier, n_passes=40_000, max_epochs=30, lr=0.02)
+    model = quick(skuq.LaplaceClassifier, link="sampling", n_passes=40_000, max_epochs=30, lr=0.02)
     features, weights = last_layer(model.fit(X[:n_rows], y[:n_rows]), X[:n_rows])
     loss = posterior_loss(features, torch.tensor(y[:n_rows]), model.prior_precision_)
     assert jacobian(loss, weights.flatten()).abs().max() < 1e-3
@@ -50,6 +51,39 @@ def test_draws_have_the_mode_and_the_inverse_hessian(n_rows):
     assert_whitens(draws, weights.flatten(), hessian(loss, weights.flatten()))
     expected = (draws.double() @ last_layer(model, X[:3])[0].T).softmax(1).mean(0).T
     assert_allclose(model.predict_proba(X[:3]), expected, atol=1e-5)
+
+
+def probit_link(features, weights, precision_matrix):
+    n_classes, width = weights.shape
+    covariance = precision_matrix.inverse().view(n_classes, width, n_classes, width)
+    variance = torch.einsum("ni,cicj,nj->nc", features, covariance, features)
+    return (features @ weights.T / (1 + np.pi / 8 * variance).sqrt()).softmax(1)
+
+
+@pytest.mark.parametrize("n_rows", [8, 45], ids=["fewer rows than features", "more"])
+def test_probabilities_are_the_probit_link_of_the_inverse_hessian(n_rows):
+    model = quick(skuq.LaplaceClassifier, max_epochs=30, lr=0.02).fit(X[:n_rows], y[:n_rows])
+    features, weights = last_layer(model, X[:n_rows])
+    loss = posterior_loss(features, torch.tensor(y[:n_rows]), model.prior_precision_)
+    new = last_layer(model, X * 2)[0]
+    proba, found = model.predict_with_uncertainty(X * 2, model.measures_)
+    assert_allclose(proba, probit_link(new, weights, hessian(loss, weights.flatten())), atol=1e-5)
+
+    draws = (model.net_.module_.networks[0].head_draws.double() @ new.T).softmax(1)
+    disagreement = entropy(draws.mean(0)) - entropy(draws, axis=1).mean(0)
+    assert_allclose(found["mutual_information"], disagreement, atol=1e-5)
+    assert_allclose(found["mutual_information"] + found["expected_entropy"], entropy(proba.T))
+
+
+@pytest.mark.parametrize("kind", ["full", "kronecker"])
+@pytest.mark.parametrize("precision", [1e-3, 0.1, "auto"])
+def test_no_prior_leaves_the_classifier_much_below_its_mode(kind, precision):
+    images, digits = load_digits(return_X_y=True)
+    settings = {"hidden_layer_sizes": 64, "max_epochs": 30, "lr": 0.01}
+    model = quick(skuq.LaplaceClassifier, hessian=kind, prior_precision=precision, **settings)
+    features, weights = last_layer(model.fit(images[:50], digits[:50]), images[50:])
+    of_the_mode = np.mean((features @ weights.T).argmax(1).numpy() == digits[50:])
+    assert model.score(images[50:], digits[50:]) > of_the_mode - 0.02 > 0.65
 
 
 def test_the_classifiers_precision_maximises_the_marginal_likelihood():
@@ -71,6 +105,10 @@ def test_the_kronecker_product_is_exact_where_all_rows_have_one_curvature():
     exact = hessian(posterior_loss(features, torch.tensor(y[:7]), 0.3), weights.flatten())
     draws = curvature.draw_weights(weights, span, found, 0.3, 40_000)
     assert_whitens(draws, weights.flatten(), exact)
+    new = torch.randn(5, 4).double()
+    blocks = exact.inverse().view(3, 4, 3, 4)
+    variance = curvature.output_variance(span, found, 0.3).function(new)(new)
+    assert_allclose(variance, torch.einsum("ni,cicj,nj->nc", new, blocks, new))
 
 
 def test_many_classes_and_features_take_the_kronecker_product():

@@ -21,6 +21,7 @@ def test_the_tables_show_the_trials_means(published):
 def test_the_claims_beside_the_tables(published):
     accuracy = published.read("methods/tables").groupby("method")["accuracy"].mean()
     assert accuracy[["laplace", "swag", "sngp", "evidential"]].min() > accuracy["baseline"] - 0.02
+    assert published.read("methods/tables").groupby("method")["nll"].mean().idxmin() == "sngp"
     widened = published.read("methods/beyond").query("widens")
     coverage = widened.groupby("method")["coverage_beyond"].mean()
     assert coverage.idxmin() == published.PEER

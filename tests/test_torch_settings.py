@@ -87,9 +87,9 @@ def test_a_backbone_that_was_built_in_inference_mode_is_trained():
     X, y = blobs()
     backbone = nn.Sequential(nn.Linear(4, 6), nn.BatchNorm1d(6))
     with torch.inference_mode():
-        twin = nn.Sequential(nn.Linear(4, 6), nn.BatchNorm1d(6))
-        twin.load_state_dict(backbone.state_dict())
-    found = [quick(skuq.BaselineClassifier, backbone=one).fit(X, y) for one in (backbone, twin)]
+        alike = nn.Sequential(nn.Linear(4, 6), nn.BatchNorm1d(6))
+        alike.load_state_dict(backbone.state_dict())
+    found = [quick(skuq.BaselineClassifier, backbone=one).fit(X, y) for one in (backbone, alike)]
     assert_array_equal(*(model.predict_proba(X) for model in found))
 
 

@@ -1,7 +1,9 @@
 """The Laplace approximation of the last layer."""
 
+from collections.abc import Collection
 from typing import ClassVar
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -23,8 +25,10 @@ from skuq.nn.evidence import Solver, likeliest_precision, softmax_mode
 from skuq.nn.last_layer import LastLayerNetwork
 from skuq.nn.losses import SMALLEST_VARIANCE, predicted_variance
 from skuq.nn.network import Model
-from skuq.nn.reductions import Moments, moments_of_draws
+from skuq.nn.reductions import Moments, moments_of_draws, probit_logits, summarise_beside_draws
+from skuq.nn.variance import OutputVariance
 from skuq.training.batching import TrainingRows
+from skuq.training.prediction import Predictor
 
 _LARGEST_FULL_HESSIAN = 1024
 
@@ -70,10 +74,10 @@ class LaplaceMethod(NetworkEstimator):
 
 @estimator
 class LaplaceClassifier(NetworkClassifier, LaplaceMethod):
-    """Average the softmax over a Gaussian around the last layer's most probable weights.
+    """Classify under a Gaussian around the last layer's most probable weights.
 
     After training, the last layer is moved to its posterior's mode. The Gaussian's precision
-    is the Hessian there.
+    is the Hessian there. The more a class's score varies under it, the more that score shrinks.
 
     Parameters
     ----------
@@ -101,11 +105,20 @@ class LaplaceClassifier(NetworkClassifier, LaplaceMethod):
     (178,)
     """
 
+    link: str = parameter(
+        default="probit",
+        kind='{"probit", "sampling"}',
+        allowed=[one_of("probit", "sampling")],
+        doc='How the Gaussian becomes probabilities. "probit" divides each score by '
+        '``sqrt(1 + pi / 8 * variance)``. "sampling" averages the softmax of the draws, which '
+        "under a wide prior can be far less accurate than the mode.",
+    )
     n_passes: int = parameter(
         default=100,
         kind="int",
         allowed=[COUNT],
-        doc="Draws of the last layer. They are fixed by ``fit`` and shared by all rows.",
+        doc="Draws of the last layer, for the mutual information and for sampling. They are fixed "
+        "by ``fit`` and shared by all rows.",
     )
     hessian: str = parameter(
         default="auto",
@@ -116,6 +129,10 @@ class LaplaceClassifier(NetworkClassifier, LaplaceMethod):
         "approximates it by a product of two small matrices.",
     )
 
+    _attribute_docs = """
+        score_variance_ : object or None
+            What the probit link needs of the posterior's covariance. None with sampling.
+        """
     _has_draws = True
     # With one row per class, the marginal likelihood rises all the way to a prior of no width.
     _narrowest_prior = 1.0
@@ -141,6 +158,20 @@ class LaplaceClassifier(NetworkClassifier, LaplaceMethod):
         network.head_draws.copy_(
             curvature.draw_weights(weights, span, hessian, precision, self._n_draws())
         )
+        self.score_variance_ = (
+            curvature.output_variance(span, hessian, precision) if self.link == "probit" else None
+        )
+
+    def _make_predictor(self, model: Model, names: Collection[str]) -> Predictor:
+        if self.score_variance_ is None:
+            return super()._make_predictor(model, names)
+        posterior = _network(model).posterior_function(self.score_variance_)
+
+        def predict(X: Tensor) -> dict[str, Tensor]:
+            mean, variance, draw = posterior(model.scaler(X))
+            return summarise_beside_draws(probit_logits(mean, variance), draw, names)
+
+        return predict
 
 
 @estimator
@@ -188,9 +219,10 @@ class LaplaceRegressor(NetworkRegressor, LaplaceMethod):
         noise = (predicted_variance(outputs) if self.loss == "nll" else residual).sqrt()
         left, lengths, axes = torch.linalg.svd(features / noise.view(-1, 1), full_matrices=False)
         values, pull = lengths.square(), lengths * ((y / noise) @ left)
+        hessian = curvature.gaussian_curvature(left * lengths)
 
         def solve(precision: float) -> tuple[Tensor, curvature.Curvature]:
-            return pull / (values + precision), curvature.Curvature(values, lambda noise: noise)
+            return pull / (values + precision), hessian
 
         precision = self._settle_precision(features, solve)
         weights[0] = solve(precision)[0] @ axes
@@ -201,13 +233,14 @@ class LaplaceRegressor(NetworkRegressor, LaplaceMethod):
     def _make_moments(self, model: Model) -> MomentFunction:
         network = _network(model)
         feature_function, weights = network.feature_function(), network.head_weights()
-        axes = weights.new_tensor(self.explained_axes_)
+        shares = np.ones((self.explained_axes_.shape[1], 1))
+        variance = OutputVariance(self.explained_axes_, shares, self.prior_precision_)
+        epistemic = variance.function(weights)
 
         def moments(X: Tensor) -> Moments:
             features = feature_function(model.scaler(X))
-            unexplained = features.square().sum(1) - (features @ axes).square().sum(1)
             plain = moments_of_draws((features @ weights.T)[None])
-            return plain._replace(epistemic=unexplained.clamp(min=0) / self.prior_precision_)
+            return plain._replace(epistemic=epistemic(features)[:, 0])
 
         return moments
 

@@ -16,11 +16,12 @@ from skuq.base import (
     one_of,
     parameter,
 )
-from skuq.nn.curvature import draw_class_by_class
+from skuq.nn import curvature
 from skuq.nn.network import Model
-from skuq.nn.reductions import summarise_classes
+from skuq.nn.reductions import probit_logits, summarise_beside_draws, summarise_classes
 from skuq.nn.shortcuts import shortcuts
 from skuq.nn.spectral import RandomFeatures, SpectralNetwork
+from skuq.nn.variance import OutputVariance
 from skuq.training.batching import TrainingRows
 from skuq.training.prediction import Predictor
 
@@ -47,7 +48,7 @@ class SNGPClassifier(NetworkClassifier):
     The process is approximated by random Fourier features, and its posterior by Laplace's method.
     Far from the training rows it returns to its prior, and no class has evidence. The default
     measure, ``"vacuity"``, shows that: it is the paper's Dempster-Shafer measure. ``"variance"``
-    is the variance of the logits, as estimated from the draws.
+    is the variance of the logits.
 
     Parameters
     ----------
@@ -74,11 +75,21 @@ class SNGPClassifier(NetworkClassifier):
     True
     """
 
+    covariance: str = parameter(
+        default="shared",
+        kind='{"shared", "per_class"}',
+        allowed=[one_of("shared", "per_class")],
+        doc='"shared" follows the authors\' code: all classes have one variance, that of a process '
+        "of amplitude 1 under Gaussian noise of variance 1, and the logits are divided by "
+        '``sqrt(1 + pi / 8 * variance)``. "per_class" follows their paper: each class has its own '
+        "Hessian, and the draws' softmax is averaged. On few rows that is far too unsure.",
+    )
     n_passes: int = parameter(
         default=100,
         kind="int",
         allowed=[COUNT],
-        doc="Draws of the process. They are fixed by ``fit`` and shared by all rows.",
+        doc='Draws of the process, for the mutual information and for "per_class". They are fixed '
+        "by ``fit`` and shared by all rows.",
     )
     n_random_features: int = parameter(
         default=1024, kind="int", allowed=[COUNT], doc="More approximate the process better."
@@ -91,7 +102,7 @@ class SNGPClassifier(NetworkClassifier):
         "have before training.",
     )
     amplitude: float = parameter(
-        default=3.0, kind="float", allowed=[POSITIVE], doc="The prior's deviation of a logit."
+        default=3.0, kind="float", allowed=[POSITIVE], doc="A logit's prior deviation in training."
     )
     norm_bound: str | float = parameter(
         default="auto",
@@ -102,6 +113,10 @@ class SNGPClassifier(NetworkClassifier):
         "starts with if that is more, so that pretrained weights stay as they are.",
     )
 
+    _attribute_docs = """
+        score_variance_ : object or None
+            The shared covariance. None if each class has its own.
+        """
     _has_draws = True
 
     def _n_draws(self) -> int:
@@ -131,24 +146,49 @@ class SNGPClassifier(NetworkClassifier):
         super()._finish_training(model, rows)
         features = self._on_training_rows(network.feature_function(), model, rows)
         mode = network.head_weights()
-        proba = (features @ mode.T).softmax(1)
-        network.head_draws.copy_(draw_class_by_class(mode, features, proba, self._n_draws()))
+        self.score_variance_: OutputVariance | None = None
+        if self.covariance == "per_class":
+            proba = (features @ mode.T).softmax(1)
+            draws = curvature.draw_class_by_class(mode, features, proba, self._n_draws())
+        else:
+            span = curvature.feature_span(features)
+            hessian = curvature.gaussian_curvature(features @ span)
+            # This takes the amplitude out of the features again.
+            precision = float(self.amplitude) ** 2
+            draws = curvature.draw_weights(mode, span, hessian, precision, self._n_draws())
+            self.score_variance_ = curvature.output_variance(span, hessian, precision)
+        network.head_draws.copy_(draws)
 
     def _measures(self) -> tuple[str, ...]:
         return "vacuity", "variance", *super()._measures()
 
     def _make_predictor(self, model: Model, names: Collection[str]) -> Predictor:
-        draw = model.predictor()
+        if self.score_variance_ is None:
+            return _averaging_predictor(model, names)
+        posterior = _network(model).posterior_function(self.score_variance_)
 
         def predict(X: Tensor) -> dict[str, Tensor]:
-            logits = draw(X)
-            log_evidence = logits.mean(0).logsumexp(1) - math.log(logits.shape[2])
-            return summarise_classes(logits, names) | {
-                "variance": logits.var(0, correction=0).mean(1),
-                "vacuity": (-log_evidence).sigmoid(),
-            }
+            mean, variance, draw = posterior(model.scaler(X))
+            logits = probit_logits(mean, variance)
+            return summarise_beside_draws(logits, draw, names) | _own_measures(logits, variance)
 
         return predict
+
+
+def _averaging_predictor(model: Model, names: Collection[str]) -> Predictor:
+    draw = model.predictor()
+
+    def predict(X: Tensor) -> dict[str, Tensor]:
+        logits = draw(X)
+        variance = logits.var(0, correction=0)
+        return summarise_classes(logits, names) | _own_measures(logits.mean(0), variance)
+
+    return predict
+
+
+def _own_measures(logits: Tensor, variance: Tensor) -> dict[str, Tensor]:
+    log_evidence = logits.logsumexp(1) - math.log(logits.shape[1])
+    return {"variance": variance.mean(1), "vacuity": (-log_evidence).sigmoid()}
 
 
 def _network(model: Model) -> SpectralNetwork:

@@ -10,12 +10,17 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from skuq.nn.variance import OutputVariance
+
 
 class Curvature(NamedTuple):
-    """A Hessian's eigenvalues, (outputs, span), and the map out of its eigenbasis."""
+    """A Hessian's eigenvalues, (outputs, span), and the ways out of its eigenbasis."""
 
     values: Tensor
     rotate: Callable[[Tensor], Tensor]
+    # Given other eigenvalues, each output's own diagonal block as a sum over axes: the axes,
+    # (span, axes), and their weights, (axes, outputs).
+    diagonal_blocks: Callable[[Tensor], tuple[Tensor, Tensor]]
 
 
 def feature_span(features: Tensor) -> Tensor:
@@ -28,9 +33,16 @@ def full_curvature(coordinates: Tensor, proba: Tensor) -> Curvature:
     weighted = (proba[:, :, None] * coordinates[:, None]).flatten(1)
     blocks = (coordinates.T @ weighted).split(coordinates.shape[1], dim=1)
     values, vectors = torch.linalg.eigh(torch.block_diag(*blocks) - weighted.T @ weighted)
+
+    def diagonal_blocks(new_values: Tensor) -> tuple[Tensor, Tensor]:
+        own = vectors.unflatten(0, (len(blocks), -1))
+        weights, axes = torch.linalg.eigh((own * new_values.flatten()) @ own.mT)
+        return torch.cat(axes.unbind(), dim=1), torch.block_diag(*weights).T
+
     return Curvature(
         values.clamp(min=0).view(len(blocks), -1),
         lambda noise: (noise.flatten(1) @ vectors.T).view_as(noise),
+        diagonal_blocks,
     )
 
 
@@ -38,7 +50,27 @@ def kronecker_curvature(coordinates: Tensor, proba: Tensor) -> Curvature:
     """Give every row the mean curvature in the outputs, which makes the Hessian a product."""
     values, vectors = torch.linalg.eigh(proba.mean(0).diag() - proba.T @ proba / len(proba))
     products = values.clamp(min=0).outer(coordinates.square().sum(0))
-    return Curvature(products, lambda noise: vectors @ noise)
+    return Curvature(
+        products,
+        lambda noise: vectors @ noise,
+        lambda new_values: _along_the_span(vectors.square() @ new_values),
+    )
+
+
+def gaussian_curvature(coordinates: Tensor) -> Curvature:
+    """Return the Hessian under Gaussian noise of variance 1, which all outputs share."""
+    values = coordinates.square().sum(0, keepdim=True)
+    return Curvature(values, lambda noise: noise, _along_the_span)
+
+
+def _along_the_span(diagonals: Tensor) -> tuple[Tensor, Tensor]:
+    return torch.eye(diagonals.shape[1]).to(diagonals), diagonals.T
+
+
+def output_variance(span: Tensor, curvature: Curvature, precision: float) -> OutputVariance:
+    """Return each output's variance under the covariance ``inv(Hessian + precision)``."""
+    axes, shares = curvature.diagonal_blocks(curvature.values / (curvature.values + precision))
+    return OutputVariance((span @ axes).cpu().numpy(), shares.cpu().numpy(), precision)
 
 
 def paired_noise(n_draws: int, like: Tensor) -> Tensor:

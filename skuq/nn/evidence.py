@@ -48,8 +48,8 @@ def likeliest_precision(features: Tensor, solve: Solver, narrowest_prior: float)
     @cache
     def excess(log_precision: float) -> float:
         precision = math.exp(log_precision)
-        mode, (values, _) = solve(precision)
-        determined = (values / (values + precision)).sum()
+        mode, hessian = solve(precision)
+        determined = (hessian.values / (hessian.values + precision)).sum()
         return float((precision * mode.square().sum() / determined).clamp(min=1e-30).log())
 
     narrowest = math.log(float(features.square().sum(1).mean()) / narrowest_prior**2)

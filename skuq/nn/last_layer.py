@@ -1,11 +1,23 @@
 """A network whose last layer alone is uncertain."""
 
+from collections.abc import Callable
+from typing import NamedTuple
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from skuq.nn.network import Network
 from skuq.nn.shortcuts import TensorFunction, shortcuts
+from skuq.nn.variance import OutputVariance
+
+
+class GaussianOutputs(NamedTuple):
+    """The outputs' mean and variance for each row, and a way to get their draws."""
+
+    mean: Tensor
+    variance: Tensor
+    draw: Callable[[], Tensor]
 
 
 class LastLayerNetwork(Network):
@@ -32,8 +44,25 @@ class LastLayerNetwork(Network):
 
     def predictor(self) -> TensorFunction:
         features, draws = self.feature_function(), self.head_draws.double()
-        # Rows last: reductions over a few classes then run along whole vectors.
-        return lambda inputs: (draws @ features(inputs).T).mT
+        return lambda inputs: _outputs(draws, features(inputs))
+
+    def posterior_function(self, variance: OutputVariance) -> Callable[[Tensor], GaussianOutputs]:
+        """Return a function of scaled inputs, in which the head's own weights are the mean."""
+        feature_function, weights = self.feature_function(), self.head_weights()
+        variance_function, draws = variance.function(weights), self.head_draws.double()
+
+        def posterior(inputs: Tensor) -> GaussianOutputs:
+            features = feature_function(inputs)
+            return GaussianOutputs(
+                features @ weights.T, variance_function(features), lambda: _outputs(draws, features)
+            )
+
+        return posterior
+
+
+def _outputs(draws: Tensor, features: Tensor) -> Tensor:
+    # Rows last: reductions over a few classes then run along whole vectors.
+    return (draws @ features.T).mT
 
 
 def with_ones(features: Tensor) -> Tensor:

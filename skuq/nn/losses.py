@@ -65,8 +65,8 @@ class CrossEntropy(Loss):
         output, target : Tensor
             As for ``forward``.
         """
-        log_proba, places = output.log_softmax(1), target[:, None]
-        slope = log_proba.exp().scatter_add_(1, places, log_proba.new_full(places.shape, -1))
+        log_proba, columns = output.log_softmax(1), target[:, None]
+        slope = log_proba.exp().scatter_add_(1, columns, log_proba.new_full(columns.shape, -1))
         return F.nll_loss(log_proba, target), slope.div_(len(target))
 
 

@@ -1,5 +1,6 @@
 """Probabilities and uncertainty measures, as reductions of (draws, rows, outputs)."""
 
+import math
 from collections.abc import Callable, Collection
 from functools import cache
 from typing import NamedTuple
@@ -28,6 +29,23 @@ def summarise_classes(logits: Tensor, names: Collection[str]) -> dict[str, Tenso
         "kernel": lambda: -logits[0].amax(-1).expm1(),
     }
     return {name: reduce() for name, reduce in reductions.items() if name in names}
+
+
+def probit_logits(mean: Tensor, variance: Tensor) -> Tensor:
+    """Return logits whose softmax approximates the mean softmax of Gaussian ones."""
+    return mean * (1 + math.pi / 8 * variance).rsqrt()
+
+
+def summarise_beside_draws(
+    logits: Tensor, draw: Callable[[], Tensor], names: Collection[str]
+) -> dict[str, Tensor]:
+    """Take probabilities from one set of logits, and only the disagreement from the draws."""
+    found = summarise_classes(logits[None], {*names, "entropy"})
+    if {"expected_entropy", "mutual_information"} & set(names):
+        (disagreement,) = summarise_classes(draw(), ["mutual_information"]).values()
+        found["mutual_information"] = disagreement.minimum(found["entropy"])
+        found["expected_entropy"] = found["entropy"] - found["mutual_information"]
+    return found
 
 
 class Moments(NamedTuple):

@@ -5,14 +5,16 @@ from types import SimpleNamespace
 from typing import Any
 
 from skuq._utils.parts import PARTS
-from skuq.persistence.migrations import committees, pretrained, tables
+from skuq.persistence.migrations import committees, methods, pretrained, tables
 
 _UPGRADES = {
+    "LaplaceClassifier": methods.upgrade_laplace,
     "LowShotClassifier": committees.upgrade_lowshot_classifier,
     "LowShotRegressor": committees.upgrade_lowshot_regressor,
     "PostHocClassifier": committees.upgrade_posthoc_classifier,
     "PostHocRegressor": committees.upgrade_posthoc_regressor,
     "PretrainedFeatures": pretrained.upgrade,
+    "SNGPClassifier": methods.upgrade_sngp,
     "TableEncoder": tables.upgrade,
 }
 
