@@ -12,6 +12,7 @@ from unittest import mock
 import numpy as np
 import pytest
 import torch
+import transformers
 from numpy.testing import assert_allclose
 from sklearn.base import BaseEstimator, RegressorMixin, clone
 from torch import nn
@@ -19,10 +20,12 @@ from torch import nn
 import skuq
 from skuq._registry import METHODS
 from skuq.cli import main
+from skuq.preprocessing import PretrainedFeatures
 from skuq.training import devices
 from skuq.training.net import Net
 from tests import second_device
 from tests.helpers import SAMPLERS, blobs, each, outputs, quick, results, stripes
+from tests.test_pretrained import TINY, WORDS, write_text_model
 
 pytestmark = pytest.mark.skipif(
     torch.__version__ < "2.13",
@@ -147,6 +150,29 @@ def calibrate_a_module(X, y):
 
 def test_a_users_module_stays_on_its_device(with_device):
     assert_allclose(*with_device(calibrate_a_module, *TABLE), atol=1e-6)
+
+
+def embed_on_both(folder, X):
+    def embed(device):
+        features = PretrainedFeatures(folder, device=device, cache=False).fit(X)
+        return np.vstack([features.transform(X), features.embed_names(["card"])])
+
+    with using_the_device():
+        return embed("auto"), embed("cpu")
+
+
+@pytest.mark.usefixtures("torch_seed")
+def test_pretrained_features_are_the_cpus(with_device):
+    tokenizer = write_text_model()[1]
+    tokenizer.model_input_names = ["input_ids"]
+    text = TINY | {"vocab_size": len(tokenizer), "max_position_embeddings": 10}
+    model = transformers.SiglipModel(
+        transformers.SiglipConfig(text_config=text, vision_config=TINY)
+    )
+    for part in model, tokenizer, transformers.BitImageProcessor(size=16, crop_size=16):
+        part.save_pretrained("photos")
+    for folder, X in ("texts", WORDS), ("photos", stripes(2, (20, 24, 3))[0]):
+        assert_allclose(*with_device(embed_on_both, Path(folder).resolve(), X), atol=1e-5)
 
 
 def study(command):
