@@ -18,8 +18,8 @@ from skuq.io.files import output_path
 from skuq.io.reading import REGRESSION, ReadOptions, Rows
 from skuq.io.sources import read_training
 from skuq.persistence.models import is_model_file, save
-from skuq.preprocessing import PretrainedFeatures, TableEncoder
-from skuq.study.features import NO_FEATURES, choose_features, lasting_name
+from skuq.preprocessing import TableEncoder, TextFeatures
+from skuq.study.features import NO_FEATURES, choose_features, lasting_name, make_features
 from skuq.study.methods import make_method, with_encoder
 from skuq.training.callbacks import EpochProgress
 
@@ -41,6 +41,10 @@ def run(args: Namespace) -> None:
     with naming_the_way_out(), cells_of(args.data):
         model = with_encoder(estimator, _encoder(rows, asked, args))
         model.fit(rows.X, rows.y, **groups_argument(model, rows.groups))
+    encoder = getattr(estimator, "encoder_", None) if model is estimator else model[0]
+    for column, step in getattr(encoder, "text_features_", {}).items():
+        if isinstance(step, TextFeatures):
+            print(f"Chosen for {column!r}: {_describe_choice(step)}")
     if rows.target is not None:
         # `skuq suggest` looks for labels under this name.
         estimator.target_name_ = rows.target
@@ -68,8 +72,13 @@ def _encoder(rows: Rows, asked: str | None, args: Namespace) -> Any:
     if name is None:
         return table and clone(table)
     print(f"Pretrained features: {name}")
-    features = PretrainedFeatures(lasting_name(name), device=args.device)
+    features = make_features(lasting_name(name), args.device)
     return clone(table).set_params(text_features=features) if table else features
+
+
+def _describe_choice(features: TextFeatures) -> str:
+    names = [features.model_.name_] if features.model_ else []
+    return " with ".join(names + ["character n-grams"] * bool(features.ngrams_))
 
 
 def _class_prior(args: Namespace, estimator: Any, rows: Rows) -> dict[str, Any]:

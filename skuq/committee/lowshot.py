@@ -171,6 +171,6 @@ def _refuse_texts(X: Any) -> None:
     is_a_column = isinstance(X, list | tuple) or getattr(X, "ndim", 0) == 1
     if is_a_column and isinstance(next(iter(X), None), str | os.PathLike):
         raise ValueError(
-            "X holds texts or paths. Say what turns them into numbers, as in "
-            "encoder=PretrainedFeatures(...)."
+            "X holds texts or paths. Say what turns them into numbers: "
+            "encoder=TextFeatures() for texts, or encoder=PretrainedFeatures() for photos."
         )

@@ -1,22 +1,21 @@
 """Transformers to put in front of the estimators."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from skuq.preprocessing.tables import TableEncoder
 
 if TYPE_CHECKING:
-    from skuq.preprocessing.pretrained import PretrainedFeatures
+    from skuq.preprocessing.pretrained import PretrainedFeatures, TextFeatures
 
-__all__ = ["PretrainedFeatures", "TableEncoder"]
+__all__ = ["PretrainedFeatures", "TableEncoder", "TextFeatures"]
 
 
 def __getattr__(name: str) -> Any:
-    if name != "PretrainedFeatures":
+    if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     # Imported on first use, so that tables are encoded without torch.
-    from skuq.preprocessing.pretrained import PretrainedFeatures
-
-    return PretrainedFeatures
+    return getattr(import_module("skuq.preprocessing.pretrained"), name)
 
 
 def __dir__() -> list[str]:

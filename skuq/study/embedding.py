@@ -8,28 +8,25 @@ import numpy as np
 import pandas as pd
 
 from skuq.model_selection.trial import TrialData
-from skuq.preprocessing import PretrainedFeatures
 from skuq.preprocessing.pretrained.cache import kept_in
 
 
 def embed(
-    data: TrialData, drawn: Sequence[np.ndarray], transformer: PretrainedFeatures, folder: Path
+    data: TrialData, drawn: Sequence[np.ndarray], transformers: dict[Any, Any], folder: Path
 ) -> TrialData:
     """Embed the test and OOD rows, and of the others just those that a trial reads."""
 
-    def features(X: Any, rows: Any = slice(None)) -> Any:
+    def features(X: Any, rows: Any = slice(None), column: Any = None) -> Any:
         if X is None:
             return None
         if isinstance(X, pd.DataFrame):
-            texts = X.select_dtypes("string")
             embedded = [
-                pd.DataFrame(features(texts[name].to_numpy(object), rows), X.index).add_prefix(
-                    f"{name}:"
-                )
-                for name in texts
+                pd.DataFrame(features(X[name].to_numpy(object), rows, name)).add_prefix(f"{name}:")
+                for name in transformers
             ]
-            return pd.concat([X.drop(columns=texts.columns), *embedded], axis=1)
-        found = transformer.transform(X[rows])
+            others = X.drop(columns=list(transformers))
+            return pd.concat([others, *(each.set_axis(X.index) for each in embedded)], axis=1)
+        found = transformers[column].transform(X[rows])
         table = np.zeros((len(X), found.shape[1]), np.float32)
         table[rows] = found
         return table

@@ -8,9 +8,15 @@ from typing import Any
 import pandas as pd
 
 from skuq.persistence.migrations.pretrained import FORMER_SETTINGS
-from skuq.preprocessing.pretrained import TEXT_MODEL, VISION_MODEL, PretrainedFeatures
+from skuq.preprocessing.pretrained import (
+    MULTILINGUAL_MODEL,
+    TEXT_MODEL,
+    VISION_MODEL,
+    PretrainedFeatures,
+    TextFeatures,
+)
 
-NO_FEATURES = "none"
+NO_FEATURES, BEST_FOR_TEXTS = "none", "best for the texts"
 _READING = "way of embedding"
 
 
@@ -21,7 +27,7 @@ def choose_features(X: Any, asked: str | None, has_text: bool) -> str | None:
     if asked is None:
         has_paths = not isinstance(X, pd.DataFrame) and X.dtype == object
         if has_text:
-            return TEXT_MODEL
+            return BEST_FOR_TEXTS
         return VISION_MODEL if has_paths else None
     if X.ndim == 2 and not has_text:
         raise ValueError("--features needs images or a column of free text (see --text).")
@@ -31,6 +37,12 @@ def choose_features(X: Any, asked: str | None, has_text: bool) -> str | None:
 def lasting_name(name: str) -> str:
     """Return a name that finds the model from any working directory."""
     return str(Path(name).resolve()) if Path(name).is_dir() else name
+
+
+def make_features(name: str, device: str, **parameters: Any) -> PretrainedFeatures | TextFeatures:
+    if name == BEST_FOR_TEXTS:
+        return TextFeatures(TEXT_MODEL, MULTILINGUAL_MODEL, device=device)
+    return PretrainedFeatures(name, device=device, **parameters)
 
 
 def started_with(study: Path) -> tuple[str | None, dict[str, Any]]:
@@ -43,8 +55,24 @@ def started_with(study: Path) -> tuple[str | None, dict[str, Any]]:
     return None, {}
 
 
-def study_features(name: str, device: str, study: Path, X: Any) -> tuple[Any, dict[str, Any]]:
-    """Return what embeds a study's input as its first run did, and the settings that say so."""
+def is_from_before_format_3(study: Path) -> bool:
+    """Such a study marks a text's words, and reads the top 8 bits of a colour image."""
+    return bool(started_with(study)[1])
+
+
+def study_features(
+    name: str | None, device: str, study: Path, X: Any
+) -> tuple[dict[Any, Any], dict[str, Any]]:
+    """Return what embeds a study's input as its first run did, and the settings that say so.
+
+    There is a transformer for each column of text, or one for the images under the key None. They
+    see no label, since any row may be one that a trial is tested on.
+    """
     parameters = started_with(study)[1]
-    transformer = PretrainedFeatures(name, device=device, **parameters).fit(X)
-    return transformer, {"pretrained weights": transformer.checksum_, _READING: parameters or None}
+    if name is None:
+        return {}, {_READING: parameters or None}
+    inputs = X.select_dtypes("string") if isinstance(X, pd.DataFrame) else {None: X}
+    fitted = {key: make_features(name, device, **parameters).fit(inputs[key]) for key in inputs}
+    models: list[Any] = [getattr(each, "model_", each) for each in fitted.values()]
+    checksums = {model.checksum_ for model in models}
+    return fitted, {"pretrained weights": " ".join(sorted(checksums)), _READING: parameters or None}

@@ -3,7 +3,7 @@
 import platform
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -24,7 +24,7 @@ from skuq.model_selection.scoring import Scoring
 from skuq.model_selection.trial import TrialData, run_trial
 from skuq.nn.aggregation import AGGREGATIONS
 from skuq.study.embedding import embed
-from skuq.study.features import study_features
+from skuq.study.features import is_from_before_format_3, study_features
 from skuq.study.fingerprint import fingerprint
 from skuq.study.folder import StudyFolder, Trial, open_folder
 from skuq.study.live_tables import LiveTables
@@ -52,6 +52,7 @@ class Plan:
     epochs: int | None = None
     seed: int = 0
     features: str | None = None
+    marks_words: bool = False
     device: str = "auto"
     # Sums are rounded differently on more threads, so this is a setting and not a resource.
     threads: int = 1
@@ -101,16 +102,15 @@ def run_study(
         raise ValueError(f"--rows must be at least {_FEWEST_ROWS}, so that one can be held out.")
     for size in plan.sizes:
         data.check_size(size, regression)
-    transformer, embedding = None, dict[str, Any]()
-    if plan.features:
-        transformer, embedding = study_features(plan.features, plan.device, path, data.X)
+    transformers, embedding = study_features(plan.features, plan.device, path, data.X)
+    plan = replace(plan, marks_words=is_from_before_format_3(path))
     with open_folder(path) as folder:
         folder.claim(_settings(data, plan) | embedding, parameters, about)
         if todo := [trial for trial in trials if not folder.is_done(trial)]:
-            if transformer:
+            if transformers:
                 draws = {trial[1:] for trial in todo}
                 drawn = [data.draw(*draw, draw_seed(plan.seed), regression) for draw in draws]
-                data = embed(data, drawn, transformer, path / "embedded")
+                data = embed(data, drawn, transformers, path / "embedded")
             _run_trials(folder, data, plan, todo)
         errors = folder.failures()
         failures = {trial: errors[trial] for trial in sorted(errors.keys() & todo)}
@@ -177,8 +177,9 @@ def _attempt(data: TrialData, task: tuple[Trial, Plan]) -> dict[str, Any]:
         torch.optim.Adam([torch.zeros(1)])
         with thread_limit(plan.threads):
             # A table's medians, categories and words are learned from the trial's rows alone.
-            encoder = TrialEncoder() if isinstance(data.X, pd.DataFrame) else None
-            estimator = with_encoder(plan.estimator(method), encoder)
+            encoder = TrialEncoder(text_features="words" if plan.marks_words else None)
+            is_table = isinstance(data.X, pd.DataFrame)
+            estimator = with_encoder(plan.estimator(method), encoder if is_table else None)
             scores = run_trial(
                 estimator,
                 data,

@@ -19,6 +19,7 @@ _FADING_RADIUS = 30
 _FEWEST_COLUMNS_OF_AN_EMBEDDING = 128
 _LARGEST_QUARTILE_RATIO_OF_AN_EMBEDDING = 3
 _LARGEST_COLUMN_OF_AN_EMBEDDING = 6
+_USUAL_WIDTH, _WIDEST_EMBEDDING = 384, 1024
 _SKETCH_WIDTH = 512
 
 
@@ -92,7 +93,9 @@ def fit_direction(X: np.ndarray) -> Direction:
     centre, gain = np.where(is_large, X.mean(axis=0), 0), np.ones(len(sizes))
     # If the column hardly varies in these rows, its size is the only guide to its scale.
     spreads = np.maximum(X.std(axis=0), sizes / _LARGEST_COLUMN_OF_AN_EMBEDDING)
-    gain[is_large] = limit / 2 / spreads[is_large]
+    # Beside thousands of n-grams, it keeps the share that it has beside a usual embedding.
+    growth = max(1, min(len(sizes) / _WIDEST_EMBEDDING, (len(sizes) / _USUAL_WIDTH) ** 0.5))
+    gain[is_large] = growth * limit / 2 / spreads[is_large]
     return Direction(centre, gain, _unit_length((X - centre) * gain).mean(axis=0))
 
 

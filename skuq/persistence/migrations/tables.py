@@ -12,3 +12,7 @@ def upgrade(version: int, parameters: dict[str, Any], fitted: dict[str, Any]) ->
         # Which columns had empty cells was not stored, except as a category of its own.
         optional = [column for column, values in fitted["categories_"].items() if "" in values]
         fitted |= {"optional_": optional, "group_columns_": [], "wordless_": fitted["marked_"]}
+        # One transformer served all columns of text.
+        step = fitted["text_features_"]
+        texts = [column for column, kind in fitted["kinds_"].items() if kind == "text"]
+        fitted["text_features_"] = {} if step is None else dict.fromkeys(texts, step)

@@ -1,5 +1,6 @@
-"""Photos and texts as numbers, from pretrained models."""
+"""Photos, texts and names as numbers, from pretrained models."""
 
+from skuq.preprocessing.pretrained.any_language import MULTILINGUAL_MODEL, TextFeatures
 from skuq.preprocessing.pretrained.features import TEXT_MODEL, VISION_MODEL, PretrainedFeatures
 
-__all__ = ["TEXT_MODEL", "VISION_MODEL", "PretrainedFeatures"]
+__all__ = ["MULTILINGUAL_MODEL", "TEXT_MODEL", "VISION_MODEL", "PretrainedFeatures", "TextFeatures"]

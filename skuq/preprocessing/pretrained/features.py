@@ -18,8 +18,8 @@ from skuq._utils.deep_images import Levels, find_levels
 from skuq.preprocessing.pretrained.batches import embed_all
 from skuq.preprocessing.pretrained.cache import FeatureCache, cache_folder
 from skuq.preprocessing.pretrained.checkpoints import Checkpoint, find_model
+from skuq.preprocessing.pretrained.class_names import as_caption, as_words, checked_names
 from skuq.preprocessing.pretrained.inputs import as_images, as_texts
-from skuq.preprocessing.pretrained.names import as_caption, as_words, checked_names
 from skuq.preprocessing.pretrained.photos import PhotoEmbedder
 from skuq.preprocessing.pretrained.precision import suits_bfloat16
 from skuq.preprocessing.pretrained.texts import TextEmbedder

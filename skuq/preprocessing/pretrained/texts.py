@@ -3,8 +3,9 @@
 import copy
 import hashlib
 import math
+import re
 import textwrap
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from skuq.preprocessing.pretrained.checkpoints import SAFE_WEIGHTS, Checkpoint, 
 
 # The share of a model's tokens that a piece of a long text is meant to fill.
 _FILL = 0.85
+_WORD = re.compile(r"[^\W\d_]+")
 
 
 class TextEmbedder(NamedTuple):
@@ -77,6 +79,26 @@ def _average(features: np.ndarray, pieces: list[tuple[str, int]]) -> np.ndarray:
     mean = np.average(features, axis=0, weights=[1 + n_tokens for _, n_tokens in pieces])
     length = np.linalg.norm(features, axis=1).mean()
     return (mean * length / (np.linalg.norm(mean) or 1)).astype(np.float32)
+
+
+def known_share(texts: list[str], name: str, revision: str | None) -> float:
+    """Return the mean share of a text's letters that lie in words which are one token each."""
+    with loading(name):
+        from transformers import AutoTokenizer
+
+        tokenizer = AutoTokenizer.from_pretrained(name, revision=revision, trust_remote_code=False)
+
+    @cache
+    def is_known(word: str) -> bool:
+        tokens = tokenizer.tokenize(f" {word.lower()}")
+        return len(word) > 1 and len(tokens) == 1 and tokens[0] != tokenizer.unk_token
+
+    shares = [
+        np.average(list(map(is_known, words)), weights=list(map(len, words)))
+        for words in map(_WORD.findall, texts)
+        if words
+    ]
+    return float(np.mean(shares or [1]))
 
 
 @lru_cache(maxsize=2)

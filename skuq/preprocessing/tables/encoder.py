@@ -1,6 +1,6 @@
 """Encode a table of numbers, dates, categories and text."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -17,13 +17,10 @@ from skuq._utils.numbers import ASK
 from skuq.preprocessing.tables import identifiers
 from skuq.preprocessing.tables.columns import Settled, read_columns, settle_columns
 from skuq.preprocessing.tables.frames import as_frame, is_frame
-from skuq.preprocessing.tables.words import has_words, mark_words, vocabulary_of
+from skuq.preprocessing.tables.words import has_words, mark_words, ngrams_if_better, vocabulary_of
+from skuq.preprocessing.texts.wordless import FAR_MARK, USUAL_SHARE, are_wordless
 
 _MOST_CATEGORIES = 256
-# No training text has this mark, so models ignore it, and find it far from the data.
-_MARK_OF_UNKNOWN_WORDS = 1000.0
-# A text without any word is ordinary only where this share of the training texts had none.
-_USUAL_SHARE = 0.05
 # New values are an error if they are nearly all of enough cells, in a column whose training
 # values nearly all occurred more than once.
 _NEARLY_ALL, _ENOUGH_CELLS = 0.9, 5
@@ -53,8 +50,9 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         The order of dates such as 01/02/2024, where the column does not show it.
     allow_new : sequence of str, default=()
         Columns of categories in which ``transform`` accepts any number of new values.
-    text_features : transformer, default=None
-        What embeds free text, such as :class:`PretrainedFeatures`. By default words are marked.
+    text_features : transformer or "words", default=None
+        What embeds free text, such as :class:`TextFeatures`. "words" marks the common words. The
+        default is character n-grams; beside other columns, words stay unless they predict y worse.
     fill_empty : bool, default=True
         If False, an empty number or date comes out as NaN, and so does an empty category in a
         column that training always had filled.
@@ -67,7 +65,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         The kind of each column in use: "number", "date", "category" or "text".
     styles_ : dict
         How each of them is written: its decimal mark, unit, order of dates, or letter case.
-    medians_, categories_, vocabularies_ : dict
+    medians_, categories_, vocabularies_, text_features_ : dict
         What was learned for the columns of each kind.
     optional_ : list of str
         The columns in use that had an empty cell.
@@ -125,7 +123,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         self
             The fitted encoder.
         """
-        self._learn(X, y)
+        self._learn_texts(self._learn(X, y), y)
         return self
 
     def fit_transform(self, X: pd.DataFrame, y: Any = None) -> np.ndarray:
@@ -143,7 +141,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         ndarray of shape (n_samples, n_features_out)
             As from ``transform``.
         """
-        return self._encode(self._learn(X, y), is_training=True)
+        table = self._learn(X, y)
+        return self._encode(table, self._learn_texts(table, y, embed=True), is_training=True)
 
     def transform(self, X: pd.DataFrame) -> np.ndarray:
         """Encode rows. A category or word that ``fit`` never saw marks nothing.
@@ -158,7 +157,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         ndarray of shape (n_samples, n_features_out)
             The numbers and dates, then the categories, then the text.
         """
-        return self._encode(self._read(X))
+        return self._encode(self._read(X), {})
 
     def find_empty(self, X: pd.DataFrame) -> np.ndarray:
         """Mark the rows that have an empty cell for which the output has no mark of its own.
@@ -198,6 +197,27 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             note(f"Rows with the same {listed(used)} are taken to belong together.")
         return groups
 
+    def embed_names(self, names: Iterable[Any]) -> np.ndarray | None:
+        """Embed classes' names or descriptions in the space of ``transform``'s output.
+
+        Parameters
+        ----------
+        names : iterable
+            As for :meth:`TextFeatures.embed_names`.
+
+        Returns
+        -------
+        ndarray of shape (n_names, n_features_out), or None
+            None unless the one column in use is a text, and ``text_features`` can embed names.
+        """
+        check_is_fitted(self)
+        first, *others = self.kinds_
+        if others or not hasattr(self.text_features_.get(first), "embed_names"):
+            return None
+        return np.pad(
+            self.text_features_[first].embed_names(names), [(0, 0), (0, len(self.marked_))]
+        )
+
     def source_columns(self) -> np.ndarray:
         """Name the input column that each of the output's columns comes from.
 
@@ -232,9 +252,9 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         for name, words in self.vocabularies_.items():
             unknown = ["(no known word)"] if name in self.marked_ else []
             yield from ((name, f":{word}") for word in [*words, *unknown])
-        if self.text_features_ is not None:
-            features = self.text_features_.get_feature_names_out()
-            yield from ((name, f":{each}") for name in self._named("text") for each in features)
+        for name, step in self.text_features_.items():
+            wordless = ["(no word)"] if name in self.marked_ else []
+            yield from ((name, f":{each}") for each in [*step.get_feature_names_out(), *wordless])
 
     def _read(self, X: pd.DataFrame) -> pd.DataFrame:
         check_is_fitted(self)
@@ -268,22 +288,45 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             repeated = counts[self.categories_[name]][counts > 1].sum()
             if repeated >= max(_NEARLY_ALL * len(table), _ENOUGH_CELLS):
                 self.closed_.append(name)
-        texts = self._named("text")
-        self.text_features_ = None
-        if texts and self.text_features is not None:
-            self.text_features_ = clone(self.text_features).fit(table[texts[0]], y)
-        self.vocabularies_ = {
-            name: vocabulary_of(table[name]) for name in texts if self.text_features_ is None
-        }
-        self.marked_ = list(self.vocabularies_)
+        return table
+
+    def _learn_texts(self, table: pd.DataFrame, y: Any, embed: bool = False) -> dict[str, Any]:
+        """Fit the free text. If asked, return the features that ``text_features`` gives it."""
+        self.text_features_: dict[str, Any] = {}
+        self.vocabularies_: dict[str, list[str]] = {}
+        embedded, is_alone = {}, len(self.kinds_) == len(self._named("text"))
+        for name in self._named("text"):
+            step, texts = self.text_features, table[name]
+            if step is None:
+                step = ngrams_if_better(texts.tolist(), y, is_alone)
+            elif step == "words":
+                step = None
+            elif embed:
+                embedded[name] = (step := clone(step)).fit_transform(texts, y)
+            else:
+                step = clone(step).fit(texts, y)
+            if step is None:
+                self.vocabularies_[name] = vocabulary_of(texts)
+            else:
+                self.text_features_[name] = step
+        # TextFeatures sets its own mark.
+        self.marked_ = [
+            name
+            for name in self._named("text")
+            if not hasattr(self.text_features_.get(name), "expects_words_")
+        ]
+        # An empty text is ordinary only if its row has something else to go by.
         self.wordless_ = [
             name
             for name in self.marked_
-            if len(self.kinds_) > 1 and np.mean(~has_words(table[name])) >= _USUAL_SHARE
+            for is_given in [(table[name] != "") | (len(self.kinds_) > 1)]
+            if np.mean(is_given & ~has_words(table[name])) >= USUAL_SHARE
         ]
-        return table
+        return embedded
 
-    def _encode(self, table: pd.DataFrame, is_training: bool = False) -> np.ndarray:
+    def _encode(
+        self, table: pd.DataFrame, embedded: dict[str, Any], is_training: bool = False
+    ) -> np.ndarray:
         numbers = table[list(self.medians_)].to_numpy(dtype=float)
         if self.fill_empty:
             numbers = np.where(np.isnan(numbers), list(self.medians_.values()), numbers)
@@ -302,12 +345,12 @@ class TableEncoder(TransformerMixin, BaseEstimator):
                 is_unknown = marks.sum(axis=1) == 0
                 if is_training or name in self.wordless_:
                     is_unknown &= has_words(table[name])
-                parts.append(_MARK_OF_UNKNOWN_WORDS * is_unknown[:, None])
-        if self.text_features_ is not None:
-            parts += [
-                np.asarray(self.text_features_.transform(table[name]))
-                for name in self._named("text")
-            ]
+                parts.append(FAR_MARK * is_unknown[:, None])
+        for name, step in self.text_features_.items():
+            parts.append(np.asarray(embedded[name] if embedded else step.transform(table[name])))
+            if name in self.marked_:
+                is_odd = not is_training and name not in self.wordless_
+                parts.append(FAR_MARK * is_odd * are_wordless(table[name])[:, None])
         return np.hstack(parts)
 
     def _settle(self, X: pd.DataFrame, y: Any) -> Settled:

@@ -1,0 +1,1 @@
+"""Texts as numbers without a pretrained model, and the choice between ways to embed them."""
