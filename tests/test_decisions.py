@@ -27,7 +27,6 @@ from torch import nn
 import skuq
 from skuq import LowShotClassifier, PostHocClassifier
 from skuq._utils.notes import Note
-from skuq.heldout.accepting import Record
 from skuq.metrics import expected_calibration_error
 from tests.helpers import blobs, gaussians, quick
 
@@ -37,20 +36,6 @@ MODELS = pytest.mark.parametrize(
     ids=["lowshot", "posthoc"],
 )
 pytestmark = pytest.mark.filterwarnings("ignore::skuq._utils.notes.Note")
-
-
-def test_the_limit_is_the_last_confidence_whose_bound_keeps_the_rate():
-    rng = np.random.RandomState(0)
-    confidence = np.sort(rng.uniform(0.8, 1, 300))[::-1]
-    wrong = rng.rand(300) > confidence - 0.03
-    record = Record(np.zeros(300), wrong * 1, confidence, np.ones(300), np.ones(300))
-    keeps = [
-        binomtest(int(wrong[:n].sum()), n, alternative="less").proportion_ci(0.8).high <= 0.1
-        and np.mean(1 - confidence[:n]) <= 0.07
-        for n in range(1, 301)
-    ]
-    assert 20 < sum(keeps) < 280
-    assert record.lowest_confidence(0.1, np.ones(300, bool)) == confidence[keeps][-1]
 
 
 @MODELS
@@ -71,7 +56,7 @@ def test_accepted_rows_keep_the_rate_and_intervals_hold_the_accuracy(model):
             ]
         )
     over, accepted, expected, inside = np.mean(found, axis=0)
-    assert over <= 0.15 and accepted > 0.3 and inside > 0.9
+    assert over <= 0.05 and accepted > 0.3 and inside > 0.9
     assert accepted == pytest.approx(expected, abs=0.05)
 
 
@@ -140,12 +125,21 @@ def test_suggestions_are_doubtful_and_unlike_each_other(model):
     line = np.c_[np.linspace(-1.5, 1.5, 601), np.zeros(601)]
     doubtful = []
     for height in -1, 0, 1:
-        places = line + np.array([0, height])
-        doubtful.append(places[model.predict_proba(places).max(axis=1).argmin()])
-    pool = np.r_[sure, np.repeat(doubtful, 10, axis=0)]
+        points = line + np.array([0, height])
+        doubtful.append(points[model.predict_proba(points).max(axis=1).argmin()])
+    pool = np.r_[sure, np.repeat(doubtful, 10, axis=0) + np.linspace(0, 1e-3, 30)[:, None]]
     assert sorted((model.suggest_labels(pool, 3) - 200) // 10) == [0, 1, 2]
     assert sorted(model.suggest_labels(pool[:4].tolist(), 9)) == [0, 1, 2, 3]
-    assert len(set(model.suggest_labels(pool[200:205], 3))) == 3
+
+
+@MODELS
+def test_suggestions_are_distinct_rows_that_have_no_label_yet(model):
+    X, y = gaussians([15, 15], 0)
+    new = gaussians([10, 10], 1)[0]
+    pool = np.r_[X, np.repeat(new, 25, axis=0)]
+    picks = model.fit(X, y).suggest_labels(pool, 10)
+    assert picks.min() >= 30 and len(np.unique(pool[picks], axis=0)) == 10
+    assert len(model.suggest_labels(pool, 50)) == 20
 
 
 @MODELS

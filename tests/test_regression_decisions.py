@@ -100,7 +100,8 @@ def test_groups_keep_the_rate_for_new_subjects(model):
         found.append([model.assess().rmse, interval_coverage(y, model.predict_interval(X))])
     error, coverage = np.mean(found, axis=0)
     assert error > 1.8 and coverage > 0.86
-    assert model.fit(rows, targets).assess().rmse < 1
+    # Such near-copies are found without being named.
+    assert model.fit(rows, targets).assess().rmse == pytest.approx(found[-1][0], rel=0.3)
     with pytest.raises(ValueError, match="one group"):
         model.fit(X, y, np.zeros(len(y)))
 
@@ -276,3 +277,27 @@ def test_posthoc_names_what_it_cannot_wrap():
         PostHocRegressor(Ridge()).fit(X, y).predict_novel([[0, 1e200, 0]])
     with pytest.raises(TypeError, match="PostHocRegressor"):
         skuq.predict_interval(Ridge().fit(X, y), X)
+
+
+@MODELS
+def test_errors_are_against_the_targets_as_given(model):
+    X, y = line(100, 0)
+    y[[3, 60]] = 5000
+    found = model.fit(X, y).assess()
+    assert found.rmse == pytest.approx(np.sqrt(np.mean((model.held_out_predictions_ - y) ** 2)))
+    assert found.rmse > 600
+
+
+@MODELS
+@pytest.mark.parametrize("kind", ["counts", "mostly zero", "percentages"])
+def test_an_evident_bound_is_kept(model, kind):
+    (X, y), rows = line(80, 0), line(300, 1)[0] * 1.5
+    targets = {
+        "counts": np.random.RandomState(0).poisson(np.exp(y / 4)),
+        "mostly zero": (y - 1).clip(0),
+        "percentages": 100 / (1 + np.exp(-y)),
+    }[kind]
+    found = model.fit(X, targets).predict_decisions(rows)
+    assert found.low.min() == 0 and (found.low <= found.prediction).all()
+    assert (found.high.max() == 100) == (kind == "percentages")
+    assert model.fit(X, y).predict_interval(rows).min() < y.min()

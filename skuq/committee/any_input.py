@@ -30,7 +30,7 @@ def fit_reader(X: Any) -> tuple[NumberReader, np.ndarray] | tuple[None, None]:
     table, encoder = _as_table(X), None
     try:
         if table is not None:
-            encoder = TableEncoder(allow_new=[str(name) for name in table])
+            encoder = TableEncoder(allow_new=[str(name) for name in table], fill_empty=False)
             with warnings.catch_warnings(action="ignore", category=Note):
                 X = encoder.fit_transform(table)
         numbers = check_array(_numbers(X, None), ensure_all_finite="allow-nan")

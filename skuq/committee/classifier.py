@@ -1,6 +1,6 @@
 """A committee's probabilities, label sets and accepted rows."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,10 +13,14 @@ from skuq._utils.classes import encode_classes
 from skuq._utils.constraints import FRACTION, check_argument
 from skuq._utils.missing import check_labels
 from skuq._utils.notes import note
+from skuq._utils.sklearn_private import count_rows
 from skuq.committee.crossfit import Committee, Seen, Training, cross_fit
-from skuq.committee.estimator import FALSE_ALARM_RATE, CommitteeEstimator, Inputs, Need
+from skuq.committee.estimator import FALSE_ALARM_RATE, FIT_AGAIN, CommitteeEstimator, Request
+from skuq.committee.inputs import Inputs
 from skuq.committee.recipes import Recipe
+from skuq.heldout.accepting import ERROR_RATE, Limits, error_rates, find_limits, why_none
 from skuq.heldout.assessment import Assessment, assess_record
+from skuq.heldout.copies import Distinct
 from skuq.heldout.decisions import Decisions
 from skuq.heldout.folds import Folds, make_folds
 from skuq.heldout.judgement import Arrays, Judgement, Opinions, judge
@@ -25,6 +29,7 @@ from skuq.heldout.shares import class_counts, class_shares
 from skuq.heldout.suggesting import by_margin
 from skuq.metrics.uncertainty import FROM_PROBABILITIES
 
+ErrorRate = float | Mapping[Any, float]
 _NO_RECORD = "This model comes from skuq 0.1, which kept no held-out predictions. Fit it again."
 
 
@@ -35,7 +40,8 @@ class Answer(NamedTuple):
     # The class's number.
     label: np.ndarray
     novelty: Any = None
-    p_values: Any = None
+    sets: Any = None
+    accept: Any = None
     # The mutual information between the label and the fold.
     disagreement: Any = None
 
@@ -120,37 +126,36 @@ class CommitteeClassifier(ClassifierMixin, CommitteeEstimator):
             The sets, with columns in the order of ``classes_``.
         """
         check_argument("predict_set", "confidence_level", confidence_level, FRACTION)
-        return _sets(self._answer(X, Need.COVERAGE), confidence_level)
+        return self._answer(X, Request(confidence_level=confidence_level)).sets
 
-    def predict_accept(self, X: ArrayLike, error_rate: float = 0.05) -> np.ndarray:
+    def predict_accept(self, X: ArrayLike, error_rate: ErrorRate = ERROR_RATE) -> np.ndarray:
         """Mark the rows whose prediction can go through without a person.
 
         A row that :meth:`predict_novel` flags is never accepted. Where the labels are too few
-        for the rate, no row is, and a warning says how many it would take. :ref:`accepting`
-        states what is promised.
+        for the rate, no row is, and a note says why. :ref:`accepting` states what is promised.
 
         Parameters
         ----------
         X : array-like
             Rows like those given to ``fit``.
-        error_rate : float, default=0.05
-            The share of the accepted rows that may be wrong.
+        error_rate : float or dict, default=0.05
+            The share of the accepted rows that may be wrong, and the share of each class's cases
+            that may be accepted as something else. A dict gives the second by label. Classes that
+            it leaves out get 0.05, and the first is then the largest of the classes' rates.
 
         Returns
         -------
         ndarray of bool, of shape (n_samples,)
             Whether each row is accepted.
         """
-        check_argument("predict_accept", "error_rate", error_rate, FRACTION)
-        found = self._answer(X, Need.NOVELTY)
-        return self._accept(found, error_rate, self.novelty_threshold())
+        return self._decide(X, Request(novelty=True), error_rate).accept
 
     def predict_decisions(
         self,
         X: ArrayLike,
         confidence_level: float = 0.9,
         false_alarm_rate: float = FALSE_ALARM_RATE,
-        error_rate: float = 0.05,
+        error_rate: ErrorRate = ERROR_RATE,
     ) -> Decisions:
         """Return the predictions and every decision, from one pass over X.
 
@@ -158,8 +163,10 @@ class CommitteeClassifier(ClassifierMixin, CommitteeEstimator):
         ----------
         X : array-like
             Rows like those given to ``fit``.
-        confidence_level, false_alarm_rate, error_rate : float
-            As in :meth:`predict_set`, :meth:`predict_novel` and :meth:`predict_accept`.
+        confidence_level, false_alarm_rate : float
+            As in :meth:`predict_set` and :meth:`predict_novel`.
+        error_rate : float or dict, default=0.05
+            As in :meth:`predict_accept`.
 
         Returns
         -------
@@ -167,24 +174,18 @@ class CommitteeClassifier(ClassifierMixin, CommitteeEstimator):
             A named tuple of ``label``, ``proba``, ``novelty``, ``sets``, ``novel`` and ``accept``.
         """
         check_argument("predict_set", "confidence_level", confidence_level, FRACTION)
-        check_argument("predict_accept", "error_rate", error_rate, FRACTION)
         threshold = self.novelty_threshold(false_alarm_rate)
-        found = self._answer(X, Need.NOVELTY | Need.COVERAGE)
-        return Decisions(
-            label=self.classes_[found.label],
-            proba=found.proba,
-            novelty=found.novelty,
-            sets=_sets(found, confidence_level),
-            novel=found.novelty > threshold,
-            accept=self._accept(found, error_rate, threshold),
-        )
+        request = Request(True, False, confidence_level, false_alarm_rate=false_alarm_rate)
+        found = self._decide(X, request, error_rate)
+        label, is_novel = self.classes_[found.label], found.novelty > threshold
+        return Decisions(label, found.proba, found.novelty, found.sets, is_novel, found.accept)
 
-    def assess(self, error_rate: float = 0.05) -> Assessment:
+    def assess(self, error_rate: ErrorRate = ERROR_RATE) -> Assessment:
         """Say how good the model is, from its held-out rows. No test set is needed.
 
         Parameters
         ----------
-        error_rate : float, default=0.05
+        error_rate : float or dict, default=0.05
             The rate at which to count the rows that :meth:`predict_accept` would accept.
 
         Returns
@@ -192,17 +193,12 @@ class CommitteeClassifier(ClassifierMixin, CommitteeEstimator):
         Assessment
             Accuracy, recall, calibration and suspect labels. It prints as a scorecard.
         """
-        check_argument("assess", "error_rate", error_rate, FRACTION)
-        is_familiar = self._held_out_familiar(self.novelty_threshold())
-        record = self.judgement_.record
+        check_is_fitted(self)
+        rates, record = error_rates(error_rate, self.classes_), self.judgement_.record
         if record is None:
             raise ValueError(_NO_RECORD)
-        accepted = is_familiar & (
-            record.confidence >= record.lowest_confidence(error_rate, is_familiar)
-        )
-        return assess_record(
-            record, self.classes_, accepted, error_rate, np.exp(self.held_out_scores_)
-        )
+        limits, label_scores = self._limits(rates, FALSE_ALARM_RATE), np.exp(self.held_out_scores_)
+        return assess_record(record, self.classes_, limits, rates, label_scores, self._remarks())
 
     def _recipe(self, training: Training) -> tuple[Training, Recipe]:
         """Choose the members. An estimator may also amend the training rows."""
@@ -223,11 +219,11 @@ class CommitteeClassifier(ClassifierMixin, CommitteeEstimator):
         self.classes_, codes = encode_classes(y)
         return codes
 
-    def _make_folds(self, y: np.ndarray, units: np.ndarray, rng: np.random.RandomState) -> Folds:
-        counts = class_counts(y, len(self.classes_))
-        self.class_count_ = counts.astype(int)
+    def _make_folds(self, y: np.ndarray, distinct: Distinct, rng: np.random.RandomState) -> Folds:
+        counts = class_counts(y, len(self.classes_), distinct.weights)
+        self.class_count_ = counts.round().astype(int)
         self.class_prior_ = class_shares(self.class_prior, self.classes_, counts)
-        return make_folds(y, units, self._n_folds(), rng)
+        return make_folds(y, distinct.units, self._n_folds(), rng)
 
     def _learn(self, training: Training) -> tuple[Committee, Judgement]:
         training, recipe = self._recipe(training)
@@ -258,58 +254,64 @@ class CommitteeClassifier(ClassifierMixin, CommitteeEstimator):
         scores[judgement.record.evidence_in_class > 0] = judgement.sets.scores
         self.held_out_scores_ = scores[stand_in]
 
-    def _answer_chunk(self, seen: Seen, need: Need) -> Answer:
-        judgement = self.judgement_
-        opinions = self.committee_.consult(seen, bool(need), Need.NOVELTY in need)
-        # Far from the training rows, no member's opinion is worth anything.
-        nearness = seen["nearness"][:, None] if "nearness" in seen else 1
-        logits = judgement.weights(self._terms(opinions.scores)) * nearness + judgement.log_prior
+    def _answer_chunk(self, seen: Seen, request: Request) -> Answer:
+        judgement, n_rows = self.judgement_, count_rows(seen["given"])
+        opinions = self.committee_.consult(seen, not request.is_plain, request.novelty)
+        lost, is_blind = seen.get("lost", np.zeros(n_rows)), seen.get("is_blind", False)
+        # Far from the training rows, or without its cells, no member's opinion is worth anything.
+        trust = (seen.get("nearness", 1) * np.where(is_blind, 1, 1 - lost))[:, None]
+        logits = judgement.weights(self._terms(opinions.scores)) * trust + judgement.log_prior
         own = self._own_labels(self.committee_, seen["given"], opinions.scores)
         found = Answer(softmax(logits, axis=1), logits.argmax(axis=1) if own is None else own)
-        if Need.NOVELTY in need:
+        if request.novelty:
             found = found._replace(novelty=judgement.novelty_of(opinions))
-        if need & (Need.COVERAGE | Need.PARTS):
-            by_fold = judgement.weights(self._terms(opinions.by_fold)) * nearness
-        if Need.COVERAGE in need:
-            found = found._replace(p_values=judgement.sets.p_values(log_softmax(by_fold, axis=2)))
-        if Need.PARTS in need:
+        if request.error_rates is not None:
+            found = found._replace(accept=~np.broadcast_to(is_blind, n_rows))
+        if request.confidence_level or request.parts:
+            by_fold = judgement.weights(self._terms(opinions.by_fold)) * trust
+        if level := request.confidence_level:
+            sets = is_plausible(judgement.sets.p_values(log_softmax(by_fold, axis=2)), level)
+            sets[np.arange(n_rows), found.label] = sets[lost >= 1] = True
+            found = found._replace(sets=sets)
+        if request.parts:
             draws = softmax(by_fold + judgement.log_prior, axis=2)
             gap = entr(draws.mean(axis=0)) - entr(draws).mean(axis=0)
             found = found._replace(disagreement=gap.sum(axis=1).clip(0))
         return found
 
+    def _answer_in_chunks(self, inputs: Inputs, request: Request) -> Answer:
+        found = super()._answer_in_chunks(inputs, request)
+        if request.error_rates is None:
+            return found
+        limits = self._limits(request.error_rates, request.false_alarm_rate)
+        passes = limits.are_met(found.proba, found.label, found.novelty)
+        return found._replace(accept=found.accept & passes)
+
+    def _limits(self, rates: np.ndarray, false_alarm_rate: float) -> Limits:
+        return find_limits(self.judgement_.record, rates, self.novelty_threshold(false_alarm_rate))
+
+    def _decide(self, X: Any, request: Request, error_rate: ErrorRate) -> Answer:
+        check_is_fitted(self)
+        rates, record = error_rates(error_rate, self.classes_), self.judgement_.record
+        found = self._answer(X, request._replace(error_rates=rates))
+        if record is None:
+            note(f"No row is accepted. {_NO_RECORD}")
+        elif self.is_outdated_:
+            note(FIT_AGAIN)
+        if record and not found.accept.any():
+            limits = self._limits(rates, request.false_alarm_rate)
+            if not limits.share_accepted:
+                note(why_none(record, limits, rates, self.classes_))
+        return found
+
     def _predict(self, X: Any, names: Collection[str]) -> Arrays:
-        need = Need.NOVELTY if "novelty" in names else Need.NOTHING
-        if {"expected_entropy", "mutual_information"} & set(names):
-            need |= Need.PARTS
-        answer = self._answer(X, need)
+        parts = bool({"expected_entropy", "mutual_information"} & set(names))
+        answer = self._answer(X, Request("novelty" in names, parts))
         found = {name: measure(answer.proba) for name, measure in FROM_PROBABILITIES.items()}
-        if Need.PARTS in need:
+        if parts:
             found["mutual_information"] = np.minimum(answer.disagreement, found["entropy"])
             found["expected_entropy"] = found["entropy"] - found["mutual_information"]
         return found | {"proba": answer.proba, "novelty": answer.novelty}
 
-    def _most_doubtful_first(self, X: Any) -> np.ndarray:
-        return by_margin(self._answer(X).proba)
-
-    def _held_out_familiar(self, threshold: float) -> np.ndarray:
-        return self.judgement_.alarm.scores <= threshold
-
-    def _accept(self, found: Answer, error_rate: float, threshold: float) -> np.ndarray:
-        record, lowest = self.judgement_.record, np.inf
-        if record is not None:
-            lowest = record.lowest_confidence(error_rate, self._held_out_familiar(threshold))
-        if lowest == np.inf:
-            note(
-                record.why_none_is_accepted(error_rate)
-                if record
-                else f"No row is accepted. {_NO_RECORD}"
-            )
-        confidence = found.proba[np.arange(len(found.proba)), found.label]
-        return (confidence >= lowest) & (found.novelty <= threshold)
-
-
-def _sets(found: Answer, confidence_level: float) -> np.ndarray:
-    sets = is_plausible(found.p_values, confidence_level)
-    sets[np.arange(len(sets)), found.label] = True
-    return sets
+    def _most_doubtful_first(self, inputs: Inputs) -> np.ndarray:
+        return by_margin(self._answer_inputs(inputs, Request()).proba)

@@ -34,8 +34,9 @@ class Training(NamedTuple):
     given_X: Any
     given_y: np.ndarray
     folds: Folds
-    # The positions of at most MOST_REFERENCE_ROWS rows.
+    # The positions of at most MOST_REFERENCE_ROWS rows, and those rows of X.
     references: np.ndarray
+    reference_X: np.ndarray
     seed: int
     rng: np.random.RandomState
 
@@ -158,7 +159,7 @@ def cross_fit(
 ) -> tuple[Committee, Opinions]:
     """Return the committee, and what it says of each training row without that row's fold."""
     folds, references = training.folds, training.references
-    of_references = look(views, training.X[references])
+    of_references = look(views, training.reference_X)
     seated = {name: seat(training, of_references) for name, seat in seats.items()}
     distances = {
         name: each(folds.take(references), of_references) for name, each in distance_seats.items()

@@ -1,53 +1,56 @@
 """The core: from rows to folds to a judged committee, and from new rows to its answers."""
 
-from collections.abc import Callable
-from enum import Flag, auto
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.preprocessing import scale
-from sklearn.utils import gen_batches, indexable
+from sklearn.utils import gen_batches
 from sklearn.utils.validation import check_is_fitted
 
 from skuq._utils.blas import one_blas_thread
 from skuq._utils.constraints import COUNT, FRACTION, check_argument
+from skuq._utils.groups import group_numbers, join_groups, row_digests
 from skuq._utils.measures import MeasuresMixin
 from skuq._utils.missing import check_labels, filled_medians
 from skuq._utils.seeds import draw_seed
 from skuq._utils.sklearn_private import count_rows, take_rows
 from skuq._utils.wild import tame_wild_cells
 from skuq.committee.crossfit import MOST_REFERENCE_ROWS, Committee, Seen, Training, look
-from skuq.heldout.copies import drop_copies
+from skuq.committee.gaps import Gaps, fit_gaps
+from skuq.committee.inputs import Inputs
+from skuq.heldout.columns import deciding_column, explained_shares
+from skuq.heldout.copies import Distinct, drop_copies
 from skuq.heldout.folds import Folds
 from skuq.heldout.suggesting import CANDIDATES_PER_PICK, spread_picks
 
 FALSE_ALARM_RATE = 0.05
+FIT_AGAIN = (
+    "This model was fitted before skuq 0.3, which finds rows that belong together and answers "
+    "without empty cells. Fit it again to make its rates safer."
+)
 _VALUES_PER_CHUNK = 2**20
 
 
-class Need(Flag):
+class Request(NamedTuple):
     """What is wanted besides the prediction. The rest is not computed."""
 
-    NOTHING = 0
-    NOVELTY = auto()
-    # Label sets or intervals.
-    COVERAGE = auto()
+    novelty: bool = False
     # The epistemic and aleatoric parts of the uncertainty.
-    PARTS = auto()
+    parts: bool = False
+    # Asks for label sets or intervals.
+    confidence_level: float | None = None
+    # Each class's. Asks which rows are accepted, among those familiar at the false alarm rate.
+    error_rates: np.ndarray | None = None
+    false_alarm_rate: float = FALSE_ALARM_RATE
 
-
-class Inputs(NamedTuple):
-    """Rows as a committee takes them."""
-
-    # A table, maybe with empty cells, or images. None where nothing needs them.
-    numbers: Any
-    # What the user's own models get, unless it is the numbers.
-    given: Any = None
-    # What tells rows apart, where the numbers only sum them up.
-    keys: np.ndarray | None = None
+    @property
+    def is_plain(self) -> bool:
+        return not (self.novelty or self.parts or self.confidence_level)
 
 
 class CommitteeEstimator(MeasuresMixin, BaseEstimator):
@@ -56,12 +59,15 @@ class CommitteeEstimator(MeasuresMixin, BaseEstimator):
     random_state: Any
     committee_: Committee
     judgement_: Any
+    medians_: Any
+    gaps_: Gaps | None
+    deciding_column_: str | None
     _most_rows_per_chunk: ClassVar[int]
     # With metadata routing on, groups are never dropped on the way here.
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
 
     def fit(self, X: Any, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
-        """Fit the members, and judge them on held-out rows. Copies of a row count once.
+        """Fit the members, and judge them on held-out rows. Near-copies count once.
 
         Parameters
         ----------
@@ -73,7 +79,7 @@ class CommitteeEstimator(MeasuresMixin, BaseEstimator):
             The labels, or the targets in their own units. A skewed target needs no logarithm.
         groups : array-like of shape (n_samples,), default=None
             The subject of each row, such as a patient or a batch. A subject's rows stay in one
-            fold, so that the stated rates hold for new subjects.
+            fold, so that the stated rates hold for new subjects. An identifier in X does the same.
 
         Returns
         -------
@@ -87,27 +93,22 @@ class CommitteeEstimator(MeasuresMixin, BaseEstimator):
         check_labels(y)
         inputs, given_y = self._read_training(X, y)
         encoded = self._encode_target(inputs, given_y)
-        distinct = drop_copies(inputs.numbers, encoded, groups, inputs.keys)
-        rows = distinct.rows
-
-        numbers = inputs.numbers if len(rows) == len(encoded) else inputs.numbers[rows]
-        self.medians_ = filled_medians(numbers) if numbers.ndim == 2 else None
-        numbers = self._filled(numbers)
-        targets = self._tamed(numbers, encoded[rows])
-        numbers = tame_wild_cells(numbers, targets)
-        seed = draw_seed(self.random_state)
-        rng = np.random.RandomState(seed)
-        folds = self._make_folds(targets, distinct.units, rng)
-        references = folds.spread_subset(MOST_REFERENCE_ROWS, rng)
-        given_X = _flat(numbers) if inputs.given is None else take_rows(inputs.given, rows)
-        training = Training(numbers, targets, given_X, given_y[rows], folds, references, seed, rng)
+        if inputs.groups is not None:
+            named = (
+                np.arange(len(encoded)) if groups is None else group_numbers(groups, len(encoded))
+            )
+            groups = join_groups(named, inputs.groups)
+        compared = inputs.numbers if inputs.with_gaps is None else inputs.with_gaps
+        distinct = drop_copies(compared, encoded, groups, inputs.keys)
+        training = self._training(inputs, encoded, given_y, distinct)
         with one_blas_thread():
+            self._weigh_columns(training, inputs)
             self.committee_, judgement = self._learn(training)
 
-        self.folds_ = folds.of_row[distinct.stand_in]
+        self.folds_ = training.folds.of_row[distinct.stand_in]
         self.held_out_novelty_ = judgement.alarm.scores[distinct.stand_in]
         self._keep_held_out(judgement, encoded, distinct.stand_in)
-        self.judgement_ = judgement
+        self.is_outdated_, self.judgement_ = False, judgement
         return self
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -129,7 +130,7 @@ class CommitteeEstimator(MeasuresMixin, BaseEstimator):
             Whether the ``"novelty"`` measure exceeds :meth:`novelty_threshold`.
         """
         threshold = self.novelty_threshold(false_alarm_rate)
-        return self._answer(X, Need.NOVELTY).novelty > threshold
+        return self._answer(X, Request(novelty=True)).novelty > threshold
 
     def novelty_threshold(self, false_alarm_rate: float = FALSE_ALARM_RATE) -> float:
         """Return the novelty above which :meth:`predict_novel` flags a row.
@@ -156,7 +157,8 @@ class CommitteeEstimator(MeasuresMixin, BaseEstimator):
         X_pool : array-like
             Unlabelled rows like those given to ``fit``.
         n : int
-            How many to choose. A smaller pool is returned whole.
+            How many to choose. Copies of a row, and rows that the model has learned, are never
+            chosen, so a small pool may give fewer.
 
         Returns
         -------
@@ -164,12 +166,15 @@ class CommitteeEstimator(MeasuresMixin, BaseEstimator):
             Positions in ``X_pool``, the best first.
         """
         check_argument("suggest_labels", "n", n, COUNT)
-        doubtful = self._most_doubtful_first(X_pool)
+        check_is_fitted(self)
+        inputs = self._read(X_pool, with_numbers=True)
+        doubtful = self._most_doubtful_first(inputs)
+        digests = row_digests(inputs.numbers)[doubtful]
+        is_new = ~pd.Index(digests).duplicated() & ~np.isin(digests, self.digests_)
+        doubtful = doubtful[is_new][: CANDIDATES_PER_PICK * n]
         if len(doubtful) <= n:
             return doubtful
-        doubtful = doubtful[: CANDIDATES_PER_PICK * n]
-        candidates = self._read(take_rows(indexable(X_pool)[0], doubtful), with_numbers=True)
-        return doubtful[spread_picks(self._positions(self._look(candidates, slice(None))), n)]
+        return doubtful[spread_picks(self._positions(self._look(inputs, doubtful)), n)]
 
     # What an estimator fills in.
 
@@ -193,6 +198,17 @@ class CommitteeEstimator(MeasuresMixin, BaseEstimator):
         for rows in gen_batches(n_rows, chunk_size):
             on_rows(rows)
 
+    def _completed(self, X: np.ndarray) -> np.ndarray:
+        """Return new rows without empty cells; X itself if it has none."""
+        return self._filled(X)
+
+    def _gaps_of(self, is_empty: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return how much of each row's evidence is lost, and whether the model is blind to that.
+
+        A model from a file of format 1 or 2 knows nothing of its columns' importance.
+        """
+        return np.zeros(len(is_empty)), np.asarray(is_empty.any(axis=1))
+
     # What a task fills in.
 
     def _encode_target(self, inputs: Inputs, y: np.ndarray) -> np.ndarray:
@@ -201,7 +217,7 @@ class CommitteeEstimator(MeasuresMixin, BaseEstimator):
     def _tamed(self, X: np.ndarray, y: np.ndarray) -> np.ndarray:
         return y
 
-    def _make_folds(self, y: np.ndarray, units: np.ndarray, rng: np.random.RandomState) -> Folds:
+    def _make_folds(self, y: np.ndarray, distinct: Distinct, rng: np.random.RandomState) -> Folds:
         raise NotImplementedError
 
     def _learn(self, training: Training) -> tuple[Committee, Any]:
@@ -212,36 +228,93 @@ class CommitteeEstimator(MeasuresMixin, BaseEstimator):
         """Set the attributes that have an entry for each row of the user's."""
         raise NotImplementedError
 
-    def _answer_chunk(self, seen: Seen, need: Need) -> Any:
+    def _answer_chunk(self, seen: Seen, request: Request) -> Any:
         """Return a named tuple of arrays, with None for what is not needed."""
         raise NotImplementedError
 
-    def _most_doubtful_first(self, X: Any) -> np.ndarray:
+    def _most_doubtful_first(self, inputs: Inputs) -> np.ndarray:
         raise NotImplementedError
 
     # The shared machinery.
 
-    def _answer(self, X: Any, need: Need = Need.NOTHING) -> Any:
+    def _training(
+        self, inputs: Inputs, y: np.ndarray, given_y: np.ndarray, distinct: Distinct
+    ) -> Training:
+        rows = distinct.rows
+        numbers = inputs.numbers if len(rows) == len(y) else inputs.numbers[rows]
+        self.digests_ = row_digests(numbers)
+        self.medians_ = filled_medians(numbers) if numbers.ndim == 2 else None
+        numbers = self._filled(numbers)
+        targets = self._tamed(numbers, y[rows])
+        numbers = tame_wild_cells(numbers, targets)
+        seed = draw_seed(self.random_state)
+        rng = np.random.RandomState(seed)
+        folds = self._make_folds(targets, distinct, rng)
+        references = folds.spread_subset(MOST_REFERENCE_ROWS, rng)
+        given = flat(numbers) if inputs.given is None else take_rows(inputs.given, rows)
+        return Training(
+            numbers,
+            targets,
+            given,
+            given_y[rows],
+            folds,
+            references,
+            numbers[references],
+            seed,
+            rng,
+        )
+
+    def _weigh_columns(self, training: Training, inputs: Inputs) -> None:
+        self.gaps_, self.deciding_column_ = None, None
+        if training.X.ndim > 2:
+            return
+        units = training.folds.units[training.references]
+        X, y = training.reference_X, training.y[training.references]
+        shares, rows = explained_shares(X, y), np.unique(units, return_index=True)[1]
+        self.gaps_ = fit_gaps(shares, np.isnan(inputs.numbers).mean(axis=0))
+        if inputs.sources is not None:
+            self.deciding_column_ = deciding_column(X[rows], y[rows], shares, inputs.sources)
+
+    def _remarks(self) -> tuple[str, ...]:
+        """Return what a scorecard should add to its figures."""
+        found = []
+        if self.deciding_column_ is not None:
+            found.append(
+                f"Column {self.deciding_column_!r} alone nearly gives the answer. If it restates "
+                "the target, or is not known in time for new rows, leave it out."
+            )
+        if self.is_outdated_:
+            found.append(FIT_AGAIN)
+        return tuple(found)
+
+    def _answer(self, X: Any, request: Request = Request()) -> Any:  # noqa: B008
         check_is_fitted(self)
-        inputs = self._read(X, with_numbers=bool(need))
+        return self._answer_inputs(self._read(X, with_numbers=not request.is_plain), request)
+
+    def _answer_inputs(self, inputs: Inputs, request: Request) -> Any:
+        return finite(self._answer_in_chunks(inputs, request))
+
+    def _answer_in_chunks(self, inputs: Inputs, request: Request) -> Any:
         answers = {}
 
         def answer(rows: slice) -> None:
             with np.errstate(over="ignore", invalid="ignore"):
-                answers[rows.start] = self._answer_chunk(self._look(inputs, rows), need)
+                answers[rows.start] = self._answer_chunk(self._look(inputs, rows), request)
 
         if inputs.numbers is None:
             self._work(answer, count_rows(inputs.given), self._most_rows_per_chunk)
         else:
             self._work(answer, len(inputs.numbers), self._rows_per_chunk(inputs.numbers))
-        chunks = [answers[start] for start in sorted(answers)]
-        return type(chunks[0])(*map(_joined, zip(*chunks, strict=True)))
+        return joined([answers[start] for start in sorted(answers)])
 
-    def _look(self, inputs: Inputs, rows: slice) -> Seen:
+    def _look(self, inputs: Inputs, rows: slice | np.ndarray) -> Seen:
         if inputs.numbers is None:
             return {"given": take_rows(inputs.given, rows)}
-        seen = look(self.committee_.views, self._filled(inputs.numbers[rows]))
-        given = _flat(seen["input"]) if inputs.given is None else take_rows(inputs.given, rows)
+        numbers = inputs.numbers[rows]
+        seen = look(self.committee_.views, self._completed(numbers))
+        if seen["input"] is not numbers:
+            seen["lost"], seen["is_blind"] = self._gaps_of(np.isnan(numbers))
+        given = flat(seen["input"]) if inputs.given is None else take_rows(inputs.given, rows)
         return seen | {"given": given}
 
     def _filled(self, X: np.ndarray) -> np.ndarray:
@@ -256,17 +329,24 @@ class CommitteeEstimator(MeasuresMixin, BaseEstimator):
         return int(np.clip(allowed // X[0].size, 1, self._most_rows_per_chunk))
 
 
-def _flat(X: np.ndarray) -> np.ndarray:
+def flat(X: np.ndarray) -> np.ndarray:
     return X.reshape(len(X), -1)
 
 
-def _joined(chunks: tuple[Any, ...]) -> np.ndarray | None:
-    if chunks[0] is None:
-        return None
-    values = np.concatenate(chunks)
-    if not np.isfinite(values).all():
-        raise ValueError(
-            f"The output for row {np.argwhere(~np.isfinite(values))[0, 0]} of X is not finite. "
-            "Its values are probably far too large: check their units."
-        )
-    return values
+def joined(answers: Sequence[Any], order: np.ndarray | slice = slice(None)) -> Any:
+    """Put answers for several sets of rows end to end, and then in this order."""
+    fields = zip(*answers, strict=True)
+    return type(answers[0])(
+        *(None if parts[0] is None else np.concatenate(parts)[order] for parts in fields)
+    )
+
+
+def finite(answer: Any) -> Any:
+    """Refuse an answer that has overflowed."""
+    for values in answer:
+        if values is not None and not np.isfinite(values).all():
+            raise ValueError(
+                f"The output for row {np.argwhere(~np.isfinite(values))[0, 0]} of X is not finite. "
+                "Its values are probably far too large: check their units."
+            )
+    return answer

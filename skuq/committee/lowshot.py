@@ -1,5 +1,6 @@
 """What the two low-shot estimators share: their input, their networks, and further members."""
 
+import copy
 import dataclasses
 import os
 from collections.abc import Callable, Collection, Sequence
@@ -14,12 +15,18 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skuq._utils.blas import one_blas_thread
 from skuq._utils.constraints import one_of
+from skuq._utils.groups import rows_by_pattern
 from skuq._utils.parameters import check_parameters, estimator, parameter
 from skuq._utils.sklearn_private import Composition, HasMethods
 from skuq.base.validation import ARRAY_CHECKS, check_pixel_range, check_row_shape, pixel_range
-from skuq.committee.estimator import CommitteeEstimator, Inputs
+from skuq.committee.crossfit import Training
+from skuq.committee.estimator import CommitteeEstimator, Request, finite, joined
+from skuq.committee.gaps import fit_gaps
+from skuq.committee.inputs import Inputs, described
 from skuq.committee.members.networks import FoldNetworks, FoldSettings
 from skuq.committee.recipes import NETWORKS
+from skuq.committee.stand_ins import keep_rows
+from skuq.heldout.columns import explained_shares
 from skuq.preprocessing import TableEncoder
 from skuq.preprocessing.tables import needs_encoding
 from skuq.training.devices import resolve_device
@@ -52,6 +59,8 @@ class LowShotEstimator(FoldSettings, CommitteeEstimator, Composition):
     _attribute_docs = """
         encoder_ : transformer or None
             The fitted encoder.
+        deciding_column_ : str or None
+            A column that alone nearly gives the target, which the scorecard then names.
         folds_ : ndarray of shape (n_samples,)
             Each training row's fold.
         held_out_novelty_ : ndarray of shape (n_samples,)
@@ -59,6 +68,7 @@ class LowShotEstimator(FoldSettings, CommitteeEstimator, Composition):
         """
     # The kernels of this many rows stay in the cache.
     _most_rows_per_chunk = 512
+    _is_a_stand_in = False
 
     @property
     def net_(self) -> Net:
@@ -125,10 +135,12 @@ class LowShotEstimator(FoldSettings, CommitteeEstimator, Composition):
         else:
             named = X.rename(columns=str) if isinstance(X, pd.DataFrame) else X
             validate_data(self, named, y, skip_check_array=True)
+            if isinstance(self.encoder_, TableEncoder):
+                self.encoder_.set_params(fill_empty=False)
             encoded = _dense(self.encoder_.fit_transform(X, y))
             numbers, y = check_X_y(encoded, y, ensure_min_samples=2, **_CHECKS)
         self.row_shape_, self.pixel_range_ = check_row_shape(numbers), pixel_range(numbers)
-        return Inputs(numbers), y
+        return described(Inputs(numbers), X, self.encoder_), y
 
     def _read(self, X: Any, with_numbers: bool) -> Inputs:
         if self.encoder_ is None:
@@ -139,9 +151,58 @@ class LowShotEstimator(FoldSettings, CommitteeEstimator, Composition):
         check_pixel_range(numbers, self.pixel_range_)
         return Inputs(numbers)
 
-    def _work(self, on_rows: Callable[[slice], None], n_rows: int, chunk_size: int) -> None:
+    def _weigh_columns(self, training: Training, inputs: Inputs) -> None:
+        super()._weigh_columns(training, inputs)
+        self.kept_rows_: Any = keep_rows(training) if self.gaps_ else None
+
+    def _gaps_of(self, is_empty: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        if self.gaps_ is None:
+            return super()._gaps_of(is_empty)
+        return self.gaps_.loss(is_empty), np.zeros(len(is_empty), dtype=bool)
+
+    def _completed(self, X: np.ndarray) -> np.ndarray:
+        filled = self._filled(X)
+        if filled is X or self.gaps_ is None:
+            return filled
+        return self.kept_rows_.filler(filled, np.isnan(X) & self.gaps_.is_rarely_empty)
+
+    def _answer_inputs(self, inputs: Inputs, request: Request) -> Any:
+        """A row that lacks cells that matter goes to a committee which never had those columns."""
+        X = inputs.numbers
+        if self.gaps_ is None or self._is_a_stand_in or not np.isnan(X.min()):
+            return super()._answer_inputs(inputs, request)
+        without, answers = self.gaps_.to_do_without(np.isnan(X)), []
+        for rows in (patterns := rows_by_pattern(without)):
+            if not (columns := without[rows[0]]).any():
+                answers.append(self._answer_in_chunks(Inputs(X[rows]), request))
+                continue
+            other = self.kept_rows_.stand_in(columns, self.medians_, self._fit_stand_in)
+            found = other._answer_in_chunks(
+                Inputs(np.where(columns, self.medians_, X[rows])), request
+            )
+            if request.novelty:
+                # Its novelty moves to this model's scale, so that one threshold serves all rows.
+                own, others = (
+                    each.novelty_threshold(request.false_alarm_rate) for each in (self, other)
+                )
+                found = found._replace(novelty=found.novelty - others + own)
+            answers.append(found)
+        return finite(joined(answers, np.argsort(np.concatenate(patterns))))
+
+    def _fit_stand_in(self, training: Training) -> Self:
+        """Fit a committee without the networks, which would take most of the time."""
+        other: Any = copy.copy(self)
+        other._is_a_stand_in, other.kept_rows_ = True, keep_rows(training)
         with one_blas_thread():
-            self._networks().work(on_rows, n_rows, chunk_size)
+            other.committee_, other.judgement_ = other._learn(training)
+        shares = explained_shares(training.X, training.y)
+        other.gaps_ = fit_gaps(shares, other.gaps_.shares_empty)
+        return other
+
+    def _work(self, on_rows: Callable[[slice], None], n_rows: int, chunk_size: int) -> None:
+        work = super()._work if self._is_a_stand_in else self._networks().work
+        with one_blas_thread():
+            work(on_rows, n_rows, chunk_size)
 
     def _networks(self) -> Any:
         return self.committee_.members[NETWORKS]

@@ -13,7 +13,7 @@ from skuq.committee.crossfit import Committee, Seen, Training
 from skuq.committee.lowshot import LowShotEstimator
 from skuq.committee.members.networks import FoldClassifiers
 from skuq.committee.members.wrapped import wrap_classifier
-from skuq.committee.recipes import NETWORKS, Recipe, choose_recipe
+from skuq.committee.recipes import FEATURES, NETWORKS, Recipe, choose_recipe
 from skuq.heldout.folds import Folds
 from skuq.heldout.judgement import Opinions
 from skuq.heldout.weights import WeightPrior
@@ -77,7 +77,11 @@ class LowShotClassifier(CommitteeClassifier, LowShotEstimator):
 
     def _recipe(self, training: Training) -> tuple[Training, Recipe]:
         recipe = choose_recipe(training, self._has_own_backbone())
-        members = recipe.members | {NETWORKS: self._new_networks(FoldClassifiers).seat}
+        members = dict(recipe.members)
+        if not self._is_a_stand_in:
+            members[NETWORKS] = self._new_networks(FoldClassifiers).seat
+        else:
+            del recipe.prior.weights[NETWORKS], recipe.signals[FEATURES]
         further = self._further_members([*members, *recipe.signals], training.seed)
         for name, each in further.items():
             if is_regressor(each):
@@ -87,8 +91,8 @@ class LowShotClassifier(CommitteeClassifier, LowShotEstimator):
         return training, recipe._replace(members=members, prior=prior)
 
     def _check_held_out(self, committee: Committee, held_out: Opinions, folds: Folds) -> None:
-        networks: Any = committee.members[NETWORKS]
-        if networks.started_trained_:
+        networks: Any = committee.members.get(NETWORKS)
+        if networks and networks.started_trained_:
             leaks.warn_if_too_good(held_out.scores, folds)
 
     def _measures(self) -> tuple[str, ...]:

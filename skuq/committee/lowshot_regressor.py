@@ -73,8 +73,11 @@ class LowShotRegressor(CommitteeRegressor, LowShotEstimator):
 
     def _recipe(self, training: Training) -> tuple[Training, RegressionRecipe]:
         recipe = choose_regression_recipe(training, self._has_own_backbone())
-        networks = self._new_networks(FoldRegressors).under(recipe.warp)
-        members = recipe.members | {NETWORKS: networks.seat}
+        members = dict(recipe.members)
+        if not self._is_a_stand_in:
+            members[NETWORKS] = self._new_networks(FoldRegressors).under(recipe.warp).seat
+        else:
+            del recipe.shares[NETWORKS]
         processes: Any = members[PROCESSES]
         further = self._further_members([*members, *processes.choices], training.seed)
         for name, each in further.items():
@@ -87,8 +90,8 @@ class LowShotRegressor(CommitteeRegressor, LowShotEstimator):
     def _check_held_out(
         self, committee: Committee, held_out: Opinions, y: np.ndarray, forecaster: Forecaster
     ) -> None:
-        networks: Any = committee.members[NETWORKS]
-        if networks.started_trained_:
+        networks: Any = committee.members.get(NETWORKS)
+        if networks and networks.started_trained_:
             own, others = (held_out.scores[name][:, 0] for name in (NETWORKS, PROCESSES))
             warped = forecaster.warp(y)
             leaks.warn_if_too_close(forecaster.warp(own) - warped, others - warped)

@@ -11,7 +11,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from skuq._utils.constraints import check_argument
 from skuq._utils.sklearn_private import Interval, count_rows
 from skuq.committee.any_input import NumberReader, fit_reader, row_keys
-from skuq.committee.estimator import CommitteeEstimator, Inputs
+from skuq.committee.estimator import CommitteeEstimator
+from skuq.committee.inputs import Inputs, described
 from skuq.committee.members.wrapped import is_network, trained_model
 
 MODEL = "model"
@@ -50,9 +51,16 @@ class PostHocEstimator(MetaEstimatorMixin, CommitteeEstimator):
         if len(targets) < 2:
             raise ValueError(f"Found {len(targets)} sample(s), and at least 2 are needed.")
         self.reader_, numbers = fit_reader(X)
-        if numbers is None:
-            numbers = np.arange(len(targets))[:, None] + 0.5
-        return Inputs(numbers, X, row_keys(X)), targets
+        if self.reader_ is None:
+            return Inputs(np.arange(len(targets))[:, None] + 0.5, X, row_keys(X)), targets
+        return described(Inputs(numbers, X, row_keys(X)), X, self.reader_.encoder), targets
+
+    def _gaps_of(self, is_empty: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Nothing says what another's model makes of a gap that its held-out rows did not have."""
+        if self.gaps_ is None:
+            return super()._gaps_of(is_empty)
+        is_blind = self.gaps_.are_unusual(is_empty)
+        return is_blind.astype(float), is_blind
 
     def _read(self, X: Any, with_numbers: bool) -> Inputs:
         X = indexable(X)[0]

@@ -12,7 +12,7 @@ from skuq._utils.names import listed
 from skuq._utils.sklearn_private import take_rows
 from skuq.committee.classifier import CommitteeClassifier
 from skuq.committee.crossfit import Committee, Training
-from skuq.committee.estimator import Inputs
+from skuq.committee.inputs import Inputs
 from skuq.committee.members.wrapped import is_network, raw_outputs, wrap_classifier
 from skuq.committee.posthoc import MODEL, PostHocEstimator
 from skuq.committee.recipes import Recipe, table_distances

@@ -24,7 +24,8 @@ class PostHocRegressor(CommitteeRegressor, PostHocEstimator):
 
     An unfitted regressor is fitted on all rows, and once more without each fold; the held-out
     errors set the intervals. A model that is already trained is left as it is, and ``fit`` must
-    then get rows that the model has never seen. The predictions are always the model's own.
+    then get rows that the model has never seen. The predictions are the model's own, kept within
+    any bound that the targets evidently have.
 
     Parameters
     ----------
@@ -78,12 +79,16 @@ class PostHocRegressor(CommitteeRegressor, PostHocEstimator):
     def _recipe(self, training: Training) -> tuple[Training, RegressionRecipe]:
         model, is_trained = self._model(training.given_X)
         seat = wrap_regressor(model, is_trained, training)
+        if self.reader_ is None:
+            training = training._replace(
+                X=seat.scores, reference_X=seat.scores[training.references]
+            )
         warp = fit_warp(training.y, seat.scores[:, 0])
         novelty = regression_distances(warp(training.y[training.references]), training.folds)
         recipe = RegressionRecipe(
             [], {MODEL: seat}, warp, {}, _DOUBT_IN_A_TREND, _ERROR_PRIOR, *novelty
         )
         return (
-            training if self.reader_ else training._replace(X=seat.scores),
+            training,
             recipe._replace(is_cross_fitted=not is_trained),
         )

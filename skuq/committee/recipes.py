@@ -72,7 +72,7 @@ _ON_DIRECTIONS: dict[str, Seat] = {
 
 def choose_recipe(training: Training, has_own_backbone: bool) -> Recipe:
     """Return the recipe for these rows. The networks are yet to be seated."""
-    X, folds, rng = training.X[training.references], training.folds, training.rng
+    X, folds, rng = training.reference_X, training.folds, training.rng
     per_class = np.bincount(folds.y, folds.evidence())
     rows = math.exp(np.log(per_class).mean())
     n_varying = max(int(np.count_nonzero(np.ptp(X, axis=0))), 1)

@@ -53,7 +53,7 @@ class RegressionRecipe(NamedTuple):
 
 def choose_regression_recipe(training: Training, has_own_backbone: bool) -> RegressionRecipe:
     """Return the recipe for these rows. The networks are yet to be seated."""
-    X, y = training.X[training.references], training.y[training.references]
+    X, y = training.reference_X, training.y[training.references]
     if X.ndim > 2:
         (views, choices), errors = _for_images(X, training.rng), _ERRORS
         share, novelty = _NETWORKS_ON_IMAGES, image_distances()

@@ -12,8 +12,11 @@ from sklearn.utils.validation import check_is_fitted
 from skuq._utils.constraints import FRACTION, check_argument
 from skuq._utils.wild import tame_wild_targets
 from skuq.committee.crossfit import Committee, Seen, Training, cross_fit
-from skuq.committee.estimator import FALSE_ALARM_RATE, CommitteeEstimator, Inputs, Need
+from skuq.committee.estimator import FALSE_ALARM_RATE, CommitteeEstimator, Request
+from skuq.committee.inputs import Inputs
 from skuq.committee.regression_recipes import RegressionRecipe
+from skuq.heldout.bounds import evident_bounds
+from skuq.heldout.copies import Distinct
 from skuq.heldout.decisions import RegressionDecisions
 from skuq.heldout.folds import Folds, make_regression_folds
 from skuq.heldout.forecasting import Forecast, Forecaster, fit_shares, fit_variance
@@ -28,8 +31,7 @@ class Answer(NamedTuple):
 
     mean: np.ndarray
     novelty: Any = None
-    # The columns of a ``Spread``.
-    spread: Any = None
+    interval: Any = None
     total: Any = None
     aleatoric: Any = None
 
@@ -58,7 +60,7 @@ class CommitteeRegressor(RegressorMixin, CommitteeEstimator):
             Only with ``return_std=True``. For a skewed target, it is the mean of the deviations
             upwards and downwards, which :meth:`predict_interval` keeps apart.
         """
-        found = self._answer(X, Need.PARTS if return_std else Need.NOTHING)
+        found = self._answer(X, Request(parts=return_std))
         return (found.mean, found.total) if return_std else found.mean
 
     def predict_interval(self, X: ArrayLike, confidence_level: float = 0.9) -> np.ndarray:
@@ -79,7 +81,7 @@ class CommitteeRegressor(RegressorMixin, CommitteeEstimator):
             The lower and upper ends.
         """
         check_argument("predict_interval", "confidence_level", confidence_level, FRACTION)
-        return self._interval(self._answer(X, Need.COVERAGE), confidence_level)
+        return self._answer(X, Request(confidence_level=confidence_level)).interval
 
     def predict_decisions(
         self,
@@ -103,8 +105,8 @@ class CommitteeRegressor(RegressorMixin, CommitteeEstimator):
         """
         check_argument("predict_interval", "confidence_level", confidence_level, FRACTION)
         threshold = self.novelty_threshold(false_alarm_rate)
-        found = self._answer(X, Need.COVERAGE | Need.PARTS | Need.NOVELTY)
-        low, high = self._interval(found, confidence_level).T
+        found = self._answer(X, Request(True, True, confidence_level, None, false_alarm_rate))
+        low, high = found.interval.T
         novelty = found.novelty
         return RegressionDecisions(found.mean, found.total, low, high, novelty, novelty > threshold)
 
@@ -126,7 +128,9 @@ class CommitteeRegressor(RegressorMixin, CommitteeEstimator):
         record = self.judgement_.record
         spread = Spread(record.centre, record.deviation, np.zeros(len(record.y)))
         widths = np.diff(self.judgement_.interval(record.predicted, spread, confidence_level))[:, 0]
-        return assess_errors(record, widths, confidence_level, self.held_out_scores_)
+        return assess_errors(
+            record, widths, confidence_level, self.held_out_scores_, self._remarks()
+        )
 
     def _recipe(self, training: Training) -> tuple[Training, RegressionRecipe]:
         """Choose the members. An estimator may also amend the training rows."""
@@ -146,8 +150,8 @@ class CommitteeRegressor(RegressorMixin, CommitteeEstimator):
     def _tamed(self, X: np.ndarray, y: np.ndarray) -> np.ndarray:
         return tame_wild_targets(X, y)
 
-    def _make_folds(self, y: np.ndarray, units: np.ndarray, rng: np.random.RandomState) -> Folds:
-        return make_regression_folds(y, units, self._n_folds(), rng)
+    def _make_folds(self, y: np.ndarray, distinct: Distinct, rng: np.random.RandomState) -> Folds:
+        return make_regression_folds(y, distinct.units, self._n_folds(), rng)
 
     def _learn(self, training: Training) -> tuple[Committee, RegressionJudgement]:
         training, recipe = self._recipe(training._replace(given_y=training.given_y.astype(float)))
@@ -164,11 +168,14 @@ class CommitteeRegressor(RegressorMixin, CommitteeEstimator):
             variance = fit_variance(warped - warp(held_out.scores[leader][:, 0]), held_out)
         ranges = fit_ranges(X, warped) if X.ndim == 2 else None
         doubt = recipe.doubt_in_a_trend**2 * float(warped.var())
-        forecaster = Forecaster(warp, leader, variance, shares, left, ranges, doubt)
+        forecaster = Forecaster(
+            warp, leader, variance, shares, left, ranges, doubt, evident_bounds(training.given_y)
+        )
         self._check_held_out(committee, held_out, y, forecaster)
         excess = held_out_excess(X, warped, folds) if ranges else np.zeros(len(y))
         judgement = judge_residuals(
             y,
+            training.given_y,
             held_out,
             excess,
             forecaster,
@@ -184,40 +191,39 @@ class CommitteeRegressor(RegressorMixin, CommitteeEstimator):
         self.held_out_predictions_ = judgement.record.predicted[stand_in]
         self.held_out_scores_ = judgement.chances(y, stand_in)
 
-    def _answer_chunk(self, seen: Seen, need: Need) -> Answer:
+    def _answer_chunk(self, seen: Seen, request: Request) -> Answer:
         judgement, forecaster = self.judgement_, self.judgement_.forecaster
         by_distance = forecaster.variance is not None
         opinions = self.committee_.consult(
-            seen, False, Need.NOVELTY in need or (by_distance and bool(need))
+            seen, False, request.novelty or (by_distance and not request.is_plain)
         )
-        if by_distance and not need:
-            return Answer(opinions.scores[forecaster.leader][:, 0])
+        if by_distance and request.is_plain:
+            return Answer(forecaster.bounded(opinions.scores[forecaster.leader][:, 0]))
         rows = seen["input"]
         excess = forecaster.ranges(rows) if forecaster.ranges else np.zeros(len(rows))
         forecast = forecaster(opinions, excess)
         found = Answer(forecaster.prediction(opinions, forecast))
-        if Need.NOVELTY in need:
+        if "lost" in seen:
+            forecast = judgement.widened(forecast, seen["lost"])
+        if request.novelty:
             found = found._replace(novelty=judgement.novelty(opinions.distances))
-        if Need.COVERAGE in need:
-            found = found._replace(spread=np.column_stack(judgement.spread(forecast, excess)))
-        if Need.PARTS in need:
+        if level := request.confidence_level:
+            spread = judgement.spread(forecast, excess)
+            found = found._replace(interval=judgement.interval(found.mean, spread, level))
+        if request.parts:
             total, aleatoric = judgement.deviations(forecast, excess)
             found = found._replace(total=total, aleatoric=aleatoric)
         return found
 
     def _predict(self, X: Any, names: Collection[str]) -> Arrays:
-        need = Need.NOVELTY if "novelty" in names else Need.NOTHING
-        if {"total", "epistemic", "aleatoric"} & set(names):
-            need |= Need.PARTS
-        answer = self._answer(X, need)
-        found = answer._asdict()
-        if Need.PARTS in need:
-            total, aleatoric = answer.total, answer.aleatoric
-            found["epistemic"] = np.sqrt((total - aleatoric) * (total + aleatoric))
-        return found
+        parts = bool({"total", "epistemic", "aleatoric"} & set(names))
+        answer = self._answer(X, Request("novelty" in names, parts))
+        return answer._asdict() | ({"epistemic": _epistemic(answer)} if parts else {})
 
-    def _interval(self, found: Answer, confidence_level: float) -> np.ndarray:
-        return self.judgement_.interval(found.mean, Spread(*found.spread.T), confidence_level)
+    def _most_doubtful_first(self, inputs: Inputs) -> np.ndarray:
+        answer = self._answer_inputs(inputs, Request(parts=True))
+        return np.argsort(-_epistemic(answer), kind="stable")
 
-    def _most_doubtful_first(self, X: Any) -> np.ndarray:
-        return np.argsort(-self.predict_uncertainty(X, "epistemic"), kind="stable")
+
+def _epistemic(answer: Answer) -> np.ndarray:
+    return np.sqrt((answer.total - answer.aleatoric) * (answer.total + answer.aleatoric))

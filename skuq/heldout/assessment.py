@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 from scipy.stats import beta, norm
 
-from skuq.heldout.accepting import Record
+from skuq.heldout.accepting import Limits
+from skuq.heldout.record import Record
 
 _UPPER_LEVEL = 0.975
 _Z = float(norm.ppf(_UPPER_LEVEL))
@@ -17,6 +18,8 @@ _Z = float(norm.ppf(_UPPER_LEVEL))
 # errors. The intervals' upper ends allow for that.
 _ERRORS_LEFT = 0.9
 _N_BINS = 10
+# Where one class has this share, the accuracy says little about the others, and does not lead.
+_DOMINANT_SHARE = 0.75
 _MOST_CLASSES_SHOWN, _MOST_SUSPECTS_SHOWN = 12, 5
 # A row is a suspect if its label is less likely than this share of an even guess.
 _SUSPECT_BELOW = 0.5
@@ -30,9 +33,12 @@ class Assessment:
     ----------
     accuracy : float
         The share of right predictions, at the class shares that the model assumes. Like the
-        other figures, it is NaN if no row could be held out.
+        other figures, it is NaN if no row could be held out. The rows of a class that is too
+        small to hold out count as mistakes.
     accuracy_interval : tuple of float
-        Its 95% interval.
+        Its 95% interval. The upper end allows that such a class is recognised.
+    accuracy_of_guessing : float
+        What always guessing the commonest class would reach.
     recall : DataFrame
         For each class, its held-out ``rows``, the share of them that is recognised
         (``recall``), and that share's 95% interval (``low`` and ``high``).
@@ -43,22 +49,33 @@ class Assessment:
         The expected calibration error. On a few rows, chance alone makes it large.
     error_rate, share_accepted : float
         The share of rows that ``predict_accept`` would accept at that rate.
+    errors_accepted : float
+        The share of the accepted rows that is expected to be wrong.
+    class_errors : DataFrame
+        For each class, the share of its cases that may be accepted as something else (``rate``),
+        and the share that is ``expected`` to be.
     label_scores : ndarray of shape (n_samples,)
         The held-out probability of each training row's label, as if all classes were equally
         common. The lowest is the likeliest to be wrong. NaN if the row was not held out.
     suspects : ndarray of int
         The positions of the rows whose labels look wrong, the likeliest first.
+    remarks : tuple of str
+        What else a reader should know, such as a column that gives the label away.
     """
 
     accuracy: float
     accuracy_interval: tuple[float, float]
+    accuracy_of_guessing: float
     recall: pd.DataFrame
     mean_confidence: float
     calibration_error: float
     error_rate: float
     share_accepted: float
+    errors_accepted: float
+    class_errors: pd.DataFrame
     label_scores: np.ndarray
     suspects: np.ndarray
+    remarks: tuple[str, ...]
 
     def __repr__(self) -> str:
         return self.describe()
@@ -77,14 +94,28 @@ class Assessment:
             The scorecard.
         """
         if math.isnan(self.accuracy):
-            return "It takes at least 2 distinct rows of a class to tell how good a model is."
+            lines = ["It takes at least 2 distinct rows of a class to tell how good a model is."]
+        elif self.accuracy_of_guessing < min(self.accuracy_interval[0], _DOMINANT_SHARE):
+            lines = [*self._on_accuracy(), *self._on_recall(), *self._on_accepting()]
+        else:
+            lines = [*self._on_recall(), *self._on_accuracy(), *self._on_accepting()]
+        return "\n".join([*lines, *second_look("Labels", self.suspects, names), *self.remarks])
+
+    def _on_accuracy(self) -> list[str]:
         low, high = self.accuracy_interval
         lines = [
             f"On rows that it had not seen, the model is right {self.accuracy:.0%} of the time "
             f"(95% interval {low:.0%} to {high:.0%}).",
-            f"It claims to be {self.mean_confidence:.0%} sure on average.",
-            "How often each class is recognised, the hardest first:",
+            f"Always guessing the commonest class would be right {self.accuracy_of_guessing:.0%} "
+            "of the time.",
+            f"The model claims to be {self.mean_confidence:.0%} sure on average.",
         ]
+        if n_untested := self.recall["recall"].isna().sum():
+            lines.append(f"Classes too small to test ({n_untested}) count as never recognised.")
+        return lines
+
+    def _on_recall(self) -> list[str]:
+        lines = ["How often each class is recognised, the hardest first:"]
         hardest = self.recall.sort_values("recall", kind="stable")
         for label, (_, recall, low, high) in hardest[:_MOST_CLASSES_SHOWN].iterrows():
             figures = (
@@ -95,14 +126,20 @@ class Assessment:
             lines.append(f"  {label}: {figures}")
         if len(hardest) > _MOST_CLASSES_SHOWN:
             lines.append(f"  and {len(hardest) - _MOST_CLASSES_SHOWN} more")
+        return lines
+
+    def _on_accepting(self) -> list[str]:
         rate = f"With at most {100 * self.error_rate:g}% errors"
-        if self.share_accepted:
-            lines.append(
-                f"{rate}, about {self.share_accepted:.0%} of new rows can go through unseen."
-            )
-        else:
-            lines.append(f"{rate}, no row can go through unseen yet. More labels may change that.")
-        return "\n".join(lines + second_look("Labels", self.suspects, names))
+        if not self.share_accepted:
+            return [f"{rate}, no row can go through unseen yet. More labels may change that."]
+        rates, losses = self.class_errors["rate"], self.class_errors["expected"]
+        worst = (losses / rates).idxmax()
+        return [
+            f"{rate}, about {self.share_accepted:.0%} of new rows can go through unseen.",
+            f"  About {self.errors_accepted:.1%} of those will be wrong.",
+            f"  The class nearest to its limit is {worst}: about {losses[worst]:.1%} of its cases "
+            f"will go through as something else, where {100 * rates[worst]:g}% may.",
+        ]
 
 
 def second_look(what: str, suspects: np.ndarray, names: Sequence[str] | None) -> list[str]:
@@ -126,33 +163,39 @@ def _estimate(hits: float, count: float, errors_left: float) -> tuple[float, flo
 def assess_record(
     record: Record,
     classes: np.ndarray,
-    accepted: np.ndarray,
-    error_rate: float,
+    limits: Limits,
+    rates: np.ndarray,
     label_scores: np.ndarray,
+    remarks: tuple[str, ...],
 ) -> Assessment:
-    """Sum up the held-out rows, of which ``accepted`` would have gone through."""
-    right, total = record.predicted == record.labels, record.evidence.sum()
-    shares = record.evidence / total if total else np.full(len(right), np.nan)
+    """Sum up the held-out rows, and what accepting within these limits gives."""
+    right, confidence = ~record.is_wrong, record.held_out.confidence
+    evidence = record.held_out.evidence * record.evidence_in_class.any()
+    total, is_untested = evidence.sum(), record.evidence_in_class == 0
+    shares = evidence / total if total else np.full(len(right), np.nan)
     estimate = partial(_estimate, errors_left=_ERRORS_LEFT if record.is_cross_fitted else 1)
-    accuracy, low, high = estimate(record.evidence @ right, total)
+    accuracy, low, _ = estimate(evidence @ right, total)
+    high = estimate(evidence @ (right | is_untested), total)[2]
     counts, hits = (
         np.bincount(record.labels, record.evidence_in_class * each, len(classes))
         for each in (1, right)
     )
     recall = pd.DataFrame(map(estimate, hits, counts), classes, ["recall", "low", "high"])
     recall.insert(0, "rows", counts.round().astype(int))
-    bins = np.ceil(record.confidence * _N_BINS).astype(int)
+    bins = np.ceil(confidence * _N_BINS).astype(int)
     order = np.argsort(label_scores, kind="stable")
     return Assessment(
         accuracy=accuracy,
         accuracy_interval=(low, high),
+        accuracy_of_guessing=float(record.shares.max()),
         recall=recall,
-        mean_confidence=float(shares @ record.confidence),
-        calibration_error=float(
-            np.abs(np.bincount(bins, shares * (record.confidence - right))).sum()
-        ),
-        error_rate=error_rate,
-        share_accepted=float(shares @ accepted),
+        mean_confidence=float(shares @ confidence),
+        calibration_error=float(np.abs(np.bincount(bins, shares * (confidence - right))).sum()),
+        error_rate=float(rates.max()),
+        share_accepted=limits.share_accepted,
+        errors_accepted=limits.errors,
+        class_errors=pd.DataFrame({"rate": rates, "expected": limits.losses}, classes),
         label_scores=label_scores,
         suspects=order[label_scores[order] < _SUSPECT_BELOW / len(classes)],
+        remarks=remarks,
     )

@@ -5,10 +5,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
-from skuq._utils.groups import group_numbers, number_rows, rank_within
+from skuq._utils.groups import group_numbers, join_groups, number_rows, rank_within
+from skuq.heldout.near_copies import number_near_copies
 
 # In a table of a few yes/no or category columns, different subjects have identical rows.
 _MOST_LEVELS_OF_A_COARSE_COLUMN = 12
@@ -21,12 +20,13 @@ class Distinct(NamedTuple):
     rows: np.ndarray  # their positions in X
     units: np.ndarray  # for each of them; rows of one unit are not independent
     stand_in: np.ndarray  # for each row of X, the position in ``rows`` of the row that it equals
+    weights: np.ndarray  # for each of them; near-copies with one label count as one row
 
 
 def drop_copies(
     X: np.ndarray, y: np.ndarray, groups: ArrayLike | None = None, keys: np.ndarray | None = None
 ) -> Distinct:
-    """Keep one of each set of identical rows, and join each subject's rows into a unit.
+    """Keep one of each set of identical rows. Join a subject's rows, and near-copies, into a unit.
 
     ``y`` holds class numbers, or a regressor's floats. Identical inputs with different labels are
     one unit, and keep their labels' proportions.
@@ -37,10 +37,10 @@ def drop_copies(
     is_coarse = inputs.max() + 1 < len(y) and _repeats_by_chance(
         X[np.unique(inputs, return_index=True)[1]]
     )
-    is_measured, y = y.dtype.kind == "f", np.unique(y, return_inverse=True)[1]
+    given, is_measured, y = y, y.dtype.kind == "f", np.unique(y, return_inverse=True)[1]
     # Even where the inputs repeat by chance, a finely measured target does not.
     if is_coarse and not (is_measured and y.max() >= _MOST_LEVELS_OF_A_COARSE_COLUMN):
-        return Distinct(np.arange(len(y)), subjects, np.arange(len(y)))
+        return Distinct(np.arange(len(y)), subjects, np.arange(len(y)), np.ones(len(y)))
 
     _, first, pair_of_row, counts = np.unique(
         inputs * (y.max() + 1) + y, return_index=True, return_inverse=True, return_counts=True
@@ -50,8 +50,27 @@ def drop_copies(
     is_kept = rank_within(pair_of_row) < (counts // repeats[inputs[first]])[pair_of_row]
     rows = np.flatnonzero(is_kept)
     stand_in = np.searchsorted(rows, np.where(is_kept, np.arange(len(y)), first[pair_of_row]))
-    units = subjects if is_coarse else _join(inputs, subjects)
-    return Distinct(rows, units[rows], stand_in)
+    if is_coarse:
+        return Distinct(rows, subjects[rows], stand_in, np.ones(len(rows)))
+    # Identical inputs with other labels are no copies of each other, and stay out of the search.
+    _, firsts, input_of_row = np.unique(inputs, return_index=True, return_inverse=True)
+    originals = _number_originals(X[firsts] if len(firsts) < len(X) else X, given[firsts])
+    originals = originals[input_of_row]
+    alike = originals[firsts] * (y.max() + 1) + y[firsts]
+    _, kind, sizes = np.unique(alike, return_inverse=True, return_counts=True)
+    weights = 1 / sizes[kind][input_of_row[rows]]
+    return Distinct(rows, join_groups(originals, subjects)[rows], stand_in, weights)
+
+
+def _number_originals(X: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Give near-copies one number."""
+    if y.dtype.kind != "f":
+        return number_near_copies(X, y)
+    found = number_near_copies(X, one_class := np.zeros(len(y), dtype=np.int64))
+    if X.ndim == 2 and np.isnan(X).any():
+        # A measured target is one more cell by which to know a row that lacks some.
+        found = join_groups(found, number_near_copies(np.column_stack([X, y]), one_class))
+    return found
 
 
 def _repeats_by_chance(distinct: np.ndarray) -> bool:
@@ -69,11 +88,3 @@ def _repeats_by_chance(distinct: np.ndarray) -> bool:
         ):
             return False
     return True
-
-
-def _join(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Number the sets of rows that either numbering connects."""
-    n_first = first.max() + 1
-    size = n_first + second.max() + 1
-    links = coo_array((np.ones(len(first)), (first, n_first + second)), shape=(size, size))
-    return connected_components(links, directed=False)[1][first]

@@ -8,7 +8,7 @@ from skuq._utils.groups import rank_within
 
 
 class Folds(NamedTuple):
-    """The training rows' places in a cross-fit."""
+    """Where each training row stands in a cross-fit."""
 
     y: np.ndarray
     units: np.ndarray
@@ -28,7 +28,7 @@ class Folds(NamedTuple):
         return 1 / sizes[cell]
 
     def take(self, rows: np.ndarray) -> "Folds":
-        """Return these rows' places."""
+        """Return the folds of these rows alone."""
         return Folds(
             self.y[rows], self.units[rows], self.of_row[rows], self.held_out[rows], self.n_folds
         )

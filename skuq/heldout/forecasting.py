@@ -66,6 +66,8 @@ class Forecaster:
     ranges: ColumnRanges | None
     # The variance that one unit of excess over the columns' ranges adds.
     doubt_in_a_trend: float
+    # The lowest and the highest target.
+    bounds: np.ndarray
 
     def __call__(self, opinions: Opinions, excess: np.ndarray) -> Forecast:
         """Return the forecast. It widens where the members differ, and outside the ranges."""
@@ -86,9 +88,13 @@ class Forecaster:
     def prediction(self, opinions: Opinions, forecast: Forecast) -> np.ndarray:
         """Average over the noise alone: doubt, however large, must not move a skewed prediction."""
         if self.variance is not None:
-            return opinions.scores[self.leader][:, 0]
+            return self.bounded(opinions.scores[self.leader][:, 0])
         points = forecast.centre[:, None] + np.outer(np.sqrt(forecast.noise), _POINTS)
-        return self.warp.inverse(points) @ _SHARES
+        return self.bounded(self.warp.inverse(points) @ _SHARES)
+
+    def bounded(self, targets: np.ndarray) -> np.ndarray:
+        # An overflow is left for the caller to find.
+        return np.where(np.isfinite(targets), targets.clip(*self.bounds), targets)
 
 
 def _gaps(opinions: Opinions, names: list[str], warp: Warp, centre: np.ndarray) -> np.ndarray:

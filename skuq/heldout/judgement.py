@@ -7,8 +7,8 @@ import numpy as np
 from scipy.special import log_softmax, softmax
 
 from skuq._utils.parts import part
-from skuq.heldout.accepting import Record
 from skuq.heldout.folds import Folds
+from skuq.heldout.record import Record, keep_predictions
 from skuq.heldout.sets import LabelSets, fit_label_sets
 from skuq.heldout.shares import class_counts, effective
 from skuq.heldout.weights import Weights, WeightsPrior, fit_weights
@@ -81,12 +81,16 @@ def judge(
         # A model is too sure of a row that it learned, so that row gets the worst held-out value.
         values[~folds.held_out] = values[folds.held_out].max()
     novelty = fit_novelty(distances | weaknesses, signals, len(np.unique(folds.units)))
-    importance = (shares / class_counts(y, len(shares)))[y]
-    by_unit = folds.evidence(by_class=False)
-    alarm = Alarm(novelty(distances | weaknesses), effective(by_unit, importance))
+    importance = (shares / class_counts(y, len(shares), folds.evidence()))[y]
+    counted = effective(folds.evidence(by_class=False), importance)
+    alarm = Alarm(novelty(distances | weaknesses), counted)
 
+    # Had such a row been held out, its class would have been unknown, and the row a mistake.
+    is_unknown = ~folds.held_out & (np.bincount(y, evidence, len(shares)) == 0)[y]
+    logits[is_unknown, y[is_unknown]] = -np.inf
     proba = softmax(logits + np.log(shares), axis=1)
     predicted = proba.argmax(axis=1) if predicted is None else predicted
-    counted = effective(by_unit * folds.held_out, importance)
-    record = Record(y, predicted, proba[rows, predicted], counted, evidence, is_cross_fitted)
+    counted = effective(folds.evidence(by_class=False) * (folds.held_out | is_unknown), importance)
+    said = keep_predictions(proba, predicted, shares, alarm.scores, counted)
+    record = Record(y, said, evidence, shares, is_cross_fitted)
     return Judgement(weights, np.log(shares), sets, novelty, alarm, record)

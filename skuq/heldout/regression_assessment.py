@@ -40,6 +40,8 @@ class RegressionAssessment:
         likeliest to have a wrong target.
     suspects : ndarray of int
         The positions of the rows whose targets look wrong, the likeliest first.
+    remarks : tuple of str
+        What else a reader should know, such as a column that gives the target away.
     """
 
     rmse: float
@@ -50,6 +52,7 @@ class RegressionAssessment:
     width: float
     label_scores: np.ndarray
     suspects: np.ndarray
+    remarks: tuple[str, ...]
 
     def __repr__(self) -> str:
         return self.describe()
@@ -74,7 +77,7 @@ class RegressionAssessment:
             f"Always predicting the mean would give {_rounded(self.rmse_of_the_mean)}.",
             f"A {100 * self.confidence_level:g}% interval is about {_rounded(self.width)} wide.",
         ]
-        return "\n".join(lines + second_look("Targets", self.suspects, names))
+        return "\n".join([*lines, *second_look("Targets", self.suspects, names), *self.remarks])
 
 
 def _rounded(value: float) -> str:
@@ -82,7 +85,11 @@ def _rounded(value: float) -> str:
 
 
 def assess_errors(
-    record: HeldOutTargets, widths: np.ndarray, confidence_level: float, label_scores: np.ndarray
+    record: HeldOutTargets,
+    widths: np.ndarray,
+    confidence_level: float,
+    label_scores: np.ndarray,
+    remarks: tuple[str, ...],
 ) -> RegressionAssessment:
     """Sum up the held-out rows, whose intervals would have had these widths."""
     count = float(record.evidence.sum())
@@ -103,4 +110,5 @@ def assess_errors(
         width=float(np.median(widths)),
         label_scores=label_scores,
         suspects=order[label_scores[order] < _SUSPECT_BELOW / len(errors)],
+        remarks=remarks,
     )

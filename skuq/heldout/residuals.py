@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -103,10 +104,18 @@ class RegressionJudgement:
     novelty: Novelty
     alarm: Alarm
     record: HeldOutTargets
+    # The targets' deviation, which a few wild ones do not set.
+    target_spread: float
+
+    def widened(self, forecast: Forecast, lost: np.ndarray) -> Forecast:
+        """Add this share of what the columns explain, and of a row's distance from the usual."""
+        centres = self.record.centre
+        doubt = centres.var() + lost * np.square(forecast.centre - centres.mean())
+        return forecast._replace(variance=forecast.variance + lost * doubt)
 
     def spread(self, forecast: Forecast, excess: np.ndarray) -> Spread:
         """Return the spread of rows that lie so far outside the columns' ranges."""
-        margin = _MARGIN_OF_A_TREND * self.record.y.std() * np.sqrt(excess)
+        margin = _MARGIN_OF_A_TREND * self.target_spread * np.sqrt(excess)
         return Spread(forecast.centre, np.sqrt(forecast.variance + SMALLEST_VARIANCE), margin)
 
     def deviations(self, forecast: Forecast, excess: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -120,7 +129,9 @@ class RegressionJudgement:
 
     def interval(self, mean: np.ndarray, spread: Spread, confidence_level: float) -> np.ndarray:
         """Return (rows, 2) ends that hold the prediction."""
-        low, high = self.ends(spread, self.errors.multiplier(confidence_level)).T
+        low, high = self.forecaster.bounded(
+            self.ends(spread, self.errors.multiplier(confidence_level))
+        ).T
         return np.column_stack([np.minimum(low, mean), np.maximum(high, mean)])
 
     def ends(self, spread: Spread, multiplier: float) -> np.ndarray:
@@ -145,6 +156,7 @@ class RegressionJudgement:
 
 
 def judge_residuals(
+    tamed: np.ndarray,
     y: np.ndarray,
     held_out: Opinions,
     excess: np.ndarray,
@@ -158,8 +170,14 @@ def judge_residuals(
     forecast, evidence = forecaster(held_out, excess), folds.evidence()
     predicted = forecaster.prediction(held_out, forecast)
     deviation = np.sqrt(forecast.variance + SMALLEST_VARIANCE)
-    errors = fit_errors(np.abs(forecaster.warp(y) - forecast.centre) / deviation, evidence, prior)
+    sizes, tamed_sizes = (
+        np.abs(forecaster.warp(each) - forecast.centre) / deviation for each in (y, tamed)
+    )
+    # A few wild targets are misses like any other, but do not set the scale of the rest.
+    errors = replace(
+        fit_errors(sizes, evidence, prior), scale=fit_errors(tamed_sizes, evidence, prior).scale
+    )
     novelty = fit_novelty(held_out.distances, signals, len(np.unique(folds.units)))
     alarm = Alarm(novelty(held_out.distances), evidence)
     record = HeldOutTargets(y, predicted, forecast.centre, deviation, evidence, is_cross_fitted)
-    return RegressionJudgement(forecaster, errors, novelty, alarm, record)
+    return RegressionJudgement(forecaster, errors, novelty, alarm, record, float(tamed.std()))

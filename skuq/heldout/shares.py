@@ -9,9 +9,9 @@ import numpy as np
 _ROUNDING = 0.005
 
 
-def class_counts(y: np.ndarray, n_classes: int) -> np.ndarray:
+def class_counts(y: np.ndarray, n_classes: int, weights: np.ndarray | None = None) -> np.ndarray:
     """Count each class's rows. One that a trained model knows, and y lacks, gets half a row."""
-    return np.bincount(y, minlength=n_classes).clip(0.5)
+    return np.bincount(y, weights, n_classes).clip(0.5)
 
 
 def effective(evidence: np.ndarray, importance: np.ndarray) -> np.ndarray:

@@ -15,12 +15,12 @@ def by_margin(proba: np.ndarray) -> np.ndarray:
     return np.argsort(first - second, kind="stable")
 
 
-def spread_picks(places: np.ndarray, n: int) -> np.ndarray:
+def spread_picks(positions: np.ndarray, n: int) -> np.ndarray:
     """Pick the most central row of each of ``n`` clusters, in the rows' own order."""
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        clusters = KMeans(n, n_init=3, random_state=0).fit(places)
-    distances = np.linalg.norm(places - clusters.cluster_centers_[clusters.labels_], axis=1)
+        clusters = KMeans(n, n_init=3, random_state=0).fit(positions)
+    distances = np.linalg.norm(positions - clusters.cluster_centers_[clusters.labels_], axis=1)
     by_distance = np.argsort(distances, kind="stable")
     picks = np.sort(by_distance[np.unique(clusters.labels_[by_distance], return_index=True)[1]])
     # Copies make fewer clusters than were asked for.
-    return np.append(picks, np.delete(np.arange(len(places)), picks))[:n]
+    return np.append(picks, np.delete(np.arange(len(positions)), picks))[:n]

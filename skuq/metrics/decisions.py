@@ -3,8 +3,12 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from scipy.sparse import issparse
 from sklearn.base import is_classifier, is_regressor
 
+from skuq._utils.notes import note
+from skuq._utils.sklearn_private import count_rows
 from skuq.metrics.uncertainty import pass_through, unwrap
 
 
@@ -17,6 +21,32 @@ def _method(estimator: Any, name: str) -> Any:
             advice = " Wrap it in skuq.PostHocRegressor."
         raise TypeError(f"{type(estimator).__name__} has no {name}.{advice}")
     return getattr(estimator, name)
+
+
+def _pass_and_watch(estimator: Any, X: Any) -> tuple[Any, Any, np.ndarray]:
+    """Pass X to the innermost estimator, and mark the rows that lose empty cells on the way."""
+    (transformers, final), is_filled = unwrap(estimator), np.zeros(count_rows(X), dtype=bool)
+    for step in transformers:
+        # skuq's encoder knows which columns it uses, and which had gaps in training too.
+        before = step.find_empty(X) if hasattr(step, "find_empty") else _count_empty(X)
+        X = step.transform(X)
+        is_filled |= before > _count_empty(X)
+    return final, X, is_filled
+
+
+def _count_empty(X: Any) -> Any:
+    cells = pd.DataFrame(X) if isinstance(X, list) and X and isinstance(X[0], list) else X
+    is_a_table = getattr(cells, "ndim", 0) == 2 and not issparse(cells)
+    return np.asarray(pd.isna(cells)).sum(axis=1) if is_a_table else 0
+
+
+def _unless_filled(is_filled: np.ndarray) -> np.ndarray:
+    if is_filled.any():
+        note(
+            f"{is_filled.sum():,} row(s) are not accepted, because a step of the pipeline fills in "
+            "or drops their empty cells. A low-shot estimator can take such rows as they are."
+        )
+    return ~is_filled
 
 
 def predict_set(estimator: Any, X: Any, confidence_level: float = 0.9) -> np.ndarray:
@@ -82,8 +112,11 @@ def predict_novel(estimator: Any, X: Any, false_alarm_rate: float = 0.05) -> np.
     return _method(final, "predict_novel")(rows, false_alarm_rate)
 
 
-def predict_accept(estimator: Any, X: Any, error_rate: float = 0.05) -> np.ndarray:
+def predict_accept(estimator: Any, X: Any, error_rate: Any = 0.05) -> np.ndarray:
     """Mark the rows whose prediction can go through without a person.
+
+    A row whose empty cell a step of a pipeline fills in is not accepted, since the model would
+    take the filling for a measurement.
 
     Parameters
     ----------
@@ -91,19 +124,20 @@ def predict_accept(estimator: Any, X: Any, error_rate: float = 0.05) -> np.ndarr
         One that has this method, or a pipeline or a search around one.
     X : array-like
         The rows, as the outermost estimator takes them.
-    error_rate : float, default=0.05
-        The share of the accepted rows that may be wrong.
+    error_rate : float or dict, default=0.05
+        The share of the accepted rows that may be wrong, and of each class's cases that may be
+        accepted as something else. A dict gives a rate by label.
 
     Returns
     -------
     ndarray of bool, of shape (n_samples,)
         Whether each row is accepted.
     """
-    final, rows = pass_through(estimator, X)
-    return _method(final, "predict_accept")(rows, error_rate)
+    final, rows, is_filled = _pass_and_watch(estimator, X)
+    return _method(final, "predict_accept")(rows, error_rate) & _unless_filled(is_filled)
 
 
-def predict_decisions(estimator: Any, X: Any, **rates: float) -> Any:
+def predict_decisions(estimator: Any, X: Any, **rates: Any) -> Any:
     """Return the predictions and every decision, from one pass over X.
 
     Parameters
@@ -120,8 +154,11 @@ def predict_decisions(estimator: Any, X: Any, **rates: float) -> Any:
     Decisions or RegressionDecisions
         A named tuple of arrays.
     """
-    final, rows = pass_through(estimator, X)
-    return _method(final, "predict_decisions")(rows, **rates)
+    final, rows, is_filled = _pass_and_watch(estimator, X)
+    found = _method(final, "predict_decisions")(rows, **rates)
+    if hasattr(found, "accept"):
+        found = found._replace(accept=found.accept & _unless_filled(is_filled))
+    return found
 
 
 def suggest_labels(estimator: Any, X_pool: Any, n: int) -> np.ndarray:
@@ -145,7 +182,7 @@ def suggest_labels(estimator: Any, X_pool: Any, n: int) -> np.ndarray:
     return _method(final, "suggest_labels")(rows, n)
 
 
-def assess(estimator: Any, **rates: float) -> Any:
+def assess(estimator: Any, **rates: Any) -> Any:
     """Say how good a model is, from its held-out rows.
 
     Parameters

@@ -4,6 +4,7 @@ scikit-learn's own objects are left to skops.
 """
 
 import copy
+import dataclasses
 import json
 import os
 from collections.abc import Callable, Sequence
@@ -76,7 +77,10 @@ def describe(model: Any) -> Any:
 def _describe(value: Any) -> Any:
     name = type(value).__name__
     if PARTS.get(name) is type(value):
-        return {_PART: name, "fields": describe(vars(value))}
+        fields = {
+            field.name: getattr(value, field.name) for field in dataclasses.fields(PARTS[name])
+        }
+        return {_PART: name, "fields": describe(fields)}
     if isfunction(value) and value in _FUNCTION_NAMES:
         return {_FUNCTION: _FUNCTION_NAMES[value]}
     if isinstance(value, stats.distributions.rv_frozen):

@@ -31,6 +31,8 @@ from skuq.training.prediction import work_in_chunks
 
 _USUAL_EPOCHS, _EPOCHS_WITHOUT_ROWS = 100, 20
 _FEW_IMAGES, _SMALL_BATCH, _FEWEST_STEPS = 480, 32, 100
+# On a small table the networks earn little weight, and training longer does not raise it.
+_ROWS_OF_A_TABLE, _EPOCHS_ON_A_TABLE = (100, 300), (25, 40)
 
 
 def _short_schedule(n_images: int, largest_batch: int) -> tuple[int, int]:
@@ -48,7 +50,8 @@ class FoldSettings(NetworkSettings):
         default="auto",
         kind='"auto" or int',
         allowed=[one_of("auto"), COUNT],
-        doc='Passes over the training rows. "auto" is 100, except that the built-in ConvNet learns '
+        doc='Passes over the training rows. "auto" is 100, with two exceptions. The built-in MLP '
+        "of a classifier takes 25 to 40, by the rows that it has. The built-in ConvNet learns "
         "fewer than 600 images in down to 34 passes, with at most 32 rows per step.",
     )
     n_members: int = parameter(
@@ -172,6 +175,12 @@ class FoldClassifiers(FoldNetworks, NetworkClassifier):
     def _encode_target(self, y: np.ndarray) -> np.ndarray:
         self.classes_, self.class_count_ = np.unique(y, return_counts=True)
         return y
+
+    def _schedule(self) -> tuple[int, int]:
+        if self.max_epochs != "auto" or self._has_own_backbone() or len(self.row_shape_) > 1:
+            return super()._schedule()
+        n_epochs = np.interp(self.class_count_.sum(), _ROWS_OF_A_TABLE, _EPOCHS_ON_A_TABLE)
+        return round(n_epochs), int(self.batch_size)
 
     def _make_loss(self, n_rows: int) -> Loss:
         return BalancedCrossEntropy(torch.tensor(self.class_count_))

@@ -14,6 +14,9 @@ from skuq._utils.parts import part
 from skuq._utils.sklearn_private import take_rows
 from skuq.committee.crossfit import CrossFit, HeldOut, Member, Opinion, Seen, Training
 
+# Between the two best logits of a model that is right nine times in ten.
+_USUAL_MARGIN = 3
+
 
 def is_network(model: Any) -> bool:
     """Whoever holds a network has imported its library, so there is no need to import it here."""
@@ -56,6 +59,8 @@ class WrappedClassifier:
     model: Any
     gives_probabilities: bool
     smallest_probability: float
+    # What brings other scores than probabilities to one size.
+    gain: float = 1
 
     def __call__(self, X: Any) -> np.ndarray:
         return self.logits(raw_outputs(self.model, X))
@@ -65,7 +70,9 @@ class WrappedClassifier:
         if outputs.shape[1] == 1:
             first = 1 - outputs if self.gives_probabilities else 0 * outputs
             outputs = np.column_stack([first, outputs])
-        return np.log(outputs + self.smallest_probability) if self.gives_probabilities else outputs
+        if self.gives_probabilities:
+            return np.log(outputs + self.smallest_probability)
+        return self.gain * outputs
 
 
 @part
@@ -95,6 +102,9 @@ def wrap_classifier(
     """Fit clones on the folds, or take a trained model as it is."""
     whole, by_fold, outputs = _cross_fit(estimator, is_trained, training, raw_outputs)
     wrapped = WrappedClassifier(whole, _are_probabilities(outputs, whole), smallest_probability)
+    if not wrapped.gives_probabilities:
+        second, first = np.partition(wrapped.logits(outputs), -2, axis=1)[:, -2:].T
+        wrapped = replace(wrapped, gain=_USUAL_MARGIN / (float(np.mean(first - second)) or 1))
     others = [None if each is whole else replace(wrapped, model=each) for each in by_fold]
     return Wrapped(CrossFit("given", others, wrapped), wrapped.logits(outputs))
 
@@ -128,14 +138,14 @@ def _cross_fit(
 
 
 def _fitted_copy(estimator: Any, training: Training, rows: np.ndarray) -> Any:
-    """Fit a clone. One that takes groups gets them, if any rows belong together."""
+    """Fit a clone. One that takes groups gets the units, so that its own folds keep them whole."""
     X, units = take_rows(training.given_X, rows), training.folds.units[rows]
     if is_network(estimator):
         from skuq.training.foreign import fitted_copy
 
         is_measured = training.y.dtype.kind == "f"
         return fitted_copy(estimator, X, (training.given_y if is_measured else training.y)[rows])
-    groups = units if len(np.unique(units)) not in (1, len(units)) else None
+    groups = units if np.ptp(units) else None
     return clone(estimator).fit(X, training.given_y[rows], **groups_argument(estimator, groups))
 
 

@@ -6,8 +6,12 @@ Up to format 2, each of the four held its members in attributes of its own.
 import dataclasses
 from typing import Any
 
+import numpy as np
+from scipy.special import betaincinv
+
 from skuq.committee.any_input import NumberReader
 from skuq.committee.crossfit import Committee, CrossFit
+from skuq.committee.estimator import FALSE_ALARM_RATE
 from skuq.committee.members.processes import ProcessMixture
 from skuq.committee.members.wrapped import WrappedClassifier, WrappedRegressor
 from skuq.committee.posthoc import MODEL
@@ -15,15 +19,18 @@ from skuq.committee.recipes import NETWORKS
 from skuq.committee.regression_recipes import PROCESSES
 from skuq.heldout.forecasting import Forecaster, VarianceByDistance
 from skuq.heldout.judgement import Judgement
+from skuq.heldout.record import Record, keep_predictions
 from skuq.heldout.residuals import RegressionJudgement
 from skuq.heldout.weights import Weights
+from skuq.novelty.threshold import Alarm
 from skuq.persistence.assembly import assemble
 
 RENAMED_PARTS = {"Reach": "ColumnRanges", "ProcessMember": "WeightedProcess"}
 CHANGED_PARTS = {
     *("Pool", "Judgement", "RegressionJudgement", "Forecaster", "Blend", "Panel", "Spread"),
-    "Places",
+    *("Places", "Record"),
 }
+_NO_BOUNDS = np.array([-np.inf, np.inf])
 # Format 2 did not store these constants.
 _DOUBT_OF_LOWSHOT, _DOUBT_OF_POSTHOC, _SMALLEST_PROBABILITY = 0.2, 0.5, 1e-5
 
@@ -52,7 +59,9 @@ def upgrade_lowshot_regressor(
     networks = _networks("FoldRegressors", fitted, own)
     _seat(fitted, {PROCESSES: ProcessMixture(old.panel.members, warp), NETWORKS: networks})
     shares, doubt = {NETWORKS: old.blend.weight}, (_DOUBT_OF_LOWSHOT * old.blend.spread) ** 2
-    _judge_errors(fitted, Forecaster(warp, PROCESSES, None, shares, 1, old.reach, doubt))
+    _judge_errors(
+        fitted, Forecaster(warp, PROCESSES, None, shares, 1, old.reach, doubt, _NO_BOUNDS)
+    )
 
 
 def upgrade_posthoc_classifier(
@@ -78,13 +87,30 @@ def upgrade_posthoc_regressor(
     spread, warp = fitted.pop("spread_"), fitted["judgement_"].warp
     variance = VarianceByDistance(spread.usual_variance, spread.usual_distance)
     doubt = _DOUBT_OF_POSTHOC**2 * spread.target_variance
-    _judge_errors(fitted, Forecaster(warp, MODEL, variance, {}, 1, fitted.pop("reach_"), doubt))
+    _judge_errors(
+        fitted, Forecaster(warp, MODEL, variance, {}, 1, fitted.pop("reach_"), doubt, _NO_BOUNDS)
+    )
 
 
 def _seat(fitted: dict[str, Any], members: dict[str, Any]) -> None:
     old = fitted["committee_"]
     fitted["committee_"] = Committee(old.views, old.members | members, old.distances)
-    fitted["unseated_"] = []
+    fitted |= {"unseated_": [], "gaps_": None, "kept_rows_": None, "deciding_column_": None}
+    fitted |= {"digests_": np.zeros(0, np.int64), "is_outdated_": True}
+    _see_empty_cells(
+        fitted, fitted.get("encoder_") or getattr(fitted.get("places_"), "encoder", None)
+    )
+
+
+def _see_empty_cells(fitted: dict[str, Any], encoder: Any) -> None:
+    """Let the model, and no longer its encoder, fill in the same medians."""
+    if encoder is None:
+        return
+    holder = vars(fitted["places_"]) if "places_" in fitted else fitted
+    medians = holder["medians" if "places_" in fitted else "medians_"]
+    if len(medians) == len(encoder.source_columns()):
+        medians[: len(encoder.medians_)] = list(encoder.medians_.values())
+        encoder.fill_empty = False
 
 
 def _networks(kind: str, fitted: dict[str, Any], own: dict[str, Any]) -> Any:
@@ -111,11 +137,35 @@ def _judgement(old: Any, renamed: dict[str, str]) -> Judgement:
     names = [renamed.get(name, name) for name in old.novelty.names]
     novelty = dataclasses.replace(old.novelty, names=names)
     weights = Weights(factors, old.pool.offsets)
-    return Judgement(weights, old.log_prior, old.sets, novelty, old.alarm, old.record)
+    record = old.record and _record(old.record, np.exp(old.log_prior), old.alarm)
+    return Judgement(weights, old.log_prior, old.sets, novelty, old.alarm, record)
+
+
+def _record(old: Any, shares: np.ndarray, alarm: Alarm) -> Record:
+    """Only the predicted label's probability was kept. The rest goes by the classes' shares.
+
+    That understates each row's strongest rival, and so errs towards accepting fewer rows.
+    """
+    proba = np.outer((1 - old.confidence) / (1 - shares[old.predicted]), shares)
+    proba[np.arange(len(proba)), old.predicted] = old.confidence
+    held_out = keep_predictions(proba, old.predicted, shares, alarm.scores, old.evidence)
+    limits = _earlier_limits(old, alarm.scores <= alarm.threshold(FALSE_ALARM_RATE))
+    return Record(old.labels, held_out, old.evidence_in_class, shares, old.is_cross_fitted, limits)
+
+
+def _earlier_limits(old: Any, is_familiar: np.ndarray) -> np.ndarray:
+    """The errors' bound at 80% had to be within the rate, and those expected within 0.7 of it."""
+    rows = np.flatnonzero((old.evidence > 0) & is_familiar)
+    rows = rows[np.argsort(-old.confidence[rows], kind="stable")]
+    weights, confidence = old.evidence[rows], old.confidence[rows]
+    counts, errors = weights.cumsum(), (weights * (old.predicted != old.labels)[rows]).cumsum()
+    bound = betaincinv(errors + 1, (counts - errors).clip(1e-9), 0.8)
+    rates = np.maximum(bound, (weights * (1 - confidence)).cumsum() / counts / 0.7)
+    return np.stack([confidence, rates])[:, np.diff(confidence, append=-1) < 0]
 
 
 def _judge_errors(fitted: dict[str, Any], forecaster: Forecaster) -> None:
     old = fitted["judgement_"]
     fitted["judgement_"] = RegressionJudgement(
-        forecaster, old.errors, old.novelty, old.alarm, old.record
+        forecaster, old.errors, old.novelty, old.alarm, old.record, float(old.record.y.std())
     )
