@@ -41,7 +41,8 @@ def split_text(
         check_size(path, text.count("\n"), max(map(len, samples.get(separator, [[""]]))))
         file.seek(0)
         rows = csv.reader(file, delimiter=separator, skipinitialspace=True, strict=True)
-        return {number: row for number, row in enumerate(rows, start=1) if row}, separator
+        # The garbage collector would search lists again and again, and lets go of tuples.
+        return {number: tuple(row) for number, row in enumerate(rows, start=1) if row}, separator
     except csv.Error as error:
         raise ValueError(
             f"Cannot read {path}: {error}. Is a quote left open, or does a cell hold {separator!r}?"

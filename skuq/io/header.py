@@ -20,7 +20,7 @@ _NUMBER = re.compile(r"-?\d+[.,]\d+")
 _SPACES = " \t\r\n\0\xa0\u200b\u202f\u3000\ufeff"
 
 # Each line's cells, by its number. An empty cell is "".
-Lines = dict[int, list[Any]]
+Lines = dict[int, Any]
 
 
 class NoColumnError(ValueError):
@@ -99,7 +99,7 @@ def under_header(
                 "Complete or remove the line, or quote cells that contain the separator."
             )
         else:
-            body[number] = (body[number] + [""] * width)[:width]
+            body[number] = [*body[number], *[""] * width][:width]
     cells = np.fromiter(chain.from_iterable(body.values()), object, len(body) * width)
     index = pd.Index(body, dtype=int, name=word)
     table = pd.DataFrame(cells.reshape(-1, width), index, names, dtype=object, copy=False)
