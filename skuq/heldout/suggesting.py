@@ -1,10 +1,11 @@
-"""Which rows to label next: doubtful ones that are unlike each other."""
+"""Which rows to label next: typical ones at first, then doubtful ones unlike each other."""
 
 import warnings
 
 import numpy as np
 from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import euclidean_distances
 
 CANDIDATES_PER_PICK = 10
 
@@ -24,3 +25,19 @@ def spread_picks(positions: np.ndarray, n: int) -> np.ndarray:
     picks = np.sort(by_distance[np.unique(clusters.labels_[by_distance], return_index=True)[1]])
     # Copies make fewer clusters than were asked for.
     return np.append(picks, np.delete(np.arange(len(positions)), picks))[:n]
+
+
+def covering_picks(positions: np.ndarray, n: int) -> np.ndarray:
+    """Pick each time the row that brings the others nearest to a picked one."""
+    closeness = euclidean_distances(positions.astype(np.float32), squared=True)
+    # Two rows that lie further apart than usual tell nothing of each other.
+    np.subtract(closeness.mean(), closeness, out=closeness).clip(0, out=closeness)
+    covered, gains = np.zeros(len(positions), np.float32), closeness.sum(axis=0, dtype=float)
+    picks = np.empty(min(n, len(positions)), dtype=int)
+    for turn in range(len(picks)):
+        picks[turn] = pick = gains.argmax()
+        rows = np.flatnonzero(closeness[pick] > covered)
+        before, after = covered[rows, None], closeness[pick, rows, None]
+        gains -= (closeness[rows].clip(before, after) - before).sum(axis=0, dtype=float)
+        covered[rows], gains[pick] = after[:, 0], -np.inf
+    return picks
