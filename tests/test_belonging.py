@@ -4,9 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn import config_context
+from sklearn.compose import make_column_transformer
 from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, GroupKFold
+from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -90,3 +92,17 @@ def test_groups_reach_a_search_and_a_pipeline_inside(routing):
         with config_context(enable_metadata_routing=routing):
             PostHocClassifier(inner, cv=2).fit(*subjects(12, 0))
         assert Watching.sizes == {3}
+
+
+def test_a_wrapped_model_may_not_learn_from_a_counter_in_a_sorted_file():
+    rng = np.random.default_rng(0)
+    y = np.repeat([0, 1], 40)
+    X = pd.DataFrame({"stamp": rng.integers(1, 9, 80).cumsum(), "a": y + rng.normal(size=80)})
+    with pytest.raises(ValueError, match="'stamp' may only count the rows"):
+        PostHocClassifier(GaussianNB()).fit(X, y)
+    ignoring = make_pipeline(make_column_transformer(("passthrough", ["a"])), GaussianNB())
+    model = PostHocClassifier(ignoring, random_state=0).fit(X, y)
+    assert model.predict_novel(X.assign(stamp=X["stamp"] + 10**4)).mean() < 0.2
+    assert model.predict_novel(X.assign(a=100.0)).all()
+    order = rng.permutation(80)
+    assert PostHocClassifier(GaussianNB()).fit(X.iloc[order], y[order]).assess().accuracy > 0.9

@@ -37,8 +37,11 @@ def missing_labels(y: ArrayLike) -> np.ndarray:
     return np.array([*(is_missing(text) and not is_a_class(text) for text in texts), True])[codes]
 
 
-def check_labels(y: ArrayLike | None, name: str = "y") -> None:
-    """Refuse missing labels, which would otherwise be taken for a class."""
+def check_labels(y: ArrayLike | None, name: str = "y", rows_of_y: np.ndarray | None = None) -> None:
+    """Refuse missing labels, which would otherwise be taken for a class.
+
+    An estimator that takes a pool passes the positions of the rows that it left in y.
+    """
     if y is None:
         return
     values = np.asarray(y)
@@ -46,15 +49,18 @@ def check_labels(y: ArrayLike | None, name: str = "y") -> None:
         return
     if len(rows := np.flatnonzero(missing_labels(y))):
         first = np.asarray(y, dtype=object).ravel()[rows[0]]
+        row = rows[0] if rows_of_y is None else rows_of_y[rows[0]]
+        way_out = "Leave those rows out" if rows_of_y is None else f"Pass missing_label={first!r}"
         raise ValueError(
             f"{name} has {len(rows)} missing value(s), such as NaN, None or 'NA'; the first is "
-            f"{first!r} in row {rows[0]}. Leave those rows out or, if it is a class, rename it."
+            f"{first!r} in row {row}. {way_out} or, if it is a class, rename it."
         )
     labels = pd.unique(np.asarray(y, dtype=object).ravel())
     if 0 < (is_text := np.array([isinstance(each, str) for each in labels])).sum() < len(labels):
+        way_out = "leave out" if rows_of_y is None else "use None or missing_label for"
         raise ValueError(
             f"{name} mixes numbers, such as {labels[~is_text][0]}, with text, such as "
-            f"{str(labels[is_text][0])!r}. Write all labels in one way, and leave out the rows "
+            f"{str(labels[is_text][0])!r}. Write all labels in one way, and {way_out} the rows "
             "that have none."
         )
 

@@ -11,6 +11,8 @@ from sklearn.utils import check_array
 from skuq._utils.notes import Note
 from skuq._utils.parts import part
 from skuq.preprocessing import TableEncoder
+from skuq.preprocessing.tables import as_frame, find_counters, is_frame
+from skuq.preprocessing.tables.identifiers import is_identifier
 
 _WIDEST = 1024
 
@@ -25,14 +27,15 @@ class NumberReader:
         return _numbers(X, self.encoder)
 
 
-def fit_reader(X: Any) -> tuple[NumberReader, np.ndarray] | tuple[None, None]:
+def fit_reader(X: Any, y: Any = None) -> tuple[NumberReader, np.ndarray] | tuple[None, None]:
     """Also return X's own numbers. Input that is neither numbers, a table nor texts has none."""
     table, encoder = _as_table(X), None
     try:
         if table is not None:
-            encoder = TableEncoder(allow_new=[str(name) for name in table], fill_empty=False)
+            names, drop = [str(name) for name in table], _unnamed_counters(table, y)
+            encoder = TableEncoder(allow_new=names, drop=drop, fill_empty=False)
             with warnings.catch_warnings(action="ignore", category=Note):
-                X = encoder.fit_transform(table)
+                X = encoder.fit_transform(table, y)
         numbers = check_array(_numbers(X, None), ensure_all_finite="allow-nan")
     except (TypeError, ValueError):
         return None, None
@@ -49,9 +52,19 @@ def row_keys(X: Any) -> np.ndarray | None:
     )
 
 
+def _unnamed_counters(table: pd.DataFrame, y: Any) -> list[str]:
+    """Return the columns that an encoder might ask about. Named ones may still make groups."""
+    return [
+        str(name)
+        for name in find_counters(table, y)
+        if table[name].dtype.kind == "M"
+        or not is_identifier(str(name), table[name].to_numpy(float, na_value=np.nan))
+    ]
+
+
 def _as_table(X: Any) -> pd.DataFrame | None:
-    if isinstance(X, pd.DataFrame):
-        return X
+    if is_frame(X):
+        return as_frame(X)
     if isinstance(X, list | tuple | pd.Series) and len(X) and isinstance(next(iter(X)), str):
         return pd.DataFrame({"text": list(X)})
     if isinstance(X, np.ndarray) and X.dtype.kind in "OU" and X.ndim <= 2:

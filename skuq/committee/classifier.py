@@ -14,6 +14,7 @@ from skuq._utils.constraints import FRACTION, check_argument
 from skuq._utils.missing import check_labels
 from skuq._utils.notes import note
 from skuq._utils.sklearn_private import count_rows
+from skuq.committee.batches import Batches
 from skuq.committee.crossfit import Committee, Seen, Training, cross_fit
 from skuq.committee.estimator import FALSE_ALARM_RATE, FIT_AGAIN, CommitteeEstimator, Request
 from skuq.committee.inputs import Inputs
@@ -25,7 +26,7 @@ from skuq.heldout.decisions import Decisions
 from skuq.heldout.folds import Folds, make_folds
 from skuq.heldout.judgement import Arrays, Judgement, Opinions, judge
 from skuq.heldout.sets import is_plausible
-from skuq.heldout.shares import class_counts, class_shares
+from skuq.heldout.shares import class_costs, class_counts, class_shares
 from skuq.heldout.suggesting import by_margin
 from skuq.metrics.uncertainty import FROM_PROBABILITIES
 
@@ -46,10 +47,11 @@ class Answer(NamedTuple):
     disagreement: Any = None
 
 
-class CommitteeClassifier(ClassifierMixin, CommitteeEstimator):
+class CommitteeClassifier(Batches, ClassifierMixin, CommitteeEstimator):
     """The members' scores are weighed and added up."""
 
     class_prior: Any
+    costs: Any
     judgement_: Judgement
     _prediction_name = "proba"
 
@@ -74,7 +76,9 @@ class CommitteeClassifier(ClassifierMixin, CommitteeEstimator):
         return self._answer(X).proba
 
     def predict(self, X: Any) -> np.ndarray:
-        """Return the most probable label or, for a trained model, its own.
+        """Return the label of least expected cost or, for a trained model, its own.
+
+        Without ``costs``, that is the most probable label.
 
         Parameters
         ----------
@@ -223,6 +227,7 @@ class CommitteeClassifier(ClassifierMixin, CommitteeEstimator):
         counts = class_counts(y, len(self.classes_), distinct.weights)
         self.class_count_ = counts.round().astype(int)
         self.class_prior_ = class_shares(self.class_prior, self.classes_, counts)
+        self.costs_ = class_costs(self.costs, self.classes_)
         return make_folds(y, distinct.units, self._n_folds(), rng)
 
     def _learn(self, training: Training) -> tuple[Committee, Judgement]:
@@ -241,6 +246,7 @@ class CommitteeClassifier(ClassifierMixin, CommitteeEstimator):
             recipe.prior,
             recipe.signals,
             self.class_prior_,
+            self.costs_,
             self._own_labels(committee, training.given_X, held_out.scores),
             recipe.is_cross_fitted,
         )
@@ -262,7 +268,8 @@ class CommitteeClassifier(ClassifierMixin, CommitteeEstimator):
         trust = (seen.get("nearness", 1) * np.where(is_blind, 1, 1 - lost))[:, None]
         logits = judgement.weights(self._terms(opinions.scores)) * trust + judgement.log_prior
         own = self._own_labels(self.committee_, seen["given"], opinions.scores)
-        found = Answer(softmax(logits, axis=1), logits.argmax(axis=1) if own is None else own)
+        label = (logits + np.log(self.costs_)).argmax(axis=1) if own is None else own
+        found = Answer(softmax(logits, axis=1), label)
         if request.novelty:
             found = found._replace(novelty=judgement.novelty_of(opinions))
         if request.error_rates is not None:

@@ -12,6 +12,7 @@ import numpy as np
 from sklearn.utils import gen_batches
 
 from skuq._utils.parts import part
+from skuq.committee.pool import Pool
 from skuq.heldout.folds import Folds
 from skuq.heldout.judgement import Arrays, Opinions
 
@@ -39,6 +40,7 @@ class Training(NamedTuple):
     reference_X: np.ndarray
     seed: int
     rng: np.random.RandomState
+    pool: Pool | None = None
 
 
 class Opinion(NamedTuple):

@@ -16,13 +16,16 @@ from skuq._utils.blas import one_blas_thread
 from skuq._utils.constraints import COUNT, FRACTION, check_argument
 from skuq._utils.groups import group_numbers, join_groups, row_digests
 from skuq._utils.measures import MeasuresMixin
-from skuq._utils.missing import check_labels, filled_medians
+from skuq._utils.missing import filled_medians
 from skuq._utils.seeds import draw_seed
 from skuq._utils.sklearn_private import count_rows, take_rows
 from skuq._utils.wild import tame_wild_cells
 from skuq.committee.crossfit import MOST_REFERENCE_ROWS, Committee, Seen, Training, look
+from skuq.committee.explaining import Explaining
+from skuq.committee.first_picks import first_picks
 from skuq.committee.gaps import Gaps, fit_gaps
 from skuq.committee.inputs import Inputs
+from skuq.committee.pool import MOST_POOL_ROWS, Pool, Split, split_labels
 from skuq.heldout.columns import deciding_column, explained_shares
 from skuq.heldout.copies import Distinct, drop_copies
 from skuq.heldout.folds import Folds
@@ -34,6 +37,8 @@ FIT_AGAIN = (
     "without empty cells. Fit it again to make its rates safer."
 )
 _VALUES_PER_CHUNK = 2**20
+# Attributes that start so have an entry for each row of the user's.
+_BY_ROW = "held_out_"
 
 
 class Request(NamedTuple):
@@ -53,10 +58,11 @@ class Request(NamedTuple):
         return not (self.novelty or self.parts or self.confidence_level)
 
 
-class CommitteeEstimator(MeasuresMixin, BaseEstimator):
+class CommitteeEstimator(Explaining, MeasuresMixin, BaseEstimator):
     """A task says how members are judged. An estimator reads the input and seats the members."""
 
     random_state: Any
+    missing_label: Any
     committee_: Committee
     judgement_: Any
     medians_: Any
@@ -77,6 +83,7 @@ class CommitteeEstimator(MeasuresMixin, BaseEstimator):
             takes. For a post-hoc estimator: whatever its model takes.
         y : array-like of shape (n_samples,)
             The labels, or the targets in their own units. A skewed target needs no logarithm.
+            A row with None, NaN or ``missing_label`` is part of the pool of unlabelled rows.
         groups : array-like of shape (n_samples,), default=None
             The subject of each row, such as a patient or a batch. A subject's rows stay in one
             fold, so that the stated rates hold for new subjects. An identifier in X does the same.
@@ -90,25 +97,40 @@ class CommitteeEstimator(MeasuresMixin, BaseEstimator):
         if self.__sklearn_is_fitted__():
             del self.judgement_
         self._check_parameters()
-        check_labels(y)
-        inputs, given_y = self._read_training(X, y)
+        seed = draw_seed(self.random_state)
+        split = split_labels(y, self.missing_label, np.random.RandomState(seed))
+        return self._fit_inputs(*self._read_training(X, split), split, groups, seed)
+
+    def _fit_inputs(
+        self, every_row: Inputs, given_y: np.ndarray, split: Split, groups: Any, seed: int
+    ) -> Self:
+        """Fit on the labelled rows, which the pool's follow."""
+        n_labelled, n_read = len(given_y), len(every_row.numbers)
+        inputs = every_row.take(np.arange(n_labelled)) if split.has_a_pool else every_row
         encoded = self._encode_target(inputs, given_y)
+        if groups is not None:
+            groups = group_numbers(groups, split.n_rows)[split.labelled]
         if inputs.groups is not None:
-            named = (
-                np.arange(len(encoded)) if groups is None else group_numbers(groups, len(encoded))
-            )
-            groups = join_groups(named, inputs.groups)
+            groups = join_groups(np.arange(n_labelled) if groups is None else groups, inputs.groups)
         compared = inputs.numbers if inputs.with_gaps is None else inputs.with_gaps
         distinct = drop_copies(compared, encoded, groups, inputs.keys)
-        training = self._training(inputs, encoded, given_y, distinct)
+        training = self._training(inputs, encoded, given_y, distinct, seed)
+        if split.has_a_pool:
+            pool = self._pool(every_row.take(np.arange(n_labelled, n_read)))
+            training = training._replace(pool=pool)
         with one_blas_thread():
             self._weigh_columns(training, inputs)
             self.committee_, judgement = self._learn(training)
+            self._check_committee(training)
 
-        self.folds_ = training.folds.of_row[distinct.stand_in]
+        self.folds_ = split.spread(training.folds.of_row[distinct.stand_in])
         self.held_out_novelty_ = judgement.alarm.scores[distinct.stand_in]
         self._keep_held_out(judgement, encoded, distinct.stand_in)
+        for name in [name for name in vars(self) if name.startswith(_BY_ROW)]:
+            setattr(self, name, split.spread(getattr(self, name)))
+        self.n_unlabelled_ = split.n_rows - n_labelled
         self.is_outdated_, self.judgement_ = False, judgement
+        self._remember_rows(training, inputs, distinct.rows, split.labelled[distinct.rows])
         return self
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -152,6 +174,8 @@ class CommitteeEstimator(MeasuresMixin, BaseEstimator):
     def suggest_labels(self, X_pool: ArrayLike, n: int) -> np.ndarray:
         """Choose the rows whose labels would teach the model most.
 
+        Before ``fit``, it chooses rows that cover the pool.
+
         Parameters
         ----------
         X_pool : array-like
@@ -166,7 +190,9 @@ class CommitteeEstimator(MeasuresMixin, BaseEstimator):
             Positions in ``X_pool``, the best first.
         """
         check_argument("suggest_labels", "n", n, COUNT)
-        check_is_fitted(self)
+        if not self.__sklearn_is_fitted__():
+            encoder = getattr(self, "encoder", "auto")
+            return first_picks(X_pool, n, encoder, draw_seed(self.random_state))
         inputs = self._read(X_pool, with_numbers=True)
         doubtful = self._most_doubtful_first(inputs)
         digests = row_digests(inputs.numbers)[doubtful]
@@ -181,7 +207,8 @@ class CommitteeEstimator(MeasuresMixin, BaseEstimator):
     def _check_parameters(self) -> None:
         raise NotImplementedError
 
-    def _read_training(self, X: Any, y: Any) -> tuple[Inputs, np.ndarray]:
+    def _read_training(self, X: Any, split: Split) -> tuple[Inputs, np.ndarray]:
+        """Return the labelled rows followed by the pool's, and the labels."""
         raise NotImplementedError
 
     def _read(self, X: Any, with_numbers: bool) -> Inputs:
@@ -189,6 +216,9 @@ class CommitteeEstimator(MeasuresMixin, BaseEstimator):
 
     def _n_folds(self) -> int:
         raise NotImplementedError
+
+    def _check_committee(self, training: Training) -> None:
+        """Refuse members that are wrong in a way that the held-out rows cannot show."""
 
     def _positions(self, seen: Seen) -> np.ndarray:
         """Return a vector for each row, by which rows are alike or not."""
@@ -225,7 +255,7 @@ class CommitteeEstimator(MeasuresMixin, BaseEstimator):
         raise NotImplementedError
 
     def _keep_held_out(self, judgement: Any, y: np.ndarray, stand_in: np.ndarray) -> None:
-        """Set the attributes that have an entry for each row of the user's."""
+        """Set the attributes that have an entry for each labelled row."""
         raise NotImplementedError
 
     def _answer_chunk(self, seen: Seen, request: Request) -> Any:
@@ -238,7 +268,7 @@ class CommitteeEstimator(MeasuresMixin, BaseEstimator):
     # The shared machinery.
 
     def _training(
-        self, inputs: Inputs, y: np.ndarray, given_y: np.ndarray, distinct: Distinct
+        self, inputs: Inputs, y: np.ndarray, given_y: np.ndarray, distinct: Distinct, seed: int
     ) -> Training:
         rows = distinct.rows
         numbers = inputs.numbers if len(rows) == len(y) else inputs.numbers[rows]
@@ -247,7 +277,6 @@ class CommitteeEstimator(MeasuresMixin, BaseEstimator):
         numbers = self._filled(numbers)
         targets = self._tamed(numbers, y[rows])
         numbers = tame_wild_cells(numbers, targets)
-        seed = draw_seed(self.random_state)
         rng = np.random.RandomState(seed)
         folds = self._make_folds(targets, distinct, rng)
         references = folds.spread_subset(MOST_REFERENCE_ROWS, rng)
@@ -263,6 +292,15 @@ class CommitteeEstimator(MeasuresMixin, BaseEstimator):
             seed,
             rng,
         )
+
+    def _pool(self, inputs: Inputs) -> Pool | None:
+        digests = row_digests(inputs.numbers)
+        is_new = ~pd.Index(digests).duplicated() & ~np.isin(digests, self.digests_)
+        if not is_new.any():
+            return None
+        inputs = inputs.take(np.flatnonzero(is_new)[:MOST_POOL_ROWS])
+        numbers = self._filled(inputs.numbers)
+        return Pool(numbers, flat(numbers) if inputs.given is None else inputs.given)
 
     def _weigh_columns(self, training: Training, inputs: Inputs) -> None:
         self.gaps_, self.deciding_column_ = None, None

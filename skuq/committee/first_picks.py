@@ -33,7 +33,7 @@ def first_picks(X: Any, n: int, encoder: Any = "auto", seed: int = 0) -> np.ndar
 def _as_numbers(X: Any, encoder: Any) -> np.ndarray:
     if isinstance(encoder, str):
         encoder = TableEncoder() if needs_encoding(X) else None
-    numbers = fit_reader(X)[1] if encoder is None else clone(encoder).fit_transform(X)
+    numbers: Any = fit_reader(X)[1] if encoder is None else clone(encoder).fit_transform(X)
     if numbers is None:
         raise ValueError(
             "Before fit, X_pool must hold rows of numbers, images, a table or texts, so that its "

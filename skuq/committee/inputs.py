@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from skuq._utils.sklearn_private import take_rows
 from skuq.preprocessing import TableEncoder
 
 
@@ -21,6 +22,15 @@ class Inputs(NamedTuple):
     sources: np.ndarray | None = None
     # The numbers with NaN for every empty cell, where the encoder has marks of its own for those.
     with_gaps: np.ndarray | None = None
+
+    def take(self, rows: np.ndarray) -> "Inputs":
+        """Return these rows alone."""
+        by_row = {
+            name: take_rows(values, rows)
+            for name, values in self._asdict().items()
+            if values is not None and name != "sources"
+        }
+        return self._replace(**by_row)
 
 
 def described(inputs: Inputs, X: Any, encoder: Any) -> Inputs:

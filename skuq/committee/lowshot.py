@@ -4,26 +4,28 @@ import copy
 import dataclasses
 import os
 from collections.abc import Callable, Collection, Sequence
+from numbers import Real
 from typing import Any, Self, TypeVar
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.base import clone
-from sklearn.utils import Tags, check_array, check_X_y
+from sklearn.utils import Tags, check_array, check_X_y, indexable
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skuq._utils.blas import one_blas_thread
 from skuq._utils.constraints import one_of
 from skuq._utils.groups import rows_by_pattern
 from skuq._utils.parameters import check_parameters, estimator, parameter
-from skuq._utils.sklearn_private import Composition, HasMethods
+from skuq._utils.sklearn_private import Composition, HasMethods, take_rows
 from skuq.base.validation import ARRAY_CHECKS, check_pixel_range, check_row_shape, pixel_range
 from skuq.committee.crossfit import Training
 from skuq.committee.estimator import CommitteeEstimator, Request, finite, joined
 from skuq.committee.gaps import fit_gaps
 from skuq.committee.inputs import Inputs, described
 from skuq.committee.members.networks import FoldNetworks, FoldSettings
+from skuq.committee.pool import Split
 from skuq.committee.recipes import NETWORKS
 from skuq.committee.stand_ins import keep_rows
 from skuq.heldout.columns import explained_shares
@@ -55,8 +57,16 @@ class LowShotEstimator(FoldSettings, CommitteeEstimator, Composition):
         '``PretrainedFeatures`` for texts or image paths. It is cloned. "auto" is a '
         "``TableEncoder`` for a DataFrame that holds more than plain measurements.",
     )
+    missing_label: Any = parameter(
+        default=None,
+        kind="label",
+        allowed=[Real, str, None],
+        doc="A value of y, such as -1, that marks a row without a label. None and NaN always do.",
+    )
 
     _attribute_docs = """
+        n_unlabelled_ : int
+            The rows of the pool. In the attributes with an entry for each row, they have NaN or -1.
         encoder_ : transformer or None
             The fitted encoder.
         deciding_column_ : str or None
@@ -124,23 +134,42 @@ class LowShotEstimator(FoldSettings, CommitteeEstimator, Composition):
     def _n_folds(self) -> int:
         return int(self.n_members)
 
-    def _read_training(self, X: Any, y: Any) -> tuple[Inputs, np.ndarray]:
+    def _read_training(self, X: Any, split: Split) -> tuple[Inputs, np.ndarray]:
         if isinstance(self.encoder, str):
             self.encoder_ = TableEncoder() if needs_encoding(X) else None
         else:
             self.encoder_ = None if self.encoder is None else clone(self.encoder)
         if self.encoder_ is None:
             _refuse_texts(X)
-            numbers, y = validate_data(self, X, y, ensure_min_samples=2, **_CHECKS)
+        named = X.rename(columns=str) if self.encoder_ and isinstance(X, pd.DataFrame) else X
+        validate_data(self, named, split.y, skip_check_array=True)
+        if split.has_a_pool:
+            X = indexable(X, split.every_y)[0]
+        if isinstance(self.encoder_, TableEncoder):
+            # The whole table shows best what each column is.
+            encoded = self.encoder_.set_params(fill_empty=False).fit_transform(X, split.every_y)
+            inputs = described(Inputs(encoded), X, self.encoder_)
+            inputs = inputs.take(split.rows_read) if split.has_a_pool else inputs
         else:
-            named = X.rename(columns=str) if isinstance(X, pd.DataFrame) else X
-            validate_data(self, named, y, skip_check_array=True)
-            if isinstance(self.encoder_, TableEncoder):
-                self.encoder_.set_params(fill_empty=False)
-            encoded = _dense(self.encoder_.fit_transform(X, y))
-            numbers, y = check_X_y(encoded, y, ensure_min_samples=2, **_CHECKS)
+            inputs = described(Inputs(self._encoded(X, split)), X, self.encoder_)
+        labelled = inputs.numbers[: len(split.labelled)] if split.has_a_pool else inputs.numbers
+        y = check_X_y(labelled, split.y, ensure_min_samples=2, estimator=self, **_CHECKS)[1]
+        numbers = check_array(inputs.numbers, input_name="X", **_CHECKS)
         self.row_shape_, self.pixel_range_ = check_row_shape(numbers), pixel_range(numbers)
-        return described(Inputs(numbers), X, self.encoder_), y
+        if self.encoder_ is None:
+            self.n_features_in_ = numbers.shape[1]
+        return inputs._replace(numbers=numbers), y
+
+    def _encoded(self, X: Any, split: Split) -> np.ndarray:
+        """An encoder may need labels and be slow, so it only transforms the pool's sample."""
+        if self.encoder_ is None:
+            rows = take_rows(X, split.rows_read) if split.has_a_pool else X
+            return check_array(rows, input_name="X", estimator=self, **_CHECKS)
+        if not split.has_a_pool:
+            return _dense(self.encoder_.fit_transform(X, split.y))
+        labelled = self.encoder_.fit_transform(take_rows(X, split.labelled), split.y)
+        pool = self.encoder_.transform(take_rows(X, split.unlabelled))
+        return np.concatenate([_dense(labelled), _dense(pool)])
 
     def _read(self, X: Any, with_numbers: bool) -> Inputs:
         if self.encoder_ is None:

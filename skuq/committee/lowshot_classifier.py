@@ -4,8 +4,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import is_regressor
 
+from skuq._utils.constraints import one_of
 from skuq._utils.parameters import estimator, parameter
 from skuq.committee import leaks
 from skuq.committee.classifier import CommitteeClassifier
@@ -58,7 +60,27 @@ class LowShotClassifier(CommitteeClassifier, LowShotEstimator):
         allowed=[Mapping, "array-like", None],
         doc="Each class's share of the rows to be predicted, by label or in the order of "
         "``classes_``. Classes that a dict leaves out divide the rest. By default the shares "
-        "are the training rows', not counting copies.",
+        "are estimated from the pool or, without one, are the training rows'.",
+    )
+    costs: Mapping[Any, float] | None = parameter(
+        default=None,
+        kind="dict",
+        allowed=[Mapping, None],
+        doc="What it costs to miss a case of each class; those left out cost 1. The predicted "
+        "label is the one of least expected cost. Probabilities, sets and rates mean the same.",
+    )
+    class_names: Mapping[Any, str] | str | None = parameter(
+        default="auto",
+        kind='"auto", dict or None',
+        allowed=[one_of("auto"), Mapping, None],
+        doc="With an encoder that can embed texts, the labels' own words are a member. A dict "
+        "gives better descriptions of some or all labels, and None leaves the names out.",
+    )
+    class_embeddings: Mapping[Any, ArrayLike] | None = parameter(
+        default=None,
+        kind="dict",
+        allowed=[Mapping, None],
+        doc="A vector for each label, in the space of the encoded rows, in place of its name.",
     )
 
     _attribute_docs = """

@@ -4,6 +4,7 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator, MetaEstimatorMixin
 from sklearn.utils import Tags, column_or_1d, get_tags, indexable
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -11,9 +12,12 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from skuq._utils.constraints import check_argument
 from skuq._utils.sklearn_private import Interval, count_rows
 from skuq.committee.any_input import NumberReader, fit_reader, row_keys
+from skuq.committee.crossfit import Training
 from skuq.committee.estimator import CommitteeEstimator
 from skuq.committee.inputs import Inputs, described
 from skuq.committee.members.wrapped import is_network, trained_model
+from skuq.committee.pool import Split
+from skuq.preprocessing.tables import find_counters
 
 MODEL = "model"
 
@@ -29,8 +33,7 @@ class PostHocEstimator(MetaEstimatorMixin, CommitteeEstimator):
     @property
     def estimator_(self) -> Any:
         check_is_fitted(self)
-        member: Any = self.committee_.members[MODEL]
-        return member.whole.model
+        return self._member().whole.model
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -45,15 +48,35 @@ class PostHocEstimator(MetaEstimatorMixin, CommitteeEstimator):
     def _n_folds(self) -> int:
         return self.cv
 
-    def _read_training(self, X: Any, y: Any) -> tuple[Inputs, np.ndarray]:
-        validate_data(self, X, y, skip_check_array=True)
-        X, targets = indexable(X, column_or_1d(y, warn=True))
+    def _read_training(self, X: Any, split: Split) -> tuple[Inputs, np.ndarray]:
+        validate_data(self, X, split.y, skip_check_array=True)
+        X, targets = indexable(X, split.every_y)[0], column_or_1d(split.y, warn=True)
         if len(targets) < 2:
             raise ValueError(f"Found {len(targets)} sample(s), and at least 2 are needed.")
-        self.reader_, numbers = fit_reader(X)
+        self.reader_, numbers = fit_reader(X, split.every_y)
         if self.reader_ is None:
-            return Inputs(np.arange(len(targets))[:, None] + 0.5, X, row_keys(X)), targets
-        return described(Inputs(numbers, X, row_keys(X)), X, self.reader_.encoder), targets
+            inputs = Inputs(np.arange(split.n_rows)[:, None] + 0.5, X, row_keys(X))
+        else:
+            inputs = described(Inputs(numbers, X, row_keys(X)), X, self.reader_.encoder)
+        return (inputs.take(split.rows_read) if split.has_a_pool else inputs), targets
+
+    def _check_committee(self, training: Training) -> None:
+        """Refuse a model that learns the order of a sorted file, which no held-out row shows."""
+        X, member = training.given_X, self._member()
+        counters = find_counters(X, training.given_y) if isinstance(X, pd.DataFrame) else {}
+        for name in filter(counters.get, counters):
+            backwards = X.copy()
+            backwards[name] = X[name].array[::-1]
+            if not np.allclose(member.whole(X), member.whole(backwards)):
+                raise ValueError(
+                    f"Column {name!r} may only count the rows, and it gives the target away. A "
+                    "model that learns from a counter fails on later rows. If it is a counter, "
+                    "drop it. If it is a measurement, shuffle the rows or name it for what it "
+                    "measures, such as 'age' or 'size'."
+                )
+
+    def _member(self) -> Any:
+        return self.committee_.members[MODEL]
 
     def _gaps_of(self, is_empty: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Nothing says what another's model makes of a gap that its held-out rows did not have."""
@@ -69,8 +92,7 @@ class PostHocEstimator(MetaEstimatorMixin, CommitteeEstimator):
         if not with_numbers:
             return Inputs(None, X)
         # Of input that cannot be read as numbers, only the model's output can be unusual.
-        member: Any = self.committee_.members[MODEL]
-        return Inputs((self.reader_ or member.whole)(X), X)
+        return Inputs((self.reader_ or self._member().whole)(X), X)
 
     def _model(self, X: Any) -> tuple[Any, bool]:
         """Return the model to seat, and whether it is trained already."""

@@ -46,6 +46,11 @@ class PostHocClassifier(CommitteeClassifier, PostHocEstimator):
     class_prior : dict or sequence of float, default=None
         Each class's share of the rows to be predicted, as for :class:`LowShotClassifier`. Unlike
         calibration, this can change a trained model's labels.
+    costs : dict, default=None
+        What it costs to miss a case of each class, as for :class:`LowShotClassifier`.
+    missing_label : label, default=None
+        A value of y, such as -1, that marks a row without a label. None and NaN always do. Such
+        rows show what new rows are like, and the model never gets them.
     random_state : int or RandomState, default=None
         Fixes the folds.
 
@@ -77,11 +82,15 @@ class PostHocClassifier(CommitteeClassifier, PostHocEstimator):
         *,
         cv: int = 5,
         class_prior: Mapping[Any, float] | Sequence[float] | None = None,
+        costs: Mapping[Any, float] | None = None,
+        missing_label: Any = None,
         random_state: int | np.random.RandomState | None = None,
     ) -> None:
         self.estimator = estimator
         self.cv = cv
         self.class_prior = class_prior
+        self.costs = costs
+        self.missing_label = missing_label
         self.random_state = random_state
 
     def _check_parameters(self) -> None:
@@ -89,6 +98,7 @@ class PostHocClassifier(CommitteeClassifier, PostHocEstimator):
         check_argument(
             "PostHocClassifier", "class_prior", self.class_prior, Mapping, "array-like", None
         )
+        check_argument("PostHocClassifier", "costs", self.costs, Mapping, None)
 
     def _measures(self) -> tuple[str, ...]:
         return "novelty", "entropy", "max_prob"
@@ -113,7 +123,7 @@ class PostHocClassifier(CommitteeClassifier, PostHocEstimator):
 
     def _recipe(self, training: Training) -> tuple[Training, Recipe]:
         (model, is_trained), folds = self._model(training.given_X), training.folds
-        self.keeps_labels_ = is_trained and self.class_prior is None
+        self.keeps_labels_ = is_trained and self.class_prior is None and not self.costs
         seat = wrap_classifier(model, is_trained, training, _SMALLEST_PROBABILITY)
         if is_trained:
             folds = folds._replace(held_out=np.ones(len(folds.y), bool))

@@ -34,6 +34,9 @@ class PostHocRegressor(CommitteeRegressor, PostHocEstimator):
         one number for each row.
     cv : int, default=5
         The number of folds.
+    missing_label : label, default=None
+        A value of y, such as -1, that marks a row without a label. None and NaN always do. Such
+        rows show what new rows are like, and the model never gets them.
     random_state : int or RandomState, default=None
         Fixes the folds.
 
@@ -65,10 +68,12 @@ class PostHocRegressor(CommitteeRegressor, PostHocEstimator):
         estimator: Any,
         *,
         cv: int = 5,
+        missing_label: Any = None,
         random_state: int | np.random.RandomState | None = None,
     ) -> None:
         self.estimator = estimator
         self.cv = cv
+        self.missing_label = missing_label
         self.random_state = random_state
 
     def _check_parameters(self) -> None:

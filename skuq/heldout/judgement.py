@@ -61,6 +61,7 @@ def judge(
     prior: WeightsPrior,
     signals: Mapping[str, Signal],
     shares: np.ndarray,
+    costs: np.ndarray,
     predicted: np.ndarray | None = None,
     is_cross_fitted: bool = True,
 ) -> Judgement:
@@ -89,7 +90,7 @@ def judge(
     is_unknown = ~folds.held_out & (np.bincount(y, evidence, len(shares)) == 0)[y]
     logits[is_unknown, y[is_unknown]] = -np.inf
     proba = softmax(logits + np.log(shares), axis=1)
-    predicted = proba.argmax(axis=1) if predicted is None else predicted
+    predicted = (proba * costs).argmax(axis=1) if predicted is None else predicted
     counted = effective(folds.evidence(by_class=False) * (folds.held_out | is_unknown), importance)
     said = keep_predictions(proba, predicted, shares, alarm.scores, counted)
     record = Record(y, said, evidence, shares, is_cross_fitted)

@@ -1,6 +1,7 @@
-"""How common each class is where the model will be used."""
+"""How common each class is where the model will be used, and what it costs to miss."""
 
 from collections.abc import Mapping
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -46,3 +47,14 @@ def class_shares(class_prior: Any, classes: np.ndarray, counts: np.ndarray) -> n
     elif abs(rest) > _ROUNDING * len(labels):
         raise ValueError(f"The shares in class_prior add up to {shares.sum():.3g}, not 1.")
     return shares / shares.sum()
+
+
+def class_costs(costs: Mapping[Any, Any] | None, classes: np.ndarray) -> np.ndarray:
+    """Return the cost of missing a case of each class."""
+    labels, given = classes.tolist(), dict(costs or {})
+    for label, cost in given.items():
+        if label not in labels:
+            raise ValueError(f"costs names {label!r}, but the classes are {labels}.")
+        if not (isinstance(cost, Real) and 0 < float(cost) < np.inf):
+            raise ValueError(f"costs gives {label!r} {cost!r}, not a number above 0.")
+    return np.array([given.get(label, 1) for label in labels], dtype=float)

@@ -147,10 +147,11 @@ def _plain_parameters(given: dict[str, Any]) -> dict[str, Any]:
         parameters["device"] = str(parameters["device"])
     if "name_or_folder" in parameters:
         parameters["name_or_folder"] = os.fspath(parameters["name_or_folder"])
-    if hasattr(parameters.get("class_prior"), "items"):
-        # A Series of shares, or a dict with NumPy's keys, becomes a dict of Python's values.
-        pairs = parameters["class_prior"].items()
-        parameters["class_prior"] = {np.asarray(key).item(): float(share) for key, share in pairs}
+    for name in "class_prior", "costs", "class_names", "class_embeddings":
+        if hasattr(parameters.get(name), "items"):
+            # A Series, or a dict with NumPy's keys, becomes a dict of Python's values.
+            pairs = parameters[name].items()
+            parameters[name] = {np.asarray(key).item(): np.asarray(x).tolist() for key, x in pairs}
     if "backbone" in parameters:
         # Both are code, which the file never holds.
         parameters["callbacks"] = None

@@ -96,7 +96,9 @@ def _seat(fitted: dict[str, Any], members: dict[str, Any]) -> None:
     old = fitted["committee_"]
     fitted["committee_"] = Committee(old.views, old.members | members, old.distances)
     fitted |= {"unseated_": [], "gaps_": None, "kept_rows_": None, "deciding_column_": None}
-    fitted |= {"digests_": np.zeros(0, np.int64), "is_outdated_": True}
+    fitted |= {"digests_": np.zeros(0, np.int64), "is_outdated_": True, "n_unlabelled_": 0}
+    if "classes_" in fitted:
+        fitted["costs_"] = np.ones(len(fitted["classes_"]))
     _see_empty_cells(
         fitted, fitted.get("encoder_") or getattr(fitted.get("places_"), "encoder", None)
     )
