@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
-from scipy.optimize import approx_fprime
+from scipy.optimize import approx_fprime, minimize
 from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 
 from skuq.committee.gaussian_process import Posterior, ProcessPrior
@@ -20,12 +20,14 @@ y = np.exp(X[:, 0] + 0.3 * RNG.normal(size=30))
 
 
 @pytest.mark.parametrize("bend", [-9, -2, 0, 0.5, 9])
-def test_a_warp_has_its_inverse_and_its_slope_far_beyond_its_range(bend):
+def test_a_warp_has_its_slope_and_its_inverse_far_beyond_its_range(bend):
     warp, values = Warp(np.array(3.0), np.array(2.0), np.array(bend)), np.linspace(-20, 20, 98)
     assert_allclose(warp(np.array([3, 5])), [0, 1], atol=1e-12)
     assert_allclose(warp.inverse(warp(values)), values, atol=1e-8)
-    slopes = (warp(values + 1e-5) - warp(values - 1e-5)) / 2e-5 * warp.width
-    assert_allclose(warp.log_slope(values), np.log(slopes), atol=1e-4)
+    inside = np.linspace(3.1, 4.9, 7)
+    slopes = (warp(inside + 1e-5) - warp(inside - 1e-5)) / 2e-5 * warp.width
+    (warped,), (stretch,) = warp.under_bends(inside, np.array([bend]))
+    assert_allclose([*warped, stretch], [*warp(inside), np.log(slopes).sum()], atol=1e-6)
 
 
 def test_a_warp_straightens_skew_and_leaves_ties_alone():
@@ -41,14 +43,24 @@ def test_a_warp_straightens_skew_and_leaves_ties_alone():
 def test_the_gradient_is_the_losss(by_column, units):
     posterior = Posterior(X, y, units, fit_warp(y), ProcessPrior(), by_column)
     settings = np.random.RandomState(1).normal(size=posterior.n_settings)
-    numeric = approx_fprime(settings, lambda each: posterior.loss_and_slope(each)[0], 1e-6)
-    assert_allclose(posterior.loss_and_slope(settings)[1], numeric, atol=1e-4)
+    numeric = approx_fprime(settings, lambda each: posterior.expand(each).loss, 1e-6)
+    assert_allclose(posterior.expand(settings).slope, numeric, atol=1e-4)
+
+
+@pytest.mark.parametrize("n_rows", [10, 30])
+def test_the_search_finds_the_peak_that_scipys_does(n_rows):
+    rows, targets = X[:n_rows], y[:n_rows]
+    posterior = Posterior(rows, targets, np.arange(n_rows), fit_warp(targets), ProcessPrior(), True)
+    best = minimize(lambda each: posterior.expand(each)[:2], np.zeros(16), jac=True).fun
+    settings, evidence = posterior.peak()
+    assert_allclose([posterior.expand(settings).loss, -evidence], best, atol=0.3)
 
 
 def test_the_process_is_scikit_learns():
     prior = ProcessPrior(bend=Belief(0, 1e-9))
     posterior = Posterior(X, y, np.arange(30), fit_warp(y), prior, by_column=False)
-    settings, evidence = posterior.peak()
+    settings = posterior.peak()[0]
+    evidence = -posterior.expand(settings).loss
     process = posterior.process(settings)
     own = process.kernel
     kernel = (

@@ -7,11 +7,11 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
-from scipy.optimize import minimize
+from scipy.linalg import blas, lapack
 
 from skuq._utils.decay import exponential_decay
 from skuq._utils.parts import part
+from skuq.committee.newton import Expansion, descend
 from skuq.heldout.forecasting import Belief
 from skuq.heldout.warps import Warp, bend_limits
 
@@ -19,7 +19,6 @@ from skuq.heldout.warps import Warp, bend_limits
 _BUMPS = np.linspace(-2, 2, 5)
 # In units of the warped target's variance.
 _SMALLEST_NOISE, _SMALLEST_SPREAD = 1e-5, 1e-9
-_MOST_STEPS, _TOLERANCE = 60, 1e-4
 _MOST_DEVIATIONS = 7
 _BEND_STEP = 1e-3
 
@@ -54,10 +53,19 @@ class Kernel:
     variances: np.ndarray
 
     def __call__(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        distances = _distances(first, second, self.sharpness)
-        covariance = (self.features(first) * self.variances) @ self.features(second).T
+        covariance = self.matern(first, second)[0]
+        covariance += (self.features(first) * self.variances) @ self.features(second).T
         covariance += 1
-        return covariance + self.amplitude * (1 + distances) * exponential_decay(distances)
+        return covariance
+
+    def matern(self, first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the Matérn part, and its exponential factor."""
+        distances = _distances(first, second, self.sharpness)
+        decay = exponential_decay(distances)
+        decay *= self.amplitude
+        distances += 1
+        distances *= decay
+        return distances, decay
 
     def diagonal(self, rows: np.ndarray) -> np.ndarray:
         return np.square(self.features(rows)) @ self.variances + self.amplitude + 1
@@ -69,7 +77,8 @@ class Kernel:
 def _features(rows: np.ndarray, has_curves: bool) -> np.ndarray:
     if not has_curves:
         return rows
-    return np.hstack([rows, *(exponential_decay(np.square(rows - place)) for place in _BUMPS)])
+    bumps = exponential_decay(np.square(rows[:, None] - _BUMPS[:, None]))
+    return np.hstack([rows, bumps.reshape(len(rows), -1)])
 
 
 def _distances(first: np.ndarray, second: np.ndarray, sharpness: np.ndarray) -> np.ndarray:
@@ -125,20 +134,15 @@ class Posterior:
         self.features = _features(rows, by_column)
         self.limits = [float(each) for each in bend_limits(y)]
         self.same_unit = units[:, None] == units if len(set(units)) < len(units) else None
-        self.usual, self.spreads = np.array(prior[:_N_SHARED]).T
-        self.relevances = np.array([prior.relevance, prior.own_relevance, prior.own_relevance])
-        self.n_settings = _N_SHARED + 3 * rows.shape[1] * by_column
+        self.usual, spreads = np.array(prior[:_N_SHARED]).T
+        relevances = [prior.relevance, prior.own_relevance, prior.own_relevance]
+        self.spreads = np.append(spreads, np.repeat(relevances, rows.shape[1] * by_column))
+        self.n_settings = len(self.spreads)
 
-    def peak(self) -> tuple[np.ndarray, float]:
+    def peak(self, start: np.ndarray | None = None) -> tuple[np.ndarray, float]:
         """Return the most probable settings, and their log probability up to a constant."""
-        found = minimize(
-            self.loss_and_slope,
-            np.zeros(self.n_settings),
-            jac=True,
-            method="L-BFGS-B",
-            options={"maxiter": _MOST_STEPS, "ftol": _TOLERANCE},
-        )
-        return found.x, -float(found.fun)
+        settings, loss = descend(self.expand, np.zeros(self.n_settings) if start is None else start)
+        return settings, -loss
 
     def process(self, settings: np.ndarray) -> Process:
         """Return the process of these rows, under settings that may come from others."""
@@ -146,57 +150,70 @@ class Posterior:
         warp = self.warp.bent(bend)
         warped = warp(self.y)
         centre, spread = float(warped.mean()), max(float(warped.std()), _SMALLEST_SPREAD)
-        factor = self._factor(kernel(self.rows, self.rows), noise, unit)
-        whitening = lapack.dtrtri(factor, lower=True)[0]
+        whitening = self._whitening(kernel, kernel.matern(self.rows, self.rows)[0], noise, unit)
         coefficients = whitening.T @ (whitening @ (warped - centre)) / spread
         return Process(
             kernel, self.rows, coefficients, whitening, noise + unit, warp, centre, spread
         )
 
-    def loss_and_slope(self, settings: np.ndarray) -> tuple[float, np.ndarray]:
-        """Return the negative log probability, up to a constant, and its gradient."""
-        kernel, noise, unit, bend = self._unpack(settings)
-        rows, features, width = self.rows, self.features, self.rows.shape[1]
-        distances = _distances(rows, rows, kernel.sharpness)
-        decay = kernel.amplitude * exponential_decay(distances)
-        matern = decay * (1 + distances)
-        factor = self._factor((features * kernel.variances) @ features.T + matern + 1, noise, unit)
-        inverse = lapack.dpotri(factor, lower=True)[0]
-        inverse += np.tril(inverse, -1).T
-        targets, stretch = self._standardised(bend + _BEND_STEP * np.array([-1, 0, 1]))
-        coefficients = inverse @ targets[:, 1]
-        loss = targets[:, 1] @ coefficients / 2 + np.log(factor.diagonal()).sum() - stretch[1]
+    def expand(self, settings: np.ndarray) -> Expansion:
+        """Return the negative log probability, up to a constant, with its slope and curvature.
 
-        # The loss's slope in each cell of the covariance.
-        pull = (inverse - np.outer(coefficients, coefficients)) / 2
-        by_feature = np.einsum("ij,ij->j", pull @ features, features) * kernel.variances
-        line, curve = by_feature[:width], by_feature[width:].reshape(-1, width).sum(axis=0)
-        decay *= pull
-        by_sharpness = np.einsum("ij,ij->j", decay @ rows - decay.sum(axis=1)[:, None] * rows, rows)
-        by_sharpness *= 3 * kernel.sharpness
-        by_bend = coefficients @ (targets[:, 2] - targets[:, 0]) - (stretch[2] - stretch[0])
-        shared = [
-            np.vdot(pull, matern),
-            line.sum(),
-            curve.sum(),
-            by_sharpness.sum(),
-            pull.trace() * (noise - _SMALLEST_NOISE),
-            0 if self.same_unit is None else pull[self.same_unit].sum() * unit,
-            by_bend / (2 * _BEND_STEP) * (bend not in self.limits),
-        ]
-        slope = self.spreads * shared
+        The curvature is the average information of Gilmour, Thompson and Cullis (1995), which
+        needs only what each setting's change of the covariance does to the coefficients.
+        """
+        kernel, noise, unit, bend = self._unpack(settings)
+        rows, features, (count, width) = self.rows, self.features, self.rows.shape
+        matern, decay = kernel.matern(rows, rows)
+        whitening = self._whitening(kernel, matern, noise, unit)
+        targets, stretch = self._standardised(bend + _BEND_STEP * np.array([-1, 0, 1]))
+        whitened = targets @ whitening.T
+        losses = np.square(whitened).sum(axis=1) / 2 - stretch
+        coefficients = whitened[1] @ whitening
+
+        # Each setting's change of the covariance: times the coefficients, and then, in a last
+        # row, the trace of its product with the inverse. Of that, one triangle is enough.
+        triangle = lapack.dlauum(whitening, lower=True)[0].T
+        triangle.flat[:: count + 1] /= 2
+        by_feature = np.empty((count + 1, features.shape[1]))
+        np.multiply(features, coefficients @ features, out=by_feature[:-1])
+        by_feature[-1] = 2 * np.einsum("ij,ij->j", triangle @ features, features)
+        by_feature *= kernel.variances
+        line = by_feature[:, :width]
+        curve = by_feature[:, width:].reshape(count + 1, -1, width).sum(axis=1)
+        by_sharpness = _times_squared_gaps(decay, rows, coefficients, triangle)
+        by_sharpness *= -1.5 * kernel.sharpness
+        changes = np.zeros((count + 1, self.n_settings))
+        changes[:-1, 0], changes[-1, 0] = matern @ coefficients, 2 * np.vdot(triangle, matern)
+        changes[:, 1], changes[:, 2] = line.sum(axis=1), curve.sum(axis=1)
+        changes[:, 3] = by_sharpness.sum(axis=1)
+        changes[:-1, 4], changes[-1, 4] = coefficients, 2 * triangle.trace()
+        changes[:, 4] *= noise - _SMALLEST_NOISE
+        if self.same_unit is not None:
+            changes[:-1, 5] = unit * (self.same_unit @ coefficients)
+            changes[-1, 5] = 2 * unit * triangle[self.same_unit].sum()
         if self.by_column:
-            by_column = self.relevances[:, None] * [by_sharpness + line + curve, line, curve]
-            slope = np.append(slope, by_column)
-        slope *= np.abs(settings) < _MOST_DEVIATIONS
-        return loss + settings @ settings / 2, slope + settings
+            changes[:, _N_SHARED:] = np.hstack([by_sharpness + line + curve, line, curve])
+        slope = (changes[-1] - coefficients @ changes[:-1]) / 2
+
+        # The bend changes the targets and not the covariance. The last row is now its own.
+        roots = np.zeros_like(changes)
+        roots[:-1] = whitening @ changes[:-1] / math.sqrt(2)
+        if bend not in self.limits:
+            slope[6] = (losses[2] - losses[0]) / (2 * _BEND_STEP)
+            roots[:-1, 6] = (whitened[0] - whitened[2]) / (2 * _BEND_STEP) / math.sqrt(2)
+            curvature = (losses[0] - 2 * losses[1] + losses[2]) / _BEND_STEP**2
+            roots[-1, 6] = math.sqrt(max(0, curvature - roots[:, 6] @ roots[:, 6]))
+        spreads = self.spreads * (np.abs(settings) < _MOST_DEVIATIONS)
+        loss = losses[1] - np.log(whitening.diagonal()).sum() + settings @ settings / 2
+        return Expansion(float(loss), spreads * slope + settings, spreads * roots)
 
     def _unpack(self, settings: np.ndarray) -> tuple[Kernel, float, float, float]:
-        settings, width = settings.clip(-_MOST_DEVIATIONS, _MOST_DEVIATIONS), self.rows.shape[1]
-        *logs, bend = self.usual + self.spreads * settings[:_N_SHARED]
+        shifts = self.spreads * settings.clip(-_MOST_DEVIATIONS, _MOST_DEVIATIONS)
+        (*logs, bend), width = self.usual + shifts[:_N_SHARED], self.rows.shape[1]
         matern, line, curve, sharpness, noise, unit = map(math.exp, logs)
         if self.by_column:
-            shared, *own = np.exp(self.relevances[:, None] * settings[_N_SHARED:].reshape(3, -1))
+            shared, *own = np.exp(shifts[_N_SHARED:].reshape(3, -1))
             shared /= width
             curves = [curve * shared * own[1]] * len(_BUMPS)
             variances = np.concatenate([line * shared * own[0], *curves])
@@ -210,17 +227,39 @@ class Posterior:
             min(max(bend, self.limits[0]), self.limits[1]),
         )
 
-    def _factor(self, covariance: np.ndarray, noise: float, unit: float) -> np.ndarray:
+    def _whitening(
+        self, kernel: Kernel, matern: np.ndarray, noise: float, unit: float
+    ) -> np.ndarray:
+        """Return the inverse of the Cholesky factor of the rows' covariance."""
+        scaled = self.features * np.sqrt(kernel.variances)
+        # LAPACK takes a transpose without a copy, and needs only the lower triangle.
+        covariance = blas.dsyrk(1, scaled.T, 1, (matern + 1).T, 1, lower=True, overwrite_c=True)
         # The second term outweighs rounding, however large a search makes the kernel.
         covariance.flat[:: len(covariance) + 1] += noise + 1e-11 * covariance.diagonal()
         if self.same_unit is not None:
             covariance += unit * self.same_unit
-        return np.linalg.cholesky(covariance)
+        factor, failed = lapack.dpotrf(covariance, lower=True, overwrite_a=True)
+        if failed:
+            raise np.linalg.LinAlgError("A Gaussian process's covariance is not positive definite.")
+        return lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
 
     def _standardised(self, bends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the targets under each bend, and the logarithm of that map's Jacobian."""
-        warp, y = self.warp.bent(bends), self.y[:, None]
-        warped = warp(y)
-        warped -= warped.sum(axis=0) / len(y)
-        spread = np.sqrt(np.square(warped).sum(axis=0) / len(y)) + _SMALLEST_SPREAD
-        return warped / spread, warp.log_slope(y).sum(axis=0) - len(y) * np.log(spread)
+        (warped, stretch), count = self.warp.under_bends(self.y, bends), len(self.y)
+        warped -= warped.sum(axis=1, keepdims=True) / count
+        spread = np.sqrt(np.square(warped).sum(axis=1) / count) + _SMALLEST_SPREAD
+        return warped / spread[:, None], stretch - count * np.log(spread)
+
+
+def _times_squared_gaps(
+    decay: np.ndarray, rows: np.ndarray, coefficients: np.ndarray, triangle: np.ndarray
+) -> np.ndarray:
+    """Weigh the decay by each column's squared gaps; return products as ``expand`` needs them."""
+    squares, found = np.square(rows), np.empty((len(rows) + 1, rows.shape[1]))
+    weighed = coefficients[:, None]
+    found[:-1] = squares * (decay @ weighed) + decay @ (weighed * squares)
+    found[:-1] -= 2 * rows * (decay @ (weighed * rows))
+    decay *= triangle
+    found[-1] = 2 * (decay.sum(axis=0) + decay.sum(axis=1)) @ squares
+    found[-1] -= 4 * np.einsum("ij,ij->j", decay @ rows, rows)
+    return found

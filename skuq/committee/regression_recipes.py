@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skuq.committee.crossfit import DistanceSeat, Seat, Training, View, look
-from skuq.committee.members.processes import ProcessChoice, Processes, fit_mixture
+from skuq.committee.members.processes import ProcessChoice, fit_processes
 from skuq.committee.recipes import NETWORKS, image_distances, table_distances
 from skuq.committee.views import projections
 from skuq.heldout.folds import Folds
@@ -62,11 +62,11 @@ def choose_regression_recipe(training: Training, has_own_backbone: bool) -> Regr
         share, novelty = _NETWORKS_ON_TABLES, regression_distances(y, training.folds)
     # The processes of all the rows settle the warp, which the other members need.
     units = training.folds.units[training.references]
-    mixture = fit_mixture(look(views, X), y, units, choices, training.rng)
-    members: dict[str, Seat] = {PROCESSES: Processes(mixture, choices)}
+    processes = fit_processes(look(views, X), y, units, choices, training.rng)
+    members: dict[str, Seat] = {PROCESSES: processes}
     shares = {NETWORKS: _OWN_BACKBONE if has_own_backbone else share}
     return RegressionRecipe(
-        views, members, mixture.warp, shares, _DOUBT_IN_A_TREND, errors, *novelty
+        views, members, processes.whole.warp, shares, _DOUBT_IN_A_TREND, errors, *novelty
     )
 
 

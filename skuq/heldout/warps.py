@@ -1,6 +1,7 @@
 """Straighten skewed values, by a map that runs from a line to a logarithm."""
 
 import numpy as np
+from sklearn.utils import gen_batches
 
 from skuq._utils.parts import part
 
@@ -10,6 +11,7 @@ _SMALLEST_BEND, _LARGEST_BEND = 1e-4, 9
 _BENDS_TO_TRY = np.linspace(-7, 7, 29)
 _SPREAD_OF_BENDS = 3
 _SMALLEST_VARIANCE = 1e-20
+_VALUES_AT_ONCE = 2**16
 
 
 @part
@@ -37,11 +39,16 @@ class Warp:
         unbent = (np.expm1(curved) + (place - curved) * np.exp(curved)) / growth
         return self.low + self.width * self._mirrored(unbent)
 
-    def log_slope(self, values: np.ndarray) -> np.ndarray:
-        """Return the logarithm of the map's slope, per range."""
-        curved = self._mirrored((values - self.low) / self.width).clip(0, _CURVED_UP_TO)
-        bend = self._size()
-        return np.log(np.expm1(bend) / bend) - np.log1p(np.expm1(bend) * curved)
+    def under_bends(self, values: np.ndarray, bends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Map values inside the range under each bend, along a new first axis.
+
+        Also return the sum over the rows of the logarithm of the map's slope, per range.
+        """
+        bends = np.where(np.abs(bends) < _SMALLEST_BEND, _SMALLEST_BEND, bends)
+        bends = bends.reshape(-1, *[1] * values.ndim)
+        growth = np.expm1(bends)
+        logs = np.log1p(growth * ((values - self.low) / self.width))
+        return logs / bends, len(values) * np.log(growth / bends)[:, 0] - logs.sum(axis=1)
 
     def bent(self, bend: float | np.ndarray) -> "Warp":
         """Return a warp of the same range."""
@@ -72,12 +79,16 @@ def fit_warp(values: np.ndarray, predicted: np.ndarray | None = None) -> Warp:
     straight = Warp(low, np.where(width > 0, width, 1), np.zeros(low.shape))
     lowest, highest = bend_limits(values)
     fits = []
-    for bend in _BENDS_TO_TRY:
-        warp = straight.bent(bend)
-        warped = warp(values)
-        errors = warped - (warped.mean(axis=0) if predicted is None else warp(predicted))
-        spread = np.log(np.square(errors).mean(axis=0) + _SMALLEST_VARIANCE) / 2
-        fit = warp.log_slope(values).sum(axis=0) - len(values) * spread
-        fit -= (bend / _SPREAD_OF_BENDS) ** 2 / 2
-        fits.append(np.where((lowest <= bend) & (bend <= highest), fit, -np.inf))
-    return straight.bent(_BENDS_TO_TRY[np.argmax(fits, axis=0)])
+    for some in gen_batches(len(_BENDS_TO_TRY), max(1, _VALUES_AT_ONCE // values.size)):
+        bends = _BENDS_TO_TRY[some]
+        warped, stretch = straight.under_bends(values, bends)
+        if predicted is None:
+            warped -= warped.mean(axis=1, keepdims=True)
+        else:
+            warped -= straight.bent(bends[:, None])(predicted)
+        spread = np.log(np.square(warped).mean(axis=1) + _SMALLEST_VARIANCE) / 2
+        fits.append(stretch - len(values) * spread)
+    bends = _BENDS_TO_TRY.reshape(-1, *[1] * low.ndim)
+    fit = np.concatenate(fits) - (bends / _SPREAD_OF_BENDS) ** 2 / 2
+    fit[(bends < lowest) | (bends > highest)] = -np.inf
+    return straight.bent(_BENDS_TO_TRY[fit.argmax(axis=0)])

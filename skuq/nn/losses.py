@@ -91,7 +91,10 @@ class SquaredError(Loss):
     def forward(self, output: Tensor, target: Tensor) -> Tensor:
         return F.mse_loss(output[:, 0], target)
 
-    value_and_slope = _by_autograd
+    def value_and_slope(self, output: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
+        errors, slope = output[:, 0] - target, torch.zeros_like(output)
+        slope[:, 0] = errors * (2 / len(errors))
+        return errors.square().mean(), slope
 
 
 def predicted_variance(output: Tensor) -> Tensor:

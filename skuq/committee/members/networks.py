@@ -33,6 +33,8 @@ _USUAL_EPOCHS, _EPOCHS_WITHOUT_ROWS = 100, 20
 _FEW_IMAGES, _SMALL_BATCH, _FEWEST_STEPS = 480, 32, 100
 # On a small table the networks earn little weight, and training longer does not raise it.
 _ROWS_OF_A_TABLE, _EPOCHS_ON_A_TABLE = (100, 300), (25, 40)
+# A regressor's networks earn more only once there are rows that the processes cannot learn.
+_ROWS_OF_A_REGRESSOR, _EPOCHS_OF_A_REGRESSOR = (80, 400, 1000, 2500), (25, 12, 12, _USUAL_EPOCHS)
 
 
 def _short_schedule(n_images: int, largest_batch: int) -> tuple[int, int]:
@@ -51,8 +53,9 @@ class FoldSettings(NetworkSettings):
         kind='"auto" or int',
         allowed=[one_of("auto"), COUNT],
         doc='Passes over the training rows. "auto" is 100, with two exceptions. The built-in MLP '
-        "of a classifier takes 25 to 40, by the rows that it has. The built-in ConvNet learns "
-        "fewer than 600 images in down to 34 passes, with at most 32 rows per step.",
+        "takes fewer on a table: 25 to 40 in a classifier, and down to 12 in a regressor of under "
+        "2,500 rows. The built-in ConvNet learns fewer than 600 images in down to 34 passes, with "
+        "at most 32 rows per step.",
     )
     n_members: int = parameter(
         default=5,
@@ -201,9 +204,15 @@ class FoldRegressors(FoldNetworks):
         return None if X.ndim > 2 else sketch_columns(X, rng)
 
     def _encode_target(self, y: np.ndarray) -> np.ndarray:
-        warped = self.warp_(y)
+        warped, self.n_rows_ = self.warp_(y), len(y)
         self.centre_, self.spread_ = float(warped.mean()), float(warped.std())
         return ((warped - self.centre_) / (self.spread_ or 1)).astype(np.float32)
+
+    def _schedule(self) -> tuple[int, int]:
+        if self.max_epochs != "auto" or self._has_own_backbone() or len(self.row_shape_) > 1:
+            return super()._schedule()
+        n_epochs = np.interp(self.n_rows_, _ROWS_OF_A_REGRESSOR, _EPOCHS_OF_A_REGRESSOR)
+        return round(n_epochs), int(self.batch_size)
 
     def _to_scores(self, outputs: np.ndarray) -> np.ndarray:
         return self.warp_.inverse(self.centre_ + self.spread_ * outputs)

@@ -21,6 +21,8 @@ _MOST_ROWS_FOR_THE_SETTINGS = 300
 # No member is the true model, so at 20 rows its evidence counts this much, and less with more.
 _TRUST_IN_THE_EVIDENCE, _USUAL_ROWS = 0.3, 20
 _SMALLEST_WEIGHT = 0.02
+# A process that all the rows give less weight would get none from a fold's rows.
+_HOPELESS_WEIGHT = 0.005
 
 
 class ProcessChoice(NamedTuple):
@@ -74,23 +76,36 @@ class ProcessMixture:
         return member.projection(seen[member.view]) * np.sqrt(member.process.kernel.sharpness)
 
 
+class Peak(NamedTuple):
+    """The most probable settings of a process that looks at these columns."""
+
+    columns: np.ndarray
+    settings: np.ndarray
+
+
 @dataclass(frozen=True)
 class Processes:
     """The seat of a mixture of all the rows. Each fold's is fitted anew, settings and all."""
 
     whole: ProcessMixture
     choices: Mapping[str, ProcessChoice]
+    # Marks the rows that settled the settings. A fold's search starts where theirs ended.
+    is_sampled: np.ndarray
+    peaks: Mapping[str, Peak]
 
     def __call__(self, training: Training, of_references: Seen) -> tuple[Member, HeldOut]:
         y, warp = training.y[training.references], self.whole.warp
         folds = training.folds.take(training.references)
+        choices = {name: self.choices[name] for name in self.peaks}
 
         @lru_cache(maxsize=1)
         def without(fold: int) -> ProcessMixture:
             rows = folds.learned(fold)
-            views = {each.view: of_references[each.view][rows] for each in self.choices.values()}
-            mixture = fit_mixture(views, y[rows], folds.units[rows], self.choices, training.rng)
-            return ProcessMixture(mixture.members, warp)
+            views = {each.view: of_references[each.view][rows] for each in choices.values()}
+            fitted = _fit(
+                views, y[rows], folds.units[rows], choices, self.is_sampled[rows], self.peaks
+            )
+            return ProcessMixture(fitted.whole.members, warp)
 
         def held_out(seen: Seen, rows: np.ndarray, fold: int) -> Opinion:
             learned = y[folds.learned(fold)]
@@ -109,15 +124,29 @@ def mean_warp(members: Mapping[str, WeightedProcess]) -> Warp:
     return next(iter(members.values())).process.warp.bent(bend)
 
 
-def fit_mixture(
+def fit_processes(
     seen: Seen,
     y: np.ndarray,
     units: np.ndarray,
     choices: Mapping[str, ProcessChoice],
     rng: np.random.RandomState,
-) -> ProcessMixture:
+) -> Processes:
     """Fit every choice on these rows."""
-    warp, sample = fit_warp(y), np.sort(rng.permutation(len(y))[:_MOST_ROWS_FOR_THE_SETTINGS])
+    return _fit(seen, y, units, choices, rng.permutation(len(y)) < _MOST_ROWS_FOR_THE_SETTINGS, {})
+
+
+def _fit(
+    seen: Seen,
+    y: np.ndarray,
+    units: np.ndarray,
+    choices: Mapping[str, ProcessChoice],
+    is_sampled: np.ndarray,
+    starts: Mapping[str, Peak],
+) -> Processes:
+    # One large group can leave a fold next to none of the sample.
+    if is_sampled.sum() < _MOST_ROWS_FOR_THE_SETTINGS / 2:
+        is_sampled = is_sampled | ((~is_sampled).cumsum() <= _MOST_ROWS_FOR_THE_SETTINGS / 2)
+    warp, sample = fit_warp(y), np.flatnonzero(is_sampled)
     trust = _TRUST_IN_THE_EVIDENCE * math.sqrt(_USUAL_ROWS / len(sample))
     fitted, log_weights = {}, []
     for name, choice in choices.items():
@@ -125,15 +154,24 @@ def fit_mixture(
         rows = projection(seen[choice.view])
         bend = Belief(choice.share_of_the_bend * float(warp.bend), choice.spread_of_the_bend)
         model = warp, ProcessPrior(bend=bend), choice.by_column
-        settings, evidence = Posterior(rows[sample], y[sample], units[sample], *model).peak()
+        posterior = Posterior(rows[sample], y[sample], units[sample], *model)
+        settings, evidence = posterior.peak(_start(starts.get(name), projection, posterior))
         fitted[name] = projection, rows, model, settings
         log_weights.append(choice.favour + trust * evidence)
     weights = softmax(log_weights)
-    weights[weights < _SMALLEST_WEIGHT] = 0
-    members = {}
-    for name, weight in zip(choices, weights / weights.sum(), strict=True):
-        if weight:
-            projection, rows, model, settings = fitted[name]
-            process = Posterior(rows, y, units, *model).process(settings)
-            members[name] = WeightedProcess(choices[name].view, projection, process, float(weight))
-    return ProcessMixture(members, mean_warp(members))
+    members, peaks, total = {}, {}, weights[weights >= _SMALLEST_WEIGHT].sum()
+    for name, weight in zip(choices, weights, strict=True):
+        projection, rows, model, settings = fitted[name]
+        if weight >= _HOPELESS_WEIGHT:
+            peaks[name] = Peak(projection.columns, settings)
+        if weight >= _SMALLEST_WEIGHT:
+            process, share = Posterior(rows, y, units, *model).process(settings), weight / total
+            members[name] = WeightedProcess(choices[name].view, projection, process, float(share))
+    return Processes(ProcessMixture(members, mean_warp(members)), choices, is_sampled, peaks)
+
+
+def _start(known: Peak | None, projection: Projection, posterior: Posterior) -> np.ndarray | None:
+    """Return the known settings, if they speak of the same columns."""
+    if known is None or len(known.settings) != posterior.n_settings:
+        return None
+    return known.settings if np.array_equal(known.columns, projection.columns) else None

@@ -56,6 +56,7 @@ def upgrade_lowshot_regressor(
         return
     old, warp = fitted.pop("forecaster_"), fitted["judgement_"].warp
     own = {"warp_": warp, "centre_": old.blend.centre, "spread_": old.blend.spread}
+    own["n_rows_"] = len(fitted["judgement_"].record.y)
     networks = _networks("FoldRegressors", fitted, own)
     _seat(fitted, {PROCESSES: ProcessMixture(old.panel.members, warp), NETWORKS: networks})
     shares, doubt = {NETWORKS: old.blend.weight}, (_DOUBT_OF_LOWSHOT * old.blend.spread) ** 2
