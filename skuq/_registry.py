@@ -61,4 +61,5 @@ MODULE_OF_CLASS = {method.classifier: method.module for method in METHODS.values
 }
 PAPER_METHODS = ("baseline", "dropout", "dropconnect", "ensemble", "duq", "flipout", "gradient")
 # What a user would try first, as colours and markers. A study runs them beside the methods.
-YARDSTICKS = {"linear": ("#882255", "<"), "forest": ("#999933", "p")}
+POOL_YARDSTICKS = {"spreading": ("#117733", "H"), "selftraining": ("#CC6677", "x")}
+YARDSTICKS = {"linear": ("#882255", "<"), "forest": ("#999933", "p"), **POOL_YARDSTICKS}

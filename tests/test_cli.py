@@ -125,15 +125,15 @@ def test_stored_folders_of_every_format_version(run, fits, version):
     pd.testing.assert_frame_equal(results(), expected)
     shutil.copy(STORED / "pets.csv", ".")
     run(f"study pets.csv --target kind --methods baseline lowshot --spc 2 --trials 2 {SMALL}")
-    is_redone = version == 1
+    is_redone, former = version < folder.FORMAT_VERSION, f"lowshot-0.{version}"
     assert len(fits) == (3 if is_redone else 2)
     old = results().query(
-        "method == 'lowshot-0.1'" if is_redone else "method == 'lowshot' and trial == 0"
+        f"method == {former!r}" if is_redone else "method == 'lowshot' and trial == 0"
     )
     assert old["nll"].tolist() == expected.query("method == 'lowshot'")["nll"].tolist()
     assert len(results()) == (5 if is_redone else 4)
     run("report out")
-    assert ("lowshot-0.1" in Path("out/report.html").read_text()) == is_redone
+    assert (former in Path("out/report.html").read_text()) == is_redone
     manifest = json.loads(Path("out/study.json").read_text())
     Path("out/study.json").write_text(json.dumps(manifest | {"format_version": 99}))
     assert "Upgrade skuq" in run("report out", status=1)
@@ -239,7 +239,8 @@ def write_subjects():
 
 def test_group_keeps_subjects_together_in_a_study(run):
     write_subjects()
-    study = f"study subjects.csv --target kind --methods lowshot --spc 40 --trials 4 {SMALL}"
+    # A forest remembers its rows, so it knows a subject that it has seen.
+    study = f"study subjects.csv --target kind --methods forest --spc 40 --trials 4 {SMALL}"
     run(f"{study} --group ward")
     run(f"{study} --drop ward --out leaky")
     assert results()["accuracy"].mean() < 0.7 < 0.85 < results("leaky")["accuracy"].mean()

@@ -44,7 +44,7 @@ def test_from_a_file_to_intervals_and_rows_to_label(run):
     for _ in range(2):
         run("suggest model new.csv --n 4")
     picks, chosen = skuq.suggest_labels(model, new, 4), pd.read_csv("to-label.csv")
-    assert list(chosen) == ["row", "guess", "low", "high"]
+    assert list(chosen) == ["row", "label", "dose", "site", "guess", "low", "high", "row_key"]
     assert (chosen["row"] - 1).tolist() == picks.tolist()
     assert_allclose(chosen["guess"], model.predict(new.iloc[picks]), atol=1e-3)
     assert "would overwrite" in run("predict model new.csv --out to-label.csv", status=1)

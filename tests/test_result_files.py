@@ -26,7 +26,7 @@ def fitted(tmp_path_factory):
     labels = np.array(["=1+1", "#N/A!"])[y]
     model = make_pipeline(TableEncoder(), quick(skuq.LowShotClassifier)).fit(table, labels)
     skuq.save(model, path := tmp_path_factory.mktemp("fitted") / "model")
-    return path, table.assign(kind=labels)[::10].reset_index(drop=True)
+    return path, (table + 0.01).round(4).assign(kind=labels)[::10].reset_index(drop=True)
 
 
 @pytest.fixture
@@ -138,8 +138,8 @@ def test_an_unknown_name_or_field_is_one_line(run, new, record):
     assert "does not know" in run("predict model new.csv", status=1)
 
 
-def test_a_second_target_is_refused_and_no_bar_goes_to_a_file(run, new, capsys):
+def test_a_second_target_of_classes_is_refused_and_no_bar_goes_to_a_file(run, new, capsys):
     said = run("fit new.csv --target kind --target b --out model", status=1)
-    assert "--target names 'kind', 'b'" in said
+    assert "Several targets must all be numbers" in said
     main(["study", "wine", "--methods", "linear", "--spc", "2", "--trials", "1", "--n-jobs", "1"])
     assert capsys.readouterr().err == ""

@@ -112,7 +112,7 @@ def test_a_missing_label_is_never_a_class(missing):
     names = np.array(["a", "b", "c"], dtype=object)[y]
     model, labels = quick(skuq.BaselineClassifier).fit(X, names), [*names[:29], missing]
     calls = [
-        lambda: quick(skuq.LowShotClassifier).fit(X, labels),
+        lambda: quick(skuq.BaselineClassifier).fit(X, labels),
         lambda: quick(skuq.BaselineRegressor).fit(X, [*y[:29], missing]),
         lambda: model.score(X, pd.Series(labels)),
         lambda: metrics.expected_calibration_error(

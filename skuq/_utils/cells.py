@@ -31,11 +31,12 @@ class UnsettledError(CellError):
 
 @contextmanager
 def cells_of(source: str) -> Iterator[None]:
-    """Name the file in an error that names one of its cells."""
+    """Name the file in an error that names one of its cells, unless the row's name does."""
     try:
         yield
     except CellError as error:
-        raise ValueError(f"{source}, {error}") from error
+        is_named = isinstance(error.rows[0], str)
+        raise ValueError(str(error) if is_named else f"{source}, {error}") from error
 
 
 def find_columns(X: pd.DataFrame, names: Iterable[Any], source: str = "X") -> list[Any]:

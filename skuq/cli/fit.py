@@ -3,56 +3,108 @@
 from argparse import Namespace
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
 
 from skuq._utils.cells import cells_of
 from skuq._utils.groups import groups_argument
 from skuq._utils.names import listed
 from skuq._utils.notes import note
-from skuq.cli.options import asked_features, by_class, make_encoder, naming_the_way_out
+from skuq.cli.options import asked_features, by_class, naming_the_way_out, readable_rows
 from skuq.io.files import output_path
+from skuq.io.pools import read_with_pool
 from skuq.io.reading import REGRESSION, ReadOptions, Rows
-from skuq.io.sources import read_training
+from skuq.model_selection.pools import takes_pool
 from skuq.persistence.models import is_model_file, save
 from skuq.preprocessing import TableEncoder, TextFeatures
-from skuq.study.features import NO_FEATURES, choose_features, lasting_name, make_features
+from skuq.study.features import NO_FEATURES
 from skuq.study.methods import make_method, with_encoder
 from skuq.training.callbacks import EpochProgress
 
+# The estimator's parameter for each option that says something of the classes.
+_BY_CLASS = {"class_prior": "class_prior", "cost": "costs", "describe": "class_names"}
 _MOST_CLASSES_SHOWN, _MOST_COLUMNS_SHOWN = 50, 12
 _KINDS = {"number": "numbers", "date": "dates", "category": "categories", "text": "free text"}
 
 
 def run(args: Namespace) -> None:
-    out = output_path(args.out, is_model_file, "a skuq model", args.data)
-    asked = asked_features(args)
-    rows = read_training(args.data, replace(ReadOptions.of(args), as_paths=asked != NO_FEATURES))
-    estimator = make_method(
-        args.method, task=rows.task, epochs=args.epochs, device=args.device, random_state=args.seed
-    )
-    estimator.set_params(callbacks=[EpochProgress()], **_class_prior(args, estimator, rows))
-    if args.group and not groups_argument(estimator, rows.groups):
-        raise ValueError(f"--method {args.method} takes no --group; use lowshot, or --drop.")
+    further, label_files = args.unlabelled or [], args.labels or []
+    inputs = args.data, *further, *label_files
+    out = output_path(args.out, is_model_file, "a skuq model", *inputs)
+    report = args.report and _report_path(args, out, inputs)
+    options = replace(ReadOptions.of(args), as_paths=asked_features(args) != NO_FEATURES)
+    rows = read_with_pool(args.data, options, further, label_files, args.drop or ())
+    estimator = _estimator(rows, args)
     print(_describe_numbers(rows) if rows.task == REGRESSION else _describe_classes(rows))
+    if (n_pool := (~rows.is_labelled).sum()) and not takes_pool(estimator):
+        note(f"{n_pool:,} row(s) have no label and are left out. Only lowshot learns from those.")
+        rows = rows.only(rows.is_labelled)
     with naming_the_way_out(), cells_of(args.data):
-        model = with_encoder(estimator, _encoder(rows, asked, args))
-        model.fit(rows.X, rows.y, **groups_argument(model, rows.groups))
+        rows, encoder, table = readable_rows(rows, args)
+        if table is not None:
+            _print_columns(table)
+        y = pd.DataFrame(rows.y, columns=rows.targets) if len(rows.targets) > 1 else rows.y
+        model = with_encoder(estimator, encoder)
+        model.fit(rows.X, y, **groups_argument(model, rows.groups))
     encoder = getattr(estimator, "encoder_", None) if model is estimator else model[0]
+    if args.describe and getattr(encoder, "embed_names", lambda names: None)(["name"]) is None:
+        raise ValueError(
+            "--describe needs a pretrained model that can read it: the default one for photos, or "
+            "one for a table whose only column is a text."
+        )
     for column, step in getattr(encoder, "text_features_", {}).items():
         if isinstance(step, TextFeatures):
             print(f"Chosen for {column!r}: {_describe_choice(step)}")
-    if rows.target is not None:
+    if len(rows.targets) == 1:
         # `skuq suggest` looks for labels under this name.
-        estimator.target_name_ = rows.target
+        estimator.target_name_ = rows.targets[0]
     save(model, out)
-    of = "" if rows.task == REGRESSION else f" of {len(estimator.classes_)} classes"
-    print(f"Fitted {args.method} on {len(rows.X):,} rows{of}: {out}")
+    print(f"Fitted {args.method} on {_describe_rows(rows)}: {out}")
     if hasattr(estimator, "assess"):
         print(f"\n{estimator.assess().describe(_row_names(rows))}")
+    if report:
+        from skuq.report import write_report
+
+        about = {"names": _row_names(rows), "title": Path(args.data).resolve().name}
+        write_report(model, rows.X, y, report, **about, notes=args.notes)
+        print(f"\nReport: {report}")
+
+
+def _report_path(args: Namespace, out: Path, inputs: tuple[str, ...]) -> Path:
+    from skuq.report import is_report
+
+    if args.method != "lowshot":
+        raise ValueError(f"--method {args.method} takes no --report; use lowshot.")
+    if Path(args.report).suffix.lower() not in (".html", ".htm"):
+        raise ValueError(f"--report {args.report}: it is a web page, so end its name in .html.")
+    path = output_path(args.report, is_report, "a skuq report", *inputs, option="--report")
+    if path.resolve() == out.resolve():
+        raise ValueError("--report and --out name the same file.")
+    return path
+
+
+def _estimator(rows: Rows, args: Namespace) -> Any:
+    estimator = make_method(
+        args.method, task=rows.task, epochs=args.epochs, device=args.device, random_state=args.seed
+    )
+    if args.group and not groups_argument(estimator, rows.groups):
+        raise ValueError(f"--method {args.method} takes no --group; use lowshot, or --drop.")
+    if len(rows.targets) > 1 and args.method != "lowshot":
+        raise ValueError(f"--method {args.method} takes one --target; use lowshot.")
+    for name, parameter in _BY_CLASS.items():
+        option = f"--{name.replace('_', '-')}"
+        if not (pairs := getattr(args, name)):
+            continue
+        if rows.task == REGRESSION:
+            raise ValueError(f"{option} needs classes, and the task is regression (see --task).")
+        if parameter not in estimator.get_params():
+            raise ValueError(f"--method {args.method} takes no {option}; use lowshot.")
+        classes = np.unique(rows.labels[rows.is_labelled])
+        estimator.set_params(**{parameter: by_class(option, pairs, classes)})
+    return estimator.set_params(callbacks=[EpochProgress()])
 
 
 def _row_names(rows: Rows) -> list[str] | None:
@@ -61,19 +113,11 @@ def _row_names(rows: Rows) -> list[str] | None:
     return rows.files
 
 
-def _encoder(rows: Rows, asked: str | None, args: Namespace) -> Any:
-    """Return what turns the rows into numbers, if they need it, and say what it will do."""
-    table = None
-    if isinstance(rows.X, pd.DataFrame):
-        table = make_encoder(args).set_params(sort=True, decimal=rows.decimal)
-        # Only fitting tells whether the table has free text for a pretrained model.
-        _print_columns(table.fit(rows.X, rows.y))
-    name = choose_features(rows.X, asked, has_text=bool(table and "text" in table.kinds_.values()))
-    if name is None:
-        return table and clone(table)
-    print(f"Pretrained features: {name}")
-    features = make_features(lasting_name(name), args.device)
-    return clone(table).set_params(text_features=features) if table else features
+def _describe_rows(rows: Rows) -> str:
+    labels = rows.labels[rows.is_labelled]
+    of = "" if rows.task == REGRESSION else f" of {len(np.unique(labels))} classes"
+    n_pool = len(rows.X) - len(labels)
+    return f"{len(labels):,} rows{of}" + f", and {n_pool:,} without a label" * bool(n_pool)
 
 
 def _describe_choice(features: TextFeatures) -> str:
@@ -81,18 +125,8 @@ def _describe_choice(features: TextFeatures) -> str:
     return " with ".join(names + ["character n-grams"] * bool(features.ngrams_))
 
 
-def _class_prior(args: Namespace, estimator: Any, rows: Rows) -> dict[str, Any]:
-    if not args.class_prior:
-        return {}
-    if rows.task == REGRESSION:
-        raise ValueError("--class-prior needs classes, and the task is regression (see --task).")
-    if "class_prior" not in estimator.get_params():
-        raise ValueError(f"--method {args.method} takes no --class-prior; use lowshot.")
-    return {"class_prior": by_class("--class-prior", args.class_prior, np.unique(rows.labels))}
-
-
 def _describe_classes(rows: Rows) -> str:
-    classes, counts = np.unique(rows.labels, return_counts=True)
+    classes, counts = np.unique(rows.labels[rows.is_labelled], return_counts=True)
     if counts.min() == 1 and counts.max() > 1:
         note(f"Classes {listed(classes[counts == 1])} have one row each. A typo?")
     shown = [f"{name} ({count:,})" for name, count in zip(classes, counts, strict=True)]
@@ -103,9 +137,14 @@ def _describe_classes(rows: Rows) -> str:
 
 
 def _describe_numbers(rows: Rows) -> str:
-    low, median, high = np.quantile(rows.labels, [0, 0.5, 1])
-    numbers = _in_style("numbers", rows.target_style or {})
-    return f"Target: {numbers}, from {low:.10g} to {high:.10g}; the median is {median:.10g}"
+    quantiles = np.nanquantile(rows.labels.reshape(len(rows.X), -1), [0, 0.5, 1], axis=0).T
+    titles = [f"Target {name!r}: numbers" for name in rows.targets]
+    if len(titles) < 2:
+        titles = [f"Target: {_in_style('numbers', rows.target_style or {})}"]
+    return "\n".join(
+        f"{title}, from {low:.10g} to {high:.10g}; the median is {median:.10g}"
+        for title, (low, median, high) in zip(titles, quantiles, strict=True)
+    )
 
 
 def _in_style(kind: str, style: Mapping[str, Any]) -> str:

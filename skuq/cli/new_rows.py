@@ -31,6 +31,8 @@ class NewRows(NamedTuple):
     names: pd.DataFrame
     # A table's columns that the model was never given.
     further: pd.DataFrame
+    # The file as it was read.
+    read: Rows
     # Where the model's encoder fills in an empty cell.
     is_guessed: np.ndarray | bool = False
 
@@ -44,9 +46,8 @@ def read_new_rows(model: Any, args: Namespace) -> NewRows:
     options = replace(ReadOptions.of(args), as_paths=as_paths, row_by_row=True)
     rows = read_to_predict(args.data, options, layout)
     if not isinstance(layout, Columns):
-        numbers = {"row": np.arange(1, len(rows.X) + 1)}
-        names = pd.DataFrame(numbers if rows.files is None else {"file": rows.files})
-        return NewRows(rows.X, names.index, names.index[:0], names, names[[]])
+        names = array_names(rows)
+        return NewRows(rows.X, names.index, names.index[:0], names, names[[]], rows)
     if isinstance(first, TableEncoder):
         first.set_params(decimal=rows.decimal, dates=args.dates, allow_new=args.allow_new or ())
     with cells_of(args.data):
@@ -54,7 +55,9 @@ def read_new_rows(model: Any, args: Namespace) -> NewRows:
     given = set(map(fold, layout.given)) - set(map(fold, getattr(first, "drop", ())))
     further = rows.X[[name for name in rows.X.columns.tolist() if fold(name) not in given]]
     is_guessed = isinstance(first, TableEncoder) and first.fill_empty and first.find_empty(X)
-    return NewRows(X, X.index, faulty, _names(rows, layout, further), further, is_guessed)
+    return NewRows(
+        X, X.index, faulty, table_names(rows, layout, further), further, rows, is_guessed
+    )
 
 
 def _expected_layout(first: Any) -> Layout:
@@ -99,7 +102,13 @@ def _readable(
     return pd.concat([read[numbers].set_axis(cells.index), rest], axis=1)[layout.used], faulty
 
 
-def _names(rows: Rows, layout: Columns, further: pd.DataFrame) -> pd.DataFrame:
+def array_names(rows: Rows) -> pd.DataFrame:
+    """Name images by their files, and an array's rows by their numbers."""
+    numbers = {"row": np.arange(1, len(rows.X) + 1)}
+    return pd.DataFrame(numbers if rows.files is None else {"file": rows.files})
+
+
+def table_names(rows: Rows, layout: Columns, further: pd.DataFrame) -> pd.DataFrame:
     """Return the table's identifiers, or else numbers that count from the line under the header."""
     lines = rows.X.index.union(pd.Index([*rows.blanks, *rows.uneven], dtype=int))
     passed_over = {*map(fold, layout.used), *map(fold, further)}
@@ -119,11 +128,23 @@ def beside_names(names: pd.DataFrame, found: pd.DataFrame) -> pd.DataFrame:
     return names.rename(columns={name: f"{name}_input" for name in found}).join(found)
 
 
+def number_columns(final: Any, found: dict[str, np.ndarray]) -> pd.DataFrame:
+    """Give each of several targets its own columns, such as low(yield)."""
+    if not hasattr(final, "estimators_"):
+        return pd.DataFrame(found)
+    return pd.DataFrame(
+        {
+            f"{name}({target})": values[:, place]
+            for place, target in enumerate(final.target_names_)
+            for name, values in found.items()
+        }
+    )
+
+
 def float_format(found: pd.DataFrame) -> str:
     """Give predictions six digits, or more where their intervals are narrow for their size."""
-    if "low" not in found:
-        return f"%.{_FEWEST_DIGITS}g"
-    sizes = found[["low", "high"]].abs().max(axis=1)
-    steps = ((found["high"] - found["low"]) / _STEPS_IN_AN_INTERVAL).clip(upper=1)
-    digits = np.log10((sizes / steps).clip(lower=1).max()) + 1
-    return f"%.{np.clip(np.nan_to_num(digits), _FEWEST_DIGITS, _MOST_DIGITS):.0f}g"
+    low, high = (found.filter(regex=rf"^{end}(\(|$)").to_numpy(float) for end in ("low", "high"))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        sizes = np.maximum(abs(low), abs(high)) / ((high - low) / _STEPS_IN_AN_INTERVAL).clip(0, 1)
+    digits = np.log10(np.nanmax(sizes, initial=1)) + 1
+    return f"%.{np.clip(digits, _FEWEST_DIGITS, _MOST_DIGITS):.0f}g"

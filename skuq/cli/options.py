@@ -6,12 +6,17 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from sklearn.base import clone
 
+from skuq._utils.cells import CellError, UnsettledError
 from skuq._utils.names import listed
+from skuq._utils.notes import note
+from skuq.io.reading import Rows
 from skuq.io.sources import match_labels
 from skuq.preprocessing import TableEncoder
 from skuq.preprocessing.pretrained.checkpoints import ModelUnavailableError
-from skuq.study.features import NO_FEATURES
+from skuq.study.features import NO_FEATURES, choose_features, lasting_name, make_features
 
 
 def make_encoder(args: Namespace) -> TableEncoder:
@@ -31,6 +36,37 @@ def asked_features(args: Namespace) -> str | None:
     if args.features is None and (args.image_size or getattr(args, "protocol", "") == "paper"):
         return NO_FEATURES
     return args.features
+
+
+def encoder_for(rows: Rows, args: Namespace) -> tuple[Any, TableEncoder | None]:
+    """Return what is to turn the rows into numbers, if they need it, and a table's columns."""
+    table = None
+    if isinstance(rows.X, pd.DataFrame):
+        # Only fitting tells whether the table has free text for a pretrained model.
+        table = make_encoder(args).set_params(sort=True, decimal=rows.decimal).fit(rows.X, rows.y)
+    has_text = table is not None and "text" in table.kinds_.values()
+    name = choose_features(rows.X, asked_features(args), has_text)
+    if name is None:
+        return table and clone(table), table
+    print(f"Pretrained features: {name}")
+    features = make_features(lasting_name(name), args.device)
+    return clone(table).set_params(text_features=features) if table else features, table
+
+
+def readable_rows(rows: Rows, args: Namespace) -> tuple[Rows, Any, TableEncoder | None]:
+    """Like :func:`encoder_for`, but a faulty cell in a row without a label costs only that row."""
+    n_rows = len(rows.X)
+    while True:
+        try:
+            return rows, *encoder_for(rows, args)
+        except UnsettledError:
+            raise
+        except CellError as error:
+            is_faulty = rows.X.index.isin(error.rows)
+            if rows.is_labelled[is_faulty].any() or (~is_faulty).sum() < n_rows / 2:
+                raise
+            note(f"{is_faulty.sum():,} row(s) without a label are left out, as for {error}")
+            rows = rows.only(~is_faulty)
 
 
 def by_class(option: str, pairs: Sequence[tuple[str, Any]], classes: np.ndarray) -> dict[Any, Any]:

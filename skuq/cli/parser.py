@@ -1,6 +1,8 @@
 """The commands' arguments."""
 
 import argparse
+import math
+import re
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -11,6 +13,21 @@ from skuq._registry import METHODS, YARDSTICKS
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: error: {message} (see {self.prog} --help)\n")
+
+
+class _Command(_Parser):
+    """Lets options stand between MODEL and DATA, although the first may be left out."""
+
+    _is_parsing = False
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        if self._is_parsing:
+            return super().parse_known_args(args, namespace)
+        self._is_parsing = True
+        try:
+            return self.parse_known_intermixed_args(args, namespace)
+        finally:
+            self._is_parsing = False
 
 
 class _Once(argparse.Action):
@@ -38,9 +55,11 @@ _COUNT = _number(int, lambda value: value >= 1, "a whole number of at least 1")
 _SEED = _number(int, lambda value: 0 <= value < 2**32, "a whole number from 0 to 4294967295")
 _JOBS = _number(int, lambda value: value != 0, "a number of processes, or -1 for all cores")
 _SHARE = _number(float, lambda value: 0 < value < 1, "a number between 0 and 1")
+_COST = _number(float, lambda value: 0 < value < math.inf, "a number above 0")
 _COLUMN: dict[str, Any] = {"action": _Once, "metavar": "COLUMN"}
 _TARGETS: dict[str, Any] = {"action": "append", "dest": "targets", "metavar": "COLUMN"}
-_COLUMNS: dict[str, Any] = {"action": "extend", "nargs": "+", "metavar": "COLUMN"}
+_SEVERAL: dict[str, Any] = {"action": "extend", "nargs": "+"}
+_COLUMNS: dict[str, Any] = _SEVERAL | {"metavar": "COLUMN"}
 _DATA = (
     "a CSV, TSV, Excel, Parquet or JSON Lines file, an .npz, a folder of images, or one of "
     "digits, wine, breast-cancer, fashion-mnist, mnist, cifar10 and svhn"
@@ -53,6 +72,27 @@ def _class_share(text: str) -> tuple[str, float]:
     if not name:
         raise argparse.ArgumentTypeError(f"{text!r} is not NAME=SHARE, such as ill=0.1")
     return name, _SHARE(share)
+
+
+def _class_cost(text: str) -> tuple[str, float]:
+    name, _, cost = text.rpartition("=")
+    if not name:
+        raise argparse.ArgumentTypeError(f"{text!r} is not LABEL=C, such as ill=10")
+    return name, _COST(cost)
+
+
+def _class_description(text: str) -> tuple[str, str]:
+    # A label such as <=50K holds the sign itself.
+    if not (found := re.fullmatch(r"(.*?[^<>])=(.*\S.*)", text, re.DOTALL)):
+        raise argparse.ArgumentTypeError(f"{text!r} is not LABEL=TEXT, such as 'B=a rusty bolt'")
+    return found[1], found[2]
+
+
+def _goal(text: str) -> tuple[str, str]:
+    name, _, goal = text.rpartition("=")
+    if goal not in ("max", "min"):
+        raise argparse.ArgumentTypeError(f"{text!r} is not max, min or the like of yield=max")
+    return name, goal
 
 
 def _class_rate(text: str) -> tuple[str, float]:
@@ -73,7 +113,7 @@ def _add_machine(parser: argparse.ArgumentParser, parallel: bool) -> None:
 def _add_reading(parser: argparse.ArgumentParser, training: bool) -> None:
     add = parser.add_argument_group("reading your files").add_argument
     if training:
-        add("--target", **_TARGETS, help="a table's column of labels or numbers to predict")
+        add("--target", **_TARGETS, help="the column to predict; repeat it for several numbers")
         add("--group", **_COLUMN, help="the column that says whose rows belong together")
         add("--drop", **_COLUMNS, help="columns to leave out")
         add(
@@ -103,7 +143,7 @@ def _add_reading(parser: argparse.ArgumentParser, training: bool) -> None:
     add("--encoding", metavar="NAME", help="a table's encoding (default: UTF-8)")
 
 
-def _add_training(parser: argparse.ArgumentParser) -> None:
+def _add_training(parser: argparse.ArgumentParser, has_epochs: bool = True) -> None:
     add = parser.add_argument
     add(
         "--features",
@@ -112,12 +152,8 @@ def _add_training(parser: argparse.ArgumentParser) -> None:
         "place of the default; facebook/dinov2-small is the quick choice for photos, and none "
         "trains from the pixels or words",
     )
-    add(
-        "--epochs",
-        type=_COUNT,
-        metavar="N",
-        help="passes over the rows (default: the method's own)",
-    )
+    if has_epochs:
+        add("--epochs", type=_COUNT, metavar="N", help="passes over the rows (default: its own)")
     add("--seed", type=_SEED, default=0, metavar="N", help="fixes every draw (default: 0)")
     _add_reading(parser, training=True)
 
@@ -142,12 +178,14 @@ def _add_study(parser: argparse.ArgumentParser) -> None:
         nargs="+",
         choices=names,
         metavar="NAME",
-        help=f"any of {' '.join(names)} (default: the paper's seven, lowshot, linear and forest)",
+        help=f"any of {' '.join(names)} (default: the paper's seven, lowshot, linear and forest; "
+        "with --pool also spreading and selftraining)",
     )
     size = parser.add_mutually_exclusive_group().add_argument
     sizes: dict[str, Any] = {"nargs": "+", "type": _COUNT, "metavar": "N"}
     size("--spc", **sizes, help="samples per class (default: 1 5 10 50)")
     size("--rows", **sizes, help="training rows, for a numeric target (default: 20 50 100 200)")
+    add("--pool", action="store_true", help="give each trial other rows, without their labels")
     add("--trials", type=_COUNT, default=5, metavar="K", help="draws per size (default: 5)")
     add(
         "--protocol",
@@ -177,29 +215,51 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
         metavar="NAME=SHARE",
         help="the classes' real shares, if the training rows do not have them",
     )
+    add("--labels", **_SEVERAL, metavar="FILE", help="files from skuq suggest, filled in")
+    add("--unlabelled", **_SEVERAL, metavar="DATA", help="further rows or images, with no labels")
+    add(
+        "--describe",
+        **_SEVERAL,
+        type=_class_description,
+        metavar="LABEL=TEXT",
+        help="what a class of photos or texts is, where its name does not say",
+    )
+    add(
+        "--cost",
+        **_SEVERAL,
+        type=_class_cost,
+        metavar="LABEL=C",
+        help="what missing a case of a class costs; the others cost 1",
+    )
+    add("--report", action=_Once, metavar="FILE", help="also write a web page about the model")
     _add_training(parser)
-    _add_machine(parser, parallel=False)
-
-
-def _add_model_and_rows(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("model", metavar="MODEL", help="a file from skuq fit or skuq.save")
-    add("data", metavar="DATA", help="rows or images like those the model was fitted on")
-    _add_reading(parser, training=False)
     _add_machine(parser, parallel=False)
 
 
 def _add_suggest(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    _add_model_and_rows(parser)
+    add("model", nargs="?", metavar="MODEL", help="without one, the rows chosen cover the data")
+    add("data", metavar="DATA", help="the rows or images to choose from")
     add("--n", type=_COUNT, default=20, metavar="N", help="how many to choose (default: 20)")
     add("--out", default="to-label.csv", metavar="FILE", help=f"{_OUT} to-label.csv")
-    add("--target", **_COLUMN, help="the column of labels so far (default: as in training)")
+    add("--labels", **_SEVERAL, metavar="FILE", help="earlier files, whose answered rows are done")
+    add(
+        "--goal",
+        **_SEVERAL,
+        type=_goal,
+        metavar="[TARGET=]max|min",
+        help="choose experiments that may give the highest or the lowest number",
+    )
+    _add_training(parser, has_epochs=False)
+    _add_machine(parser, parallel=False)
 
 
 def _add_predict(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    _add_model_and_rows(parser)
+    add("model", metavar="MODEL", help="a file from skuq fit or skuq.save")
+    add("data", metavar="DATA", help="rows or images like those the model was fitted on")
+    _add_reading(parser, training=False)
+    _add_machine(parser, parallel=False)
     add("--out", default="predictions.csv", metavar="FILE", help=f"{_OUT} predictions.csv")
     rate: dict[str, Any] = {"type": _SHARE, "metavar": "P"}
     add("--confidence-level", **rate, default=0.9, help="of label sets and intervals (0.9)")
@@ -242,7 +302,9 @@ _COMMANDS = {
 def make_parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="skuq", description="Uncertainty for networks trained on few samples.")
     parser.add_argument("--version", action="version", version=f"skuq {__version__}")
-    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    commands = parser.add_subparsers(
+        dest="command", required=True, metavar="COMMAND", parser_class=_Command
+    )
     for name, (summary, add_arguments) in _COMMANDS.items():
         add_arguments(commands.add_parser(name, help=summary, description=summary.capitalize()))
     return parser

@@ -4,6 +4,7 @@ import dataclasses
 from argparse import Namespace
 from pathlib import Path
 
+from skuq._registry import POOL_YARDSTICKS
 from skuq.cli.options import asked_features, make_encoder, naming_the_way_out
 from skuq.datasets.paper import SOURCES
 from skuq.io.reading import CLASSIFICATION, REGRESSION, ReadOptions
@@ -20,7 +21,7 @@ def run(args: Namespace) -> None:
     sources = Sources(args.data or _DEMO.data, args.test, args.ood, args.ood_classes or ())
     if args.data is None and args.ood is None and not args.ood_classes:
         sources = dataclasses.replace(_DEMO, test=args.test)
-    options = ReadOptions.of(args)
+    options = dataclasses.replace(ReadOptions.of(args), keeps_pool=args.pool)
     loaded = load_study_data(sources, options, make_encoder(args), asked_features(args))
     data, features, task, _ = loaded
     _check_options(args, task)
@@ -30,7 +31,7 @@ def run(args: Namespace) -> None:
         features = started_with(out)[0] or features
     is_paper_data = sources.data in SOURCES and features is None and task == CLASSIFICATION
     plan = Plan(
-        methods=args.methods or default_methods(task),
+        methods=args.methods or default_methods(task, args.pool),
         sizes=args.spc or args.rows or default_sizes(data, task),
         task=task,
         n_trials=args.trials,
@@ -54,6 +55,9 @@ def run(args: Namespace) -> None:
 
 
 def _check_options(args: Namespace, task: str) -> None:
+    needs_pool = [name for name in args.methods or () if name in POOL_YARDSTICKS]
+    if needs_pool and not (args.pool and task == CLASSIFICATION):
+        raise ValueError(f"The yardstick {needs_pool[0]} needs classes, and --pool.")
     if task == CLASSIFICATION and args.rows:
         raise ValueError(
             "--rows is for a numeric target, and this one is read as classes. Give the sizes with "

@@ -1,71 +1,167 @@
-"""``skuq suggest``: choose the rows or images to label next."""
+"""``skuq suggest``: choose the rows or images to label next, with or without a model."""
 
 from argparse import Namespace
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from sklearn.base import is_regressor
 
-from skuq._utils.cells import find_columns
+from skuq._utils.cells import cells_of, find_columns
 from skuq._utils.missing import missing_labels
-from skuq._utils.names import fold, fold_label
+from skuq._utils.names import fold, fold_label, listed
 from skuq._utils.notes import note
 from skuq._utils.sklearn_private import take_rows
-from skuq.cli.new_rows import NewRows, beside_names, float_format, read_new_rows
+from skuq.cli.new_rows import (
+    array_names,
+    float_format,
+    number_columns,
+    read_new_rows,
+    table_names,
+)
+from skuq.cli.options import asked_features, naming_the_way_out, readable_rows
+from skuq.committee.first_picks import first_picks
+from skuq.io.answers import NOT_FOUND, locate, read_answers
+from skuq.io.reading import LABEL, Columns, ReadOptions, Rows
 from skuq.io.results import ResultFile
+from skuq.io.row_keys import cell_digests
+from skuq.io.sources import read_unsettled
+from skuq.io.to_label import to_label
 from skuq.metrics.uncertainty import pass_through, unwrap
 from skuq.persistence.models import load
+from skuq.study.features import NO_FEATURES
+
+# A model has settled these already.
+_FOR_FIRST_PICKS = "features", "group", "drop", "keep", "categorical", "text", "task", "image_size"
+
+
+class Picks(NamedTuple):
+    """The chosen rows without their targets, the best first, and what to say of them."""
+
+    rows: Rows
+    targets: list[str]
+    names: pd.DataFrame
+    guesses: pd.DataFrame
 
 
 def run(args: Namespace) -> None:
-    out = ResultFile(args.out, "suggestions", args.data, args.model)
+    inputs = filter(None, [args.data, args.model, *(args.labels or ())])
+    out = ResultFile(args.out, "suggestions", *inputs)
+    picks = _first(args) if args.model is None else _next(args)
+    out.write(to_label(*picks, with_pictures=out.is_workbook), float_format(picks.guesses))
+    print(f"Wrote {len(picks.names):,} rows to label, the best first: {out.path}")
+    print("Fill in their labels, and pass the file to skuq fit with --labels.")
+
+
+def _first(args: Namespace) -> Picks:
+    if args.goal:
+        raise ValueError("--goal needs a MODEL. Choose the first experiments without it.")
+    as_paths = asked_features(args) != NO_FEATURES
+    options = replace(
+        ReadOptions.of(args), as_paths=as_paths, keeps_pool=True, may_lack_labels=True
+    )
+    read = read_unsettled(args.data, options)
+    labels = pd.DataFrame({LABEL: read.y}) if read.target_cells is None else read.target_cells
+    targets = read.targets or options.targets
+    rows = replace(read, y=np.full(len(read.X), None), target_cells=None)
+    if isinstance(rows.X, pd.DataFrame) and args.group:
+        args.drop = [*(args.drop or ()), args.group]
+    is_open = _are_open(rows, rows.X, labels, targets, args)
+    with naming_the_way_out(), cells_of(args.data):
+        pool, encoder, table = readable_rows(rows.only(is_open), args)
+        picks = first_picks(pool.X, args.n, encoder, args.seed)
+    if table is None:
+        names = array_names(rows)[is_open].iloc[picks]
+    else:
+        layout = Columns(list(table.kinds_), rows.X.columns.tolist())
+        dropped = rows.X[find_columns(rows.X, args.drop or ())]
+        names = table_names(rows, layout, dropped).loc[pool.X.index[picks]]
+    return Picks(pool.only(picks), targets, names, names[[]])
+
+
+def _next(args: Namespace) -> Picks:
+    if given := [name for name in _FOR_FIRST_PICKS if getattr(args, name)]:
+        raise ValueError(
+            f"{args.model} reads its rows as it was fitted, so leave out "
+            f"--{given[0].replace('_', '-')}."
+        )
     model = load(args.model, device=args.device)
     if not hasattr(final := unwrap(model)[1], "suggest_labels"):
         raise ValueError(f"{args.model} cannot suggest labels. Fit it with --method lowshot.")
-    rows = read_new_rows(model, args)
-    pool = _without_a_label(rows, _label_column(rows.further, final, args), args.data)
-    _, X = pass_through(model, take_rows(rows.X, pool))
-    picks = final.suggest_labels(X, args.n)
-    guesses = _guesses(final, take_rows(X, picks)).set_axis(rows.index[pool[picks]])
-    out.write(beside_names(rows.names.loc[guesses.index], guesses), float_format(guesses))
-    print(f"Wrote {len(guesses):,} rows to label, the best first: {out.path}")
+    goal = _goal(args, final)
+    new = read_new_rows(model, args)
+    targets = list(getattr(final, "target_names_", [getattr(final, "target_name_", LABEL)]))
+    labels, rows = _label_columns(new.further, targets, final, args), new.read
+    if isinstance(rows.X, pd.DataFrame):
+        rows = replace(rows, X=rows.X.loc[new.index].drop(columns=labels.columns))
+    pool = np.flatnonzero(_are_open(rows, new.X, labels.loc[new.index], targets, args))
+    _, X = pass_through(model, take_rows(new.X, pool))
+    if not len(picks := final.suggest_labels(X, args.n, **goal)):
+        raise ValueError(f"{args.model} has learned every row of {args.data} already.")
+    names = new.names.loc[new.index[pool[picks]]]
+    return Picks(rows.only(pool[picks]), targets, names, _guesses(final, take_rows(X, picks)))
 
 
-def _label_column(further: pd.DataFrame, estimator: Any, args: Namespace) -> pd.Series | None:
-    """Return the column that is named as the target or, failing that, holds the model's classes."""
-    if args.target:
-        return further[find_columns(further, [args.target], args.data)[0]]
-    target = fold(getattr(estimator, "target_name_", ""))
-    columns = [column for name, column in further.items() if fold(name) == target]
+def _goal(args: Namespace, estimator: Any) -> dict[str, Any]:
+    """Return ``--goal`` as the estimator takes it. A bare goal is for the targets not named."""
+    if not args.goal:
+        return {}
+    if not is_regressor(estimator):
+        raise ValueError(f"--goal is for numbers, and {args.model} predicts classes.")
+    goals = {fold(name): goal for name, goal in args.goal}
+    if len(goals) < len(args.goal):
+        raise ValueError("--goal is given twice for one target. Name them, as in yield=max.")
+    targets = list(getattr(estimator, "target_names_", [getattr(estimator, "target_name_", "")]))
+    if unknown := goals.keys() - {"", *map(fold, targets)}:
+        raise ValueError(f"--goal names {listed(unknown)}, but the targets are {listed(targets)}.")
+    found = {name: goal for name in targets if (goal := goals.get(fold(name), goals.get("")))}
+    return {"goal": found if len(targets) > 1 else found[targets[0]]}
+
+
+def _label_columns(
+    further: pd.DataFrame, targets: list[str], estimator: Any, args: Namespace
+) -> pd.DataFrame:
+    """Return the columns that are named as targets or, failing that, one that holds the classes."""
+    if args.targets:
+        return further[find_columns(further, args.targets, args.data)]
+    if names := [name for name in further if fold(name) in map(fold, targets)]:
+        return further[names]
     classes = set(map(fold_label, getattr(estimator, "classes_", ())))
-    for _, column in further.items() if classes and not columns else ():
+    for name, column in further.items() if classes else ():
         if (labels := set(map(fold_label, column[~missing_labels(column)]))) and labels <= classes:
-            columns.append(column)
-    return columns[0] if columns else None
+            return further[[name]]
+    return further[[]]
 
 
-def _without_a_label(rows: NewRows, labels: pd.Series | None, source: str) -> np.ndarray:
-    """Return the position of each distinct row that has no label, and no copy that has one."""
-    if not isinstance(rows.X, pd.DataFrame):
-        return np.arange(len(rows.index))
-    copies = pd.util.hash_pandas_object(rows.X.astype(str), index=False)
-    is_first = ~copies.duplicated().to_numpy()
-    if labels is None:
-        return np.flatnonzero(is_first)
-    is_known = copies.isin(copies[~missing_labels(labels[rows.index])]).to_numpy()
+def _are_open(
+    rows: Rows, X: Any, labels: pd.DataFrame, targets: list[str], args: Namespace
+) -> np.ndarray:
+    """Mark the rows that have no label or answer yet, and no copy in X that has one."""
+    is_known = np.zeros(len(X), dtype=bool)
+    for _, column in labels.items():
+        is_known |= ~missing_labels(column)
     if is_known.all():
-        note(f"Every row of {source} has a label in column {labels.name!r}, so all are considered.")
-        return np.flatnonzero(is_first)
+        note(f"Every row of {args.data} has a label, so all are considered.")
+        is_known[:] = False
+    for file in args.labels or ():
+        answers = read_answers(file, targets or [LABEL], ReadOptions.of(args))
+        found = locate(answers, rows, len(X))
+        is_known[found[found != NOT_FOUND]] = True
+    if isinstance(X, pd.DataFrame) and is_known.any():
+        copies = cell_digests(X)
+        is_known = np.isin(copies, copies[is_known])
+    if is_known.all():
+        raise ValueError(f"Every row of {args.data} has a label already.")
     if is_known.any():
-        note(f"{is_known.sum():,} row(s) have a label under {labels.name!r}, and are left out.")
-    return np.flatnonzero(is_first & ~is_known)
+        note(f"{is_known.sum():,} row(s) have a label already, and are left out.")
+    return ~is_known
 
 
 def _guesses(estimator: Any, X: Any) -> pd.DataFrame:
     if is_regressor(estimator):
-        low, high = estimator.predict_interval(X).T
-        return pd.DataFrame({"guess": estimator.predict(X), "low": low, "high": high})
-    proba = estimator.predict_proba(X)
-    guesses = estimator.classes_[proba.argmax(axis=1)].astype(str)
-    return pd.DataFrame({"guess": guesses, "probability": proba.max(axis=1)})
+        low, high = np.moveaxis(estimator.predict_interval(X), -1, 0)
+        return number_columns(estimator, {"guess": estimator.predict(X), "low": low, "high": high})
+    proba, guesses = estimator.predict_proba(X), estimator.predict(X)
+    chances = proba[np.arange(len(proba)), pd.Index(estimator.classes_).get_indexer(guesses)]
+    return pd.DataFrame({"guess": guesses.astype(str), "probability": chances})

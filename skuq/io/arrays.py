@@ -11,7 +11,7 @@ from skuq.io.reading import MOST_ARRAY_BYTES, Rows, check_limit
 _KEYS = {"train": (("X_train", "y_train"), ("X", "y")), "test": (("X_test", "y_test"),)}
 
 
-def read_npz(path: Path, split: str, labelled: bool) -> Rows | None:
+def read_npz(path: Path, split: str, labelled: bool, may_lack_labels: bool = False) -> Rows | None:
     """Return a split's arrays; None if the file has no test split."""
     try:
         with ZipFile(path) as archive:
@@ -23,13 +23,14 @@ def read_npz(path: Path, split: str, labelled: bool) -> Rows | None:
             pairs = [pair for pair in _KEYS[split] if pair[0].casefold() in present]
             if not pairs and split == "test":
                 return None
-            if not pairs or (labelled and pairs[0][1] not in present):
+            if not pairs or (labelled and pairs[0][1] not in present and not may_lack_labels):
                 raise ValueError(
                     f"it holds {list(arrays)}; skuq needs X and y, or X_train, y_train, X_test "
                     "and y_test"
                 )
             X = arrays[present[pairs[0][0].casefold()]]
-            return _checked(X, arrays[present[pairs[0][1]]] if labelled else None)
+            y = arrays[present[pairs[0][1]]] if pairs[0][1] in present and labelled else None
+            return _checked(X, np.full(X.shape[:1], None) if y is None and labelled else y)
     except (BadZipFile, EOFError, MemoryError, ValueError, zlib.error) as error:
         hint = " Store labels with .astype(str)." if "allow_pickle" in str(error) else ""
         raise ValueError(f"Cannot read {path}: {error}.{hint}") from error

@@ -41,18 +41,20 @@ def _partial_prefix(target: Path) -> str:
     return f".{zlib.crc32(os.fsencode(target.name)):08x}-"
 
 
-def output_path(out: str, is_ours: Callable[[Path], bool], kind: str, *inputs: str) -> Path:
+def output_path(
+    out: str, is_ours: Callable[[Path], bool], kind: str, *inputs: str, option: str = "--out"
+) -> Path:
     """Check where a file will go before any work is spent on it. It may replace only its like."""
     path = Path(out).expanduser()
     if path.is_dir():
-        raise ValueError(f"--out {out} is a folder; name a file.")
+        raise ValueError(f"{option} {out} is a folder; name a file.")
     if path.is_file():
         if any(Path(each).exists() and path.samefile(each) for each in inputs):
-            raise ValueError(f"--out {out} would overwrite the input.")
+            raise ValueError(f"{option} {out} would overwrite the input.")
         if path.stat().st_size and not is_ours(path):
             raise ValueError(
-                f"--out {out} would overwrite a file that is not {kind}. Choose another name, or "
-                "remove that file."
+                f"{option} {out} would overwrite a file that is not {kind}. Choose another name, "
+                "or remove that file."
             )
     elif path.exists():
         raise OSError(f"Cannot write {path}: it is not an ordinary file.")

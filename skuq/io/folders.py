@@ -27,6 +27,7 @@ _SPLITS = {
         "test": "test|testing|hold[\\W_]?out",
     }.items()
 }
+_POOL = re.compile(r"(un|not[\W_]?)label+ed|no[\W_]?labels?|to[\W_]?label", re.IGNORECASE)
 _SYSTEM_NAMES = {"__macosx", "thumbs.db", "desktop.ini"}
 # Reported as unreadable, not passed over: the user surely meant them as data.
 _OTHER_PICTURES = {".heic", ".heif", ".dcm", ".jp2", ".jxl", ".cr2", ".nef", ".dng"}
@@ -95,7 +96,7 @@ class Folder:
         rows = self._labelled(paths, options, split) if labelled and paths else Rows(paths)
         if not rows or not len(rows.X):
             return None
-        paths = list(rows.X)
+        rows.paths = paths = list(rows.X)
         rows.files = [each.relative_to(self.path).as_posix() for each in paths]
         rows.X = (
             np.array(paths) if options.as_paths else load_images(paths, options.image_size, like)
@@ -133,18 +134,22 @@ class Folder:
         if split == "test" and not any(folders):
             note(f"The test images of {self.path} have no labels, and are left out.")
             return None
-        if loose := [each for each, place in zip(paths, folders, strict=True) if not place]:
+        loose = [each for each, place in zip(paths, folders, strict=True) if not place]
+        if loose and not (options.may_lack_labels or (options.keeps_pool and has_classes)):
             raise ValueError(
                 f"{loose[0]} has no class. Put each image in a subfolder named after it, or add a "
-                "table with a column of file names and one of labels."
+                "table with a column of file names and one of labels. For images that have no "
+                "labels yet, start with skuq suggest."
             )
-        labels = np.array([place[0] for place in folders], dtype=object)
-        if (unlabelled := missing_labels(labels)).any():
+        labels = np.array([place[0] if place else None for place in folders], dtype=object)
+        unlabelled = missing_labels(labels) | [bool(_POOL.fullmatch(str(each))) for each in labels]
+        if unlabelled.any() and not options.keeps_pool:
             note(
                 f"{unlabelled.sum()} image(s) in {listed(set(labels[unlabelled]))} have no label "
                 "and are left out."
             )
-        return Rows(np.array(paths)[~unlabelled], unify_labels(labels[~unlabelled].tolist()))
+        labels[~unlabelled], labels[unlabelled] = unify_labels(labels[~unlabelled].tolist()), None
+        return Rows(np.array(paths), labels).only(~unlabelled | options.keeps_pool)
 
     def _folders_of(self, image: Path) -> tuple[str, ...]:
         """Return the folders around an image, inside its split: train, or train/train."""

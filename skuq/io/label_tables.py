@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from skuq._utils.names import fold, fold_label, has_identifiers_name, listed
@@ -40,7 +41,7 @@ class _Index:
 
 
 class _Label(NamedTuple):
-    cell: object
+    cells: tuple[object, ...]
     group: object
     place: str
 
@@ -48,13 +49,13 @@ class _Label(NamedTuple):
 def read_label_tables(
     tables: Sequence[Path], images: Sequence[Path], wanted: Sequence[Path], options: ReadOptions
 ) -> tuple[Rows, list[Path]]:
-    """Return those of the wanted images that have a label, and the tables that name images."""
+    """Return the wanted images with their labels, and the tables that name images."""
     index, problems = _Index(images), []
     known: dict[Path, _Label] = {}
     used: dict[Path, Rows] = {}
     for path in tables:
         try:
-            table = read_cells(path, [options.target] if options.target else [], options)
+            table = read_cells(path, options.targets, options)
         except ValueError as error:
             if format_of(path) not in _ANY_TEXT and not isinstance(error, NoColumnError):
                 raise
@@ -68,14 +69,16 @@ def read_label_tables(
         return Rows([]), []
     for problem in problems:
         note(f"No labels are taken from one file. {problem}")
-    paths = [each for each in wanted if each in known]
-    if unlabelled := [each for each in wanted if each not in known]:
+    paths = [each for each in wanted if each in known or options.keeps_pool]
+    if unlabelled := [each for each in wanted if each not in known and not options.keeps_pool]:
         note(f"{len(unlabelled)} image(s) have no label and are left out: {unlabelled[0]}")
-    labels = pd.DataFrame([known[each] for each in paths], columns=_Label._fields, dtype=object)
     first = next(iter(used.values()))
-    cells = labels["cell"].set_axis(pd.Index(labels["place"], name=first.X.index.name))
-    subjects = labels["group"].to_numpy() if options.group else None
-    rows = replace(first, X=paths, groups=subjects, target_cells=cells.rename(first.target))
+    none = _Label((None,) * len(first.targets), None, "")
+    labels = [known.get(each, none) for each in paths]
+    lines = pd.Index([each.place for each in labels], name=first.X.index.name)
+    cells = pd.DataFrame([[*each.cells] for each in labels], lines, first.targets, dtype=object)
+    subjects = np.array([each.group for each in labels], dtype=object) if options.group else None
+    rows = replace(first, X=paths, groups=subjects, target_cells=cells)
     return rows, list(used)
 
 
@@ -87,7 +90,7 @@ def _add_labels(
     found = {
         name: {cell: index.find(cell, table) for cell in set(map(str, cells[name]))}
         for name in cells
-        if fold(name) != fold(options.target)
+        if fold(name) not in map(fold, options.targets)
     }
     matches = {name: sum(map(bool, images.values())) for name, images in found.items()}
     # A bare list of files, such as a split's, holds no labels.
@@ -104,25 +107,30 @@ def _add_labels(
     rows = data_rows(read, table, options)
     target = options.target or _target(cells, files, table)
     take_labels(rows, table, replace(options, target=target))
+    rows = rows.only(rows.is_labelled)
     take_groups(rows, table, options)
     assert rows.target_cells is not None
     groups = [None] * len(rows.X) if rows.groups is None else rows.groups
     absent = []
     for (line, cell), label, group in zip(
-        rows.X[files].items(), rows.target_cells, groups, strict=True
+        rows.X[files].items(), rows.target_cells.itertuples(index=False), groups, strict=True
     ):
         images, entry = found[files][str(cell)], _Label(label, group, f"{line} of {table}")
         if not images:
             absent.append(cell)
         elif len(images) > 1:
             raise ValueError(f"{table}, line {line}: {cell!r} could be {images[0]} or {images[1]}.")
-        elif fold_label(known.setdefault(images[0], entry).cell) != fold_label(label):
+        elif _folded(known.setdefault(images[0], entry)) != _folded(entry):
             raise ValueError(f"{table}, line {line}: {images[0]} already has another label.")
     if absent:
         note(
             f"{len(absent)} row(s) of {table} name no image and are left out: {listed(absent, 3)}."
         )
     return rows
+
+
+def _folded(label: _Label) -> list[str]:
+    return list(map(fold_label, label.cells))
 
 
 def _target(cells: pd.DataFrame, files: str, table: Path) -> str:

@@ -3,12 +3,13 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
+from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
-from skuq._utils.names import case_matters, fold_label, listed, merged_spellings, tidy
+from skuq._utils.names import case_matters, fold, fold_label, listed, merged_spellings, tidy
 from skuq._utils.notes import note
 
 MOST_TABLE_BYTES = 2**28
@@ -19,6 +20,9 @@ MOST_ARRAY_BYTES = 2**33
 MOST_IMAGE_FILES = 200_000
 MOST_CLASSES = 1_000
 CLASSIFICATION, REGRESSION = "classification", "regression"
+# The column for a person's answers.
+LABEL = "label"
+_BY_ROW = "X", "y", "groups", "files", "paths", "target_cells"
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,7 @@ class ReadOptions:
 
     data_home: str | None = None
     target: str | None = None
+    further_targets: tuple[str, ...] = ()
     group: str | None = None
     encoding: str = "utf-8-sig"
     no_header: bool = False
@@ -39,27 +44,28 @@ class ReadOptions:
     as_paths: bool = False
     # Whether a faulty line costs only itself, as in a file to predict.
     row_by_row: bool = False
+    # Whether the rows without a label stay, and whether the source may have no labels at all.
+    keeps_pool: bool = False
+    may_lack_labels: bool = False
+    # Whether a sheet's hidden and filtered cells are read.
+    with_hidden: bool = False
+
+    @property
+    def targets(self) -> list[str]:
+        return [self.target, *self.further_targets] if self.target else []
 
     @classmethod
     def of(cls, args: object) -> Self:
         """Take those of the options that a command has and the user gave."""
         given = {each.name: getattr(args, each.name, None) for each in fields(cls)}
-        if targets := list(dict.fromkeys(getattr(args, "targets", None) or ())):
-            given["target"] = _only_target(targets)
+        named = getattr(args, "targets", None) or ()
+        if targets := list({fold(name): name for name in named}.values()):
+            given["target"], given["further_targets"] = targets[0], tuple(targets[1:])
         return cls(**{name: value for name, value in given.items() if value is not None})
 
     def following(self, training: "Rows") -> Self:
         """Return the options that read further rows' target as that of ``training`` was read."""
         return replace(self, task=training.task, target_style=training.target_style)
-
-
-def _only_target(names: list[str]) -> str:
-    if len(names) > 1:
-        raise ValueError(
-            f"--target names {listed(names)}, and a model predicts one column. Fit a model for "
-            "each, and leave out the others with --drop."
-        )
-    return names[0]
 
 
 class Columns(NamedTuple):
@@ -76,18 +82,19 @@ class Rows:
     X: Any
     y: np.ndarray | None = None
     groups: np.ndarray | None = None
-    # The images' paths inside their folder.
+    # The images' names inside their folder, and where they lie.
     files: list[str] | None = None
-    # A table's column of labels, and its lines that hold no row to predict.
-    target: str | None = None
+    paths: list[Path] | None = None
+    # A table's lines that hold no row to predict.
     blanks: list[int] = field(default_factory=list)
     # The line of a table's header, and its lines that have too many or too few cells.
     header_line: int = 0
     uneven: dict[int, str] = field(default_factory=dict)
     # What to tell an encoder of the decimal mark, which the option, separator or target may show.
     decimal: str | None = None
-    # A table's target as it is written. Once the task is settled, y holds classes or floats.
-    target_cells: pd.Series | None = None
+    # A table's targets as they are written. Once the task is settled, y holds classes or floats,
+    # with None or NaN for a row of the pool, and a column for each of several targets.
+    target_cells: pd.DataFrame | None = None
     task: str = CLASSIFICATION
     target_style: Mapping[str, Any] | None = None
 
@@ -95,6 +102,29 @@ class Rows:
     def labels(self) -> np.ndarray:
         assert self.y is not None
         return self.y
+
+    @property
+    def targets(self) -> list[str]:
+        return [] if self.target_cells is None else self.target_cells.columns.tolist()
+
+    @property
+    def is_labelled(self) -> np.ndarray:
+        given = (
+            self.labels if self.y is not None or self.target_cells is None else self.target_cells
+        )
+        return pd.DataFrame(pd.notna(given)).any(axis=1).to_numpy()
+
+    def only(self, chosen: np.ndarray) -> Self:
+        """Return the rows that are marked, or those at these positions."""
+        positions = np.arange(len(self.X))[chosen]
+
+        def part(values: Any) -> Any:
+            if isinstance(values, list):
+                return [values[each] for each in positions]
+            return values.take(positions, axis=0)
+
+        each = {name: getattr(self, name) for name in _BY_ROW}
+        return replace(self, **{name: part(v) for name, v in each.items() if v is not None})
 
 
 def check_limit(what: str, found: int, limit: int) -> None:

@@ -15,7 +15,7 @@ from typing import Any
 import pandas as pd
 
 from skuq.io.files import output_path, remove_leftovers, write_atomically
-from skuq.io.reading import check_limit
+from skuq.io.sheets import write_sheet
 from skuq.io.table_files import JSON_LINES, PARQUET, format_of
 
 _FORMULA = re.compile(r"(?![+-]?\d+(\.\d+)?$)\s*[=+\-@]|[\t\r]")
@@ -29,7 +29,6 @@ _NOT_WRITTEN = re.compile(
     r"\.(7z|arrow|db|docx?|dta|feather|h5|hdf5|html?|np[yz]|numbers|ods|orc|pdf|pickle|pkl|sav"
     r"|skops|sqlite|tar|xls[bm]?|xml|ya?ml|zip|zst)"
 )
-_MOST_ROWS_IN_A_SHEET, _MOST_COLUMNS_IN_A_SHEET = 2**20 - 1, 2**14
 
 
 class ResultFile:
@@ -42,7 +41,12 @@ class ResultFile:
         self._checked = partial(output_path, out, self._is_untouched, f"{kind} as skuq wrote them")
         self.path = self._checked(*inputs)
 
+    @property
+    def is_workbook(self) -> bool:
+        return format_of(self.path) == ".xlsx"
+
     def write(self, table: pd.DataFrame, float_format: str) -> None:
+        """Write a table. In a workbook, a cell may hold a Pillow image."""
         content = _encode(self.path, table, float_format)
         content = _PACKERS.get(self.path.suffix.lower(), bytes)(content)
         # Someone may have typed into the file while the command ran.
@@ -70,7 +74,7 @@ def _encode(path: Path, table: pd.DataFrame, float_format: str) -> bytes:
     if (suffix := format_of(path)) in PARQUET:
         return table.to_parquet(index=False)
     if suffix == ".xlsx":
-        return _workbook(table)
+        return write_sheet(table)
     if suffix in (*JSON_LINES, ".json"):
         options = {"lines": suffix != ".json", "double_precision": 15, "force_ascii": False}
         return table.to_json(orient="records", **options).encode()
@@ -103,24 +107,7 @@ def _as_text(value: Any) -> Any:
     return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
 
 
-def _workbook(table: pd.DataFrame) -> bytes:
-    from openpyxl import Workbook
-    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, WriteOnlyCell
-
-    check_limit("rows for a workbook", len(table), _MOST_ROWS_IN_A_SHEET)
-    check_limit("columns for a workbook", table.shape[1], _MOST_COLUMNS_IN_A_SHEET)
-    book, content = Workbook(write_only=True), io.BytesIO()
-    sheet = book.create_sheet("skuq")
-
-    def cell(value: Any) -> Any:
-        if not isinstance(value, str):
-            return value
-        # openpyxl would store =1+1 as a formula, and #N/A as an error.
-        text = WriteOnlyCell(sheet, ILLEGAL_CHARACTERS_RE.sub("\ufffd", value))
-        text.data_type = "s"
-        return text
-
-    for row in [table.columns, *table.to_numpy(object, na_value=None)]:
-        sheet.append(list(map(cell, row)))
-    book.save(content)
-    return content.getvalue()
+def as_it_was(value: Any) -> Any:
+    """Take off the quote that :func:`as_csv` put before a text."""
+    is_quoted = isinstance(value, str) and value.startswith("'") and _FORMULA.match(value[1:])
+    return value[1:] if is_quoted else value

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from skuq._utils.names import fold_label, has_identifiers_name
+from skuq._utils.names import fold, fold_label, has_identifiers_name
 from skuq._utils.notes import note
 from skuq.datasets.paper import SOURCES, fetch_images
 from skuq.io.arrays import read_npz
@@ -21,7 +21,7 @@ from skuq.io.reading import (
     check_limit,
 )
 from skuq.io.table_files import is_table
-from skuq.io.table_rows import read_table
+from skuq.io.table_rows import read_table, take_groups
 from skuq.io.targets import settle_target
 
 BUNDLED = ("digits", "wine", "breast-cancer")
@@ -36,29 +36,46 @@ def is_folder(source: str) -> bool:
     return source not in (*SOURCES, *BUNDLED) and path.is_dir() and not is_table(path)
 
 
-def _lists_images(cells: pd.DataFrame) -> bool:
+def _lists_images(cells: pd.DataFrame, group: str | None) -> bool:
     """Tell whether a table holds nothing to learn from but the names of image files."""
     files = [
         name
         for name in cells.columns[:_MOST_COLUMNS_IN_A_LIST]
         if is_picture(str(cells[name].iloc[0]))
     ]
-    return bool(files) and all(name in files or has_identifiers_name(name) for name in cells)
+    others = [name for name in cells.columns.tolist() if group and fold(name) == fold(group)]
+    return bool(files) and all(
+        name in files or has_identifiers_name(name) or name in others for name in cells
+    )
 
 
 def read_training(source: str, options: ReadOptions) -> Rows:
     """Read the rows to learn from."""
-    rows = _read_split(source, "train", options, labelled=True, like=None)
+    return settled(read_unsettled(source, options), source, options)
+
+
+def read_unsettled(source: str, options: ReadOptions) -> Rows:
+    """Read the rows to learn from, with their labels as they are written."""
+    rows = _read_source(source, "train", options, labelled=True, like=None)
     if rows is None:
         raise ValueError(f"{source} holds no labelled images to learn from.")
+    return rows
+
+
+def settled(rows: Rows, source: str, options: ReadOptions) -> Rows:
+    """Take out the groups, read the labels as classes or numbers, and check that they differ."""
+    if isinstance(rows.X, pd.DataFrame):
+        take_groups(rows, Path(source), options)
     if options.group is not None and rows.groups is None:
         raise ValueError(f"--group names a column, but {source} is not a table.")
-    values = pd.unique(rows.labels)
+    _settle(rows, source, options, is_training=True)
+    values = pd.unique(rows.labels[rows.is_labelled].ravel())
     if rows.task == CLASSIFICATION:
         check_limit(f"classes in {source}", len(values), MOST_CLASSES)
     if len(values) < 2:
         kind = "classes" if rows.task == CLASSIFICATION else "different values of its target"
-        raise ValueError(f"{source} needs at least 2 {kind}, but holds {values.tolist()}.")
+        more = "" if rows.is_labelled.all() else " Label more rows: skuq suggest chooses them."
+        raise ValueError(f"{source} needs at least 2 {kind}, but holds {values.tolist()}.{more}")
     return rows
 
 
@@ -100,15 +117,18 @@ def _read_split(
     source: str, split: str, options: ReadOptions, labelled: bool, like: Layout | None
 ) -> Rows | None:
     rows = _read_source(source, split, options, labelled, like)
-    if rows is None or not labelled:
-        return rows
+    if rows is not None and labelled:
+        _settle(rows, source, options, is_training=False)
+    return rows
+
+
+def _settle(rows: Rows, source: str, options: ReadOptions, is_training: bool) -> None:
     if rows.target_cells is not None or source.lower().endswith(".npz"):
-        settle_target(rows, options, source, is_training=like is None)
+        settle_target(rows, options, source, is_training)
     elif options.task == REGRESSION:
         raise ValueError(
             f"{source} holds classes. --task regression needs numbers in a table or an .npz."
         )
-    return rows
 
 
 def _read_bundled(name: str) -> Rows:
@@ -130,7 +150,12 @@ def _read_source(
         if split == "test" and isinstance(like, Columns):
             return None
         table = read_table(path, options, labelled, like if isinstance(like, Columns) else None)
-        if labelled and len(table.X) and not isinstance(like, Columns) and _lists_images(table.X):
+        if (
+            labelled
+            and len(table.X)
+            and not isinstance(like, Columns)
+            and _lists_images(table.X, options.group)
+        ):
             return Folder(path.parent, table=path).read(split, options, labelled, like)
         if like is not None and not isinstance(like, Columns):
             raise ValueError(f"{source} is a table, but images or an .npz are needed here.")
@@ -148,7 +173,7 @@ def _read_source(
     elif source in BUNDLED:
         rows = _read_bundled(source) if split == "train" else None
     elif path.suffix.lower() == ".npz":
-        rows = read_npz(path, split, labelled)
+        rows = read_npz(path, split, labelled, options.may_lack_labels)
     else:
         raise ValueError(
             f"Cannot read {source}: pass a .csv, .tsv, .xlsx, .parquet, .jsonl or .npz file, or a "

@@ -24,6 +24,10 @@ WORKBOOKS, PARQUET, JSON_LINES = (".xlsx", ".xlsm"), (".parquet", ".pq"), (".jso
 _TEXTS = (".csv", ".tsv", ".tab", ".txt", ".data", ".dat", *JSON_LINES)
 
 
+class EncodingError(ValueError):
+    """A file is not text in the encoding that was given."""
+
+
 def _open_zip(path: Path) -> IO[bytes]:
     archive = ZipFile(path)
     names = [name for name in archive.namelist() if not name.startswith("__MACOSX")]
@@ -63,7 +67,7 @@ def read_cells(path: Path, wanted: Collection[str], options: ReadOptions) -> Tab
             table = Table(_read_parquet(path))
     elif format_of(path) in WORKBOOKS:
         with _reading(path):
-            lines = read_sheet(path, wanted, [options.group or ""])
+            lines = read_sheet(path, wanted, [options.group or ""], options.with_hidden)
         table = under_header(path, lines, wanted, options.no_header)
     elif format_of(path) in JSON_LINES:
         table = Table(_read_json_lines(path, _read_text(path, options.encoding)))
@@ -86,7 +90,7 @@ def _read_text(path: Path, encoding: str) -> str:
     try:
         return io.TextIOWrapper(io.BytesIO(content), encoding).read()
     except (UnicodeError, LookupError) as error:
-        raise ValueError(
+        raise EncodingError(
             f"Cannot read {path} as text ({error}). Save it as CSV UTF-8, or pass --encoding."
         ) from error
 

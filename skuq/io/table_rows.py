@@ -11,8 +11,8 @@ from skuq._utils.names import fold
 from skuq._utils.notes import note
 from skuq._utils.numbers import ASK
 from skuq.io.captions import count_subheadings, count_totals, is_blank
-from skuq.io.header import Table
-from skuq.io.reading import Columns, ReadOptions, Rows
+from skuq.io.header import NoColumnError, Table
+from skuq.io.reading import LABEL, Columns, ReadOptions, Rows
 from skuq.io.table_files import read_cells
 
 
@@ -20,19 +20,22 @@ def read_table(
     path: Path, options: ReadOptions, labelled: bool, like: Columns | None = None
 ) -> Rows:
     """Return a table's cells as X, for :class:`~skuq.preprocessing.TableEncoder` to read."""
-    if labelled and options.target is None and not options.no_header:
+    if labelled and not (options.target or options.no_header or options.may_lack_labels):
         raise ValueError(
-            f"Name the column of {path} that holds the labels with --target. If it has no header, "
-            "pass --no-header."
+            f"Name the column of {path} that holds the labels with --target, or give them with "
+            "--labels. If it has no header, pass --no-header."
         )
-    target = [options.target] if labelled and options.target else []
-    table = read_cells(path, [*target, *(like.used if like else ())], options)
+    wanted = [*(options.targets if labelled else ()), *(like.used if like else ())]
+    try:
+        table = read_cells(path, wanted, options)
+    except NoColumnError:
+        if not options.may_lack_labels:
+            raise
+        table = read_cells(path, [], options)
     rows = data_rows(table, path, options)
     if labelled:
         take_labels(rows, path, options)
-    if like is None:
-        take_groups(rows, path, options)
-    else:
+    if like is not None:
         rows.X = (
             _named_by_place(rows.X, like, path) if options.no_header and not labelled else rows.X
         )
@@ -60,29 +63,37 @@ def data_rows(table: Table, path: Path, options: ReadOptions) -> Rows:
         blanks=lines[blank].tolist(),
         header_line=table.header_line,
         uneven=table.uneven,
-        # Where semicolons separate, a point is often no decimal mark.
-        decimal=options.decimal or (ASK if table.separator == ";" else None),
+        decimal=told_decimal(table, options),
     )
 
 
+def told_decimal(table: Table, options: ReadOptions) -> str | None:
+    # Where semicolons separate, a point is often no decimal mark.
+    return options.decimal or (ASK if table.separator == ";" else None)
+
+
 def take_labels(rows: Rows, path: Path, options: ReadOptions) -> None:
-    """Move the target's column, by default the last, out of X."""
-    (name,) = find_columns(rows.X, [options.target or rows.X.columns[-1]], str(path))
-    labels = rows.X[name]
-    if (unlabelled := missing_labels(labels)).any():
+    """Move the targets' columns out of X. A cell that holds no label becomes None."""
+    wanted = options.targets or [LABEL if options.may_lack_labels else rows.X.columns[-1]]
+    if options.may_lack_labels:
+        present = set(map(fold, rows.X))
+        rows.X = rows.X.assign(**{name: None for name in wanted if fold(name) not in present})
+    labels = rows.X[find_columns(rows.X, wanted, str(path))].astype(object)
+    rows.X = rows.X.drop(columns=labels.columns)
+    rows.target_cells = labels.mask(np.transpose([missing_labels(labels[n]) for n in labels]), None)
+    if (unlabelled := ~rows.is_labelled).any() and not options.keeps_pool:
         note(
             f"{unlabelled.sum()} row(s) of {path} have no label and are left out; "
             f"the first is on {labels.index.name} {labels.index[unlabelled][0]}."
         )
-    rows.X = rows.X[~unlabelled].drop(columns=name)
-    rows.target_cells, rows.target = labels[~unlabelled], name
+        rows.X, rows.target_cells = rows.X[~unlabelled], rows.target_cells[~unlabelled]
 
 
 def take_groups(rows: Rows, path: Path, options: ReadOptions) -> None:
     """Move the column of ``--group``, if there is one, out of X."""
     if options.group is None:
         return
-    if fold(options.group) == fold(rows.target):
+    if fold(options.group) in map(fold, rows.targets):
         raise ValueError("--group and --target name the same column.")
     (name,) = find_columns(rows.X, [options.group], str(path))
     rows.X, rows.groups = rows.X.drop(columns=name), rows.X[name].map(fold).to_numpy(dtype=object)

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from skuq._utils.cells import cells_of, texts_of
-from skuq._utils.missing import check_labels
-from skuq._utils.names import words_of
+from skuq._utils.missing import check_labels, missing_labels
+from skuq._utils.names import listed, words_of
 from skuq._utils.notes import note
 from skuq._utils.numbers import ASK, Numbers
 from skuq.io.reading import CLASSIFICATION, REGRESSION, ReadOptions, Rows, unify_labels
@@ -26,21 +26,40 @@ _NAME_OF_AN_AMOUNT = re.compile(
 )
 # A column without a header is named by its place.
 _NAME_OF_ANY_TARGET = re.compile(r"y|target|outcome|output|\d+")
+_ONE_OF_CLASSES = (
+    "Several targets must all be numbers. For classes, fit a model for each column, and leave out "
+    "the others with --drop."
+)
 
 
 def settle_target(rows: Rows, options: ReadOptions, source: str, is_training: bool) -> None:
     """Give the rows their task, and a y of that kind."""
-    column = rows.target_cells
-    if column is None:
-        check_labels(rows.labels, f"The y of {source}")
-        column = pd.Series(rows.labels, name="y").rename_axis("row")
-    task = options.task or (_task_of(column, rows, source) if is_training else CLASSIFICATION)
+    cells = rows.target_cells
+    if cells is None:
+        is_labelled = ~missing_labels(rows.labels) | (not options.keeps_pool)
+        check_labels(rows.labels[is_labelled], f"The y of {source}")
+        cells = pd.DataFrame({"y": pd.Series(rows.labels)[is_labelled]}).rename_axis("row")
+        cells = cells.reindex(range(len(rows.labels)))
+    columns = [column.dropna() for _, column in cells.items()]
+    if empty := [column.name for column in columns if column.empty]:
+        raise ValueError(f"No row of {source} has a label under {empty[0]!r}.")
+    task = options.task or CLASSIFICATION
+    if is_training and options.task is None:
+        task = _task_of(columns[0], rows, source) if len(columns) == 1 else REGRESSION
     if task == REGRESSION:
+        y = np.full(cells.shape[::-1], np.nan)
         with cells_of(source):
-            _read_numbers(rows, column, options)
+            for values, column in zip(y, columns, strict=True):
+                values[cells[column.name].notna()] = _read_numbers(rows, column, options)
+        rows.y = y.T if len(y) > 1 else y[0]
+    elif len(columns) > 1:
+        raise ValueError(f"--target names {listed(cells)}. {_ONE_OF_CLASSES}")
     elif rows.target_cells is not None:
-        rows.y = unify_labels(column.tolist())
-    if task == REGRESSION and options.task is None:
+        rows.y = np.full(len(cells), None)
+        rows.y[cells.iloc[:, 0].notna()] = unify_labels(columns[0].tolist())
+    elif len(columns[0]) < len(cells):
+        rows.y = np.where(is_labelled, rows.labels.astype(object), np.array(None))
+    if task == REGRESSION and options.task is None and len(columns) == 1:
         note(f"The target of {source} is a measurement, so the task is regression (see --task).")
     rows.task = task
 
@@ -95,7 +114,7 @@ def _are_codes(numbers: np.ndarray, counts: np.ndarray, name: str) -> bool:
     return bool(is_unnamed or len(numbers) < _SHORTEST_SCALE or (is_even and numbers.min() == 0))
 
 
-def _read_numbers(rows: Rows, column: pd.Series, options: ReadOptions) -> None:
+def _read_numbers(rows: Rows, column: pd.Series, options: ReadOptions) -> np.ndarray:
     """Read the target as a column of features is read, and as training settled."""
     found, elsewhere = Numbers(column.to_frame()), []
     style = dict(options.target_style or {"unit": found.usual_unit(0)})
@@ -104,5 +123,8 @@ def _read_numbers(rows: Rows, column: pd.Series, options: ReadOptions) -> None:
         features = Numbers(rows.X)
         elsewhere = features.proven_marks(features.are_numbers)
     advice = "Correct or empty the cell, or pass --task classification."
-    rows.y = found.read([0], [style], rows.decimal, advice, elsewhere)[:, 0]
+    if options.further_targets:
+        advice = f"Correct or empty the cell. {_ONE_OF_CLASSES}"
+    values = found.read([0], [style], rows.decimal, advice, elsewhere)[:, 0]
     rows.target_style, rows.decimal = style, options.decimal or proven or rows.decimal
+    return values

@@ -16,7 +16,9 @@ from skuq.io.reading import MOST_TABLE_BYTES, MOST_WORKBOOK_CELLS, check_limit
 _FORMULA = re.compile(rb"<(\w+:)?f[ />]")
 
 
-def read_sheet(path: Path, wanted: Collection[str], also_named: Collection[str]) -> Lines:
+def read_sheet(
+    path: Path, wanted: Collection[str], also_named: Collection[str], with_hidden: bool
+) -> Lines:
     """Return the rows of the first visible sheet that has most of the wanted names."""
     import openpyxl
 
@@ -42,6 +44,8 @@ def read_sheet(path: Path, wanted: Collection[str], also_named: Collection[str])
     if titles := [each.title for each in others if each is not sheet]:
         note(f"Sheet {sheet.title!r} of {path} is read, and not {listed(titles)}.")
     lines = _fill_merged(sheet, sheets[sheet], wanted)
+    if with_hidden:
+        return lines
     return _visible(path, sheet, lines, {*map(fold, wanted), *map(fold, also_named)} - {""})
 
 

@@ -28,6 +28,7 @@ def low_shot_curve(
     X_ood: Any = None,
     groups: Any = None,
     train_sizes: int | Sequence[int] | None = None,
+    pool: bool = False,
     paper_confidence: bool = False,
     random_state: int | np.random.RandomState | None = None,
     n_jobs: int | None = None,
@@ -57,6 +58,11 @@ def low_shot_curve(
         passes the groups to an estimator whose ``fit`` takes them.
     train_sizes : int or sequence of int, default=None
         For regressors, in place of ``samples_per_class``; the column is then ``train_size``.
+    pool : bool, default=False
+        Give each trial the rows that it did not draw, without their labels. Without a test set, it
+        gets half of them, and is tested on the other half. Rows whose y is None or NaN are in
+        every pool. The low-shot and post-hoc estimators and those of ``sklearn.semi_supervised``
+        take the pool, also at the end of a pipeline. The others get the drawn rows alone.
     paper_confidence : bool, default=False
         Judge DUQ's and the gradient method's calibration by the paper's confidences, and not by
         ``predict_proba``.
@@ -107,7 +113,7 @@ def low_shot_curve(
     asked: Any = samples_per_class if train_sizes is None else train_sizes
     sizes = list(dict.fromkeys(np.atleast_1d(asked).tolist()))
     check_argument("low_shot_curve", "n_trials", n_trials, COUNT)
-    data = TrialData(X, y, X_test, y_test, X_ood, groups)
+    data = TrialData(X, y, X_test, y_test, X_ood, groups, pool)
     if not sizes:
         raise ValueError(f"{size_column} must hold at least one size.")
     for size in sizes:

@@ -1,5 +1,6 @@
 """Replace a study's images or texts by pretrained features, embedding each at most once."""
 
+import copy
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -12,9 +13,13 @@ from skuq.preprocessing.pretrained.cache import kept_in
 
 
 def embed(
-    data: TrialData, drawn: Sequence[np.ndarray], transformers: dict[Any, Any], folder: Path
+    data: TrialData,
+    drawn: Sequence[np.ndarray],
+    transformers: dict[Any, Any],
+    folder: Path,
+    regression: bool,
 ) -> TrialData:
-    """Embed the test and OOD rows, and of the others just those that a trial reads."""
+    """Embed the classes' names, the test and OOD rows, and the others that a trial reads."""
 
     def features(X: Any, rows: Any = slice(None), column: Any = None) -> Any:
         if X is None:
@@ -31,7 +36,14 @@ def embed(
         table[rows] = found
         return table
 
-    needed = slice(None) if data.X_test is None else np.unique(np.concatenate(drawn))
+    needs_all, embedded = data.X_test is None or data.pool, copy.copy(data)
     with kept_in(folder):
-        X, X_test, X_ood = features(data.X, needed), features(data.X_test), features(data.X_ood)
-    return TrialData(X, data.y, X_test, data.y_test, X_ood, data.groups)
+        embedded.X = features(
+            data.X, slice(None) if needs_all else np.unique(np.concatenate(drawn))
+        )
+        embedded.X_test, embedded.X_ood = features(data.X_test), features(data.X_ood)
+    if not regression and not (isinstance(data.X, pd.DataFrame) and data.X.shape[1] > 1):
+        (transformer,), classes = transformers.values(), np.unique(data.y).tolist()
+        if (names := transformer.embed_names(classes)) is not None:
+            embedded.class_embeddings = dict(zip(classes, names, strict=True))
+    return embedded

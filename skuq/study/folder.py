@@ -2,7 +2,7 @@
 
 import json
 import zlib
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,17 +14,19 @@ from filelock import FileLock, Timeout
 from skuq._registry import METHODS, YARDSTICKS
 from skuq._utils.notes import note
 from skuq.io.files import PARTIAL_SUFFIX, write_atomically
-from skuq.io.reading import CLASSIFICATION
+from skuq.io.reading import CLASSIFICATION, REGRESSION
 from skuq.io.results import as_csv
 from skuq.model_selection.scoring import DETAIL
 from skuq.study.tasks import TASKS, Task
 
-FORMAT_VERSION = 2
-# In format 1, lowshot was another model, and outside the paper's protocol two methods were scored
-# on other confidences. Their trials get this ending once the folder is extended.
-_FIRST = "-0.1"
-_CHANGED = {"paper": ("lowshot",), "defaults": ("duq", "gradient", "lowshot")}
-_ORDER = [*METHODS, *YARDSTICKS, *(name + _FIRST for name in _CHANGED["defaults"])]
+FORMAT_VERSION = 3
+# For each format, the ending that sets its trials apart once the folder is extended, and the
+# methods that have changed since. Outside the paper's protocol, format 1 also scored two methods
+# on other confidences.
+_ENDINGS = {1: "-0.1", 2: "-0.2"}
+_CHANGED = {CLASSIFICATION: ("laplace", "sngp", "lowshot"), REGRESSION: ("lowshot",)}
+_SCORED_OTHERWISE_IN_FORMAT_1 = ("duq", "gradient")
+_ORDER = [*METHODS, *YARDSTICKS, *(name + end for end in _ENDINGS.values() for name in METHODS)]
 _MANIFEST_KEYS = {"settings": dict, "methods": dict, "commands": list, "about": dict}
 RESULTS = "results.csv"
 _MANIFEST, _LOCK = "study.json", ".lock"
@@ -57,7 +59,8 @@ class StudyFolder:
             )
         if not _is_sound(self.manifest):
             raise ValueError(f"{path / _MANIFEST} is damaged, or was not written by skuq.")
-        self.manifest["settings"] = {"task": CLASSIFICATION} | self.manifest["settings"]
+        before = {"task": CLASSIFICATION, "pool": None}
+        self.manifest["settings"] = before | self.manifest["settings"]
         for file in sorted(path.glob("trials/[!.]*.json")):
             record = _read_record(file, self.task)
             if record is None:
@@ -75,11 +78,8 @@ class StudyFolder:
         """Start a study here, or check that the one here has the same data and settings."""
         settings, methods = json.loads(json.dumps([settings, methods]))
         stored = self.manifest or {"settings": settings, "methods": {}, "commands": []}
-        changed = _CHANGED[settings["protocol"]] if stored.get("format_version") == 1 else ()
-        renamed = {
-            name + _FIRST if name in changed else name: each
-            for name, each in stored["methods"].items()
-        }
+        former = _former_names(stored.get("format_version"), stored["settings"])
+        renamed = {former.get(name, name): each for name, each in stored["methods"].items()}
         stored = stored | {"methods": renamed}
         pairs = [("", stored["settings"], settings)] + [
             (f"{name} ", stored["methods"].get(name, {}), methods[name]) for name in methods
@@ -89,11 +89,12 @@ class StudyFolder:
                 values = (
                     "" if key.endswith(("data", "weights")) else f" ({old[key]}, not {new[key]})"
                 )
+                values = " settings (see --pool)" if key == "pool" else values
                 raise ValueError(
                     f"{self.path} holds a study with other {owner}{key}{values}. "
                     "Repeat its settings, or choose another folder with --out."
                 )
-        self._set_apart(changed)
+        self._set_apart(former)
         self.manifest = stored | {
             "format_version": FORMAT_VERSION,
             "settings": settings | stored["settings"],
@@ -173,10 +174,10 @@ class StudyFolder:
     def _file(self, trial: Trial) -> Path:
         return self.path / "trials" / f"{'-'.join(map(str, trial))}.json"
 
-    def _set_apart(self, methods: Collection[str]) -> None:
+    def _set_apart(self, former: dict[str, str]) -> None:
         """Each record is written again before it is removed, so a stop loses none."""
-        for trial in [each for each in self.records if each.method in methods]:
-            renamed = trial._replace(method=trial.method + _FIRST)
+        for trial in [each for each in self.records if each.method in former]:
+            renamed = trial._replace(method=former[trial.method])
             self.add(renamed, self.records.pop(trial) | self._keys(renamed))
             self._file(trial).unlink()
 
@@ -184,6 +185,16 @@ class StudyFolder:
         done = sorted(filter(self.is_done, trials), key=lambda t: (_ORDER.index(t[0]), t[1:]))
         rows = [self._keys(trial) | self.records[trial]["scores"] for trial in done]
         return pd.DataFrame(rows, columns=None if rows else self.task.keys)
+
+
+def _former_names(version: Any, settings: dict[str, Any]) -> dict[str, str]:
+    """Name the methods whose trials in a folder of this format measured something else."""
+    if version not in _ENDINGS:
+        return {}
+    changed: tuple[str, ...] = _CHANGED[settings["task"]]
+    if version == 1 and settings["protocol"] != "paper":
+        changed += _SCORED_OTHERWISE_IN_FORMAT_1
+    return {name: name + _ENDINGS[version] for name in changed}
 
 
 def _is_sound(manifest: dict[str, Any]) -> bool:

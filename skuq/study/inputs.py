@@ -8,9 +8,8 @@ import numpy as np
 import pandas as pd
 
 from skuq._utils.cells import cells_of
-from skuq._utils.names import fold
+from skuq._utils.names import fold, listed
 from skuq._utils.notes import note
-from skuq._utils.sklearn_private import take_rows
 from skuq.base.validation import check_pixel_range, pixel_range
 from skuq.io.reading import CLASSIFICATION, REGRESSION, Columns, ReadOptions, Rows
 from skuq.io.sources import (
@@ -51,7 +50,12 @@ def load_study_data(
     encoder: TableEncoder | None = None,
     features: str | None = NO_FEATURES,
 ) -> StudyData:
-    """Read the sets, each as the training rows were read."""
+    """Read the sets as the training rows were read. ``keeps_pool`` gives the trials a pool."""
+    if options.further_targets:
+        raise ValueError(
+            f"--target names {listed(options.targets)}, and a study scores one column. Run one for "
+            "each, and leave out the others with --drop."
+        )
     train = read_training(sources.data, replace(options, as_paths=features != NO_FEATURES))
     if sources.ood_classes and train.task == REGRESSION:
         raise ValueError("A numeric target has no --ood-classes. Name unfamiliar rows with --ood.")
@@ -63,7 +67,8 @@ def load_study_data(
         layout = Columns(list(encoder.kinds_), list(train.X))
         train.groups = encoder.find_groups(train.X) if train.groups is None else train.groups
     features = choose_features(train.X, features, is_table and "text" in encoder.kinds_.values())
-    options = replace(options.following(train), as_paths=features is not None)
+    pool = options.keeps_pool
+    options = replace(options.following(train), as_paths=features is not None, keeps_pool=False)
     if sources.test is None:
         test = read_own_test(sources.data, options, layout)
     else:
@@ -80,7 +85,7 @@ def load_study_data(
                     rows.X = settled_table(encoder, rows.X)
     if train.task == CLASSIFICATION:
         if test:
-            test.y = match_labels(test.labels, np.unique(train.labels))
+            test.y = match_labels(test.labels, np.unique(train.labels[train.is_labelled]))
         if sources.ood_classes:
             train, test, ood = _hold_out(train, test, sources.ood_classes)
         if test:
@@ -89,8 +94,8 @@ def load_study_data(
         for rows in filter(None, (test, ood)):
             check_pixel_range(rows.X, pixel_range(train.X))
     X_test, y_test = (test.X, test.y) if test else (None, None)
-    data = TrialData(train.X, train.y, X_test, y_test, ood.X if ood else None, train.groups)
-    return StudyData(data, features, train.task, train.target)
+    data = TrialData(train.X, train.y, X_test, y_test, ood.X if ood else None, train.groups, pool)
+    return StudyData(data, features, train.task, next(iter(train.targets), None))
 
 
 def _check_test_classes(train: Rows, test: Rows) -> None:
@@ -104,7 +109,7 @@ def _hold_out(
     train: Rows, test: Rows | None, names: Sequence[str]
 ) -> tuple[Rows, Rows | None, Rows]:
     """Take classes out of training and testing; their test rows, if any, become the OOD set."""
-    labels = {*train.labels.tolist(), *(test.labels.tolist() if test else ())}
+    labels = {*train.labels.tolist(), *(test.labels.tolist() if test else ())} - {None}
     if unknown := [name for name in names if fold(name) not in set(map(fold, labels))]:
         shown = ", ".join(sorted(map(str, labels))[:20])
         raise ValueError(
@@ -115,11 +120,9 @@ def _hold_out(
     )
 
     def part(rows: Rows, is_held: bool) -> Rows:
-        index = np.flatnonzero([(label in held) == is_held for label in rows.labels.tolist()])
-        groups = None if rows.groups is None else rows.groups[index]
-        return Rows(take_rows(rows.X, index), rows.labels[index], groups=groups)
+        return rows.only(np.array([(label in held) == is_held for label in rows.labels.tolist()]))
 
-    if len(set(train.labels.tolist()) - held) < 2:
+    if len(set(train.labels.tolist()) - held - {None}) < 2:
         raise ValueError("--ood-classes must leave at least 2 classes to train on.")
     has_test_rows = test is not None and held & set(test.labels.tolist())
     ood = part(test if test and has_test_rows else train, is_held=True)
@@ -135,9 +138,10 @@ def describe(loaded: StudyData) -> dict[str, Any]:
     else:
         target = {"classes": [str(label) for label in np.unique(data.y)]}
     left = "all rows not drawn" if data.groups is None else "all groups not drawn from"
+    left = left.replace("all", "half of the") if data.pool else left
     n_test = left if data.X_test is None else f"{len(data.X_test):,}"
     return target | {
-        "rows to draw from": f"{len(data.X):,} of shape {data.X.shape[1:]}",
+        "rows to draw from": f"{len(data.y):,} of shape {data.X.shape[1:]}",
         "columns": list(getattr(data.X, "columns", ())),
         "test rows": n_test,
         "OOD rows": None if data.X_ood is None else f"{len(data.X_ood):,}",

@@ -8,9 +8,10 @@ from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
+from sklearn.semi_supervised import LabelSpreading, SelfTrainingClassifier
 
 import skuq
-from skuq._registry import METHODS, PAPER_METHODS, YARDSTICKS
+from skuq._registry import METHODS, PAPER_METHODS, POOL_YARDSTICKS, YARDSTICKS
 from skuq.io.reading import CLASSIFICATION, REGRESSION
 from skuq.preprocessing import TableEncoder
 from skuq.preprocessing.tables.columns import Settled, read_columns
@@ -63,9 +64,11 @@ def make_method(
     return getattr(skuq, class_name)(**settings | more)
 
 
-def default_methods(task: str) -> list[str]:
+def default_methods(task: str, pool: bool = False) -> list[str]:
     """Return the methods and yardsticks that a study compares unless it is told otherwise."""
-    return [*(name for name in _DEFAULT_METHODS if _class_name(name, task)), *YARDSTICKS]
+    left_out = () if pool and task == CLASSIFICATION else POOL_YARDSTICKS
+    yardsticks = (name for name in YARDSTICKS if name not in left_out)
+    return [*(name for name in _DEFAULT_METHODS if _class_name(name, task)), *yardsticks]
 
 
 def _class_name(name: str, task: str) -> str | None:
@@ -80,11 +83,16 @@ def _make_yardstick(name: str, task: str) -> Pipeline:
         # Neither has intervals of its own, so they get those of their held-out errors.
         regressor = ridge if name == "linear" else RandomForestRegressor()
         return make_pipeline(flatten, skuq.PostHocRegressor(regressor))
-    if name == "linear":
-        return make_pipeline(
-            flatten, StandardScaler(), LogisticRegression(max_iter=_MOST_ITERATIONS)
-        )
-    return make_pipeline(flatten, RandomForestClassifier())
+    if name == "forest":
+        return make_pipeline(flatten, RandomForestClassifier())
+    linear = LogisticRegression(max_iter=_MOST_ITERATIONS)
+    last = {
+        "linear": linear,
+        # Its default kernel suits only a few columns.
+        "spreading": LabelSpreading("knn", max_iter=_MOST_ITERATIONS),
+        "selftraining": SelfTrainingClassifier(linear),
+    }
+    return make_pipeline(flatten, StandardScaler(), last[name])
 
 
 def _flatten(X: np.ndarray) -> np.ndarray:

@@ -110,7 +110,7 @@ def run_study(
             if transformers:
                 draws = {trial[1:] for trial in todo}
                 drawn = [data.draw(*draw, draw_seed(plan.seed), regression) for draw in draws]
-                data = embed(data, drawn, transformers, path / "embedded")
+                data = embed(data, drawn, transformers, path / "embedded", regression)
             _run_trials(folder, data, plan, todo)
         errors = folder.failures()
         failures = {trial: errors[trial] for trial in sorted(errors.keys() & todo)}
@@ -135,6 +135,7 @@ def _settings(data: TrialData, plan: Plan) -> dict[str, Any]:
         "OOD data": fingerprint(data.X_ood),
         "features": plan.features,
         "protocol": "paper" if plan.paper else "defaults",
+        "pool": data.pool or None,
         "epochs": plan.epochs,
         "seed": plan.seed,
         "threads": plan.threads,
@@ -179,7 +180,10 @@ def _attempt(data: TrialData, task: tuple[Trial, Plan]) -> dict[str, Any]:
             # A table's medians, categories and words are learned from the trial's rows alone.
             encoder = TrialEncoder(text_features="words" if plan.marks_words else None)
             is_table = isinstance(data.X, pd.DataFrame)
-            estimator = with_encoder(plan.estimator(method), encoder if is_table else None)
+            estimator = plan.estimator(method)
+            if "class_embeddings" in estimator.get_params():
+                estimator.set_params(class_embeddings=data.class_embeddings)
+            estimator = with_encoder(estimator, encoder if is_table else None)
             scores = run_trial(
                 estimator,
                 data,

@@ -124,7 +124,7 @@ class PhotoEmbedder(NamedTuple):
 
 
 def summarise(model: Any, pixels: Tensor, pooling: str) -> Tensor:
-    """Take the model's pooled output, or else its class token, or else its mean over places."""
+    """Take the model's pooled output, or else its class token, or else its mean over the image."""
     inputs = {"pixel_values": pixels}
     if "noise" in signature(model.forward).parameters:
         # A masked autoencoder shuffles its patches by this, and by chance without it.

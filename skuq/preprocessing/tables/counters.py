@@ -56,12 +56,12 @@ def is_time(name: str) -> bool:
 
 
 def judge(name: str, column: np.ndarray, is_date: bool, is_ordered: bool, y: np.ndarray) -> str:
-    """Say what a column is that follows or counts the rows. ``y`` holds the target's codes."""
+    """Say what a column is that follows or counts the rows. ``y`` is from target_codes."""
     is_count, is_filled = count_the_rows(column[None])[0], ~np.isnan(column)
     column, y = column[is_filled], y[is_filled]
     is_distinct = len(np.unique(column)) >= _NEARLY_ALL * len(column)
     is_measured = bool(_MEASUREMENT.search(words_of(name)))
-    if is_ordered and _is_sorted(y) and (is_distinct or not is_measured):
+    if is_ordered and _is_sorted(y[y >= 0]) and (is_distinct or not is_measured):
         return EITHER
     if is_measured or is_date or is_time(name) or not is_distinct:
         return MEASUREMENT
@@ -94,6 +94,8 @@ def _is_sorted(y: np.ndarray) -> bool:
 
 
 def _has_a_trend(y: np.ndarray) -> bool:
+    if len(y := y[y >= 0]) < 2:
+        return False
     parts = np.arange(len(y)) * _PARTS_OF_A_FILE // len(y)
     counts = stats.contingency.crosstab(parts, y).count
     return bool(stats.chi2_contingency(counts).pvalue < _CHANCE_OF_A_TREND)

@@ -117,6 +117,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             The training rows.
         y : object
             The target. It helps to tell counters from measurements, and goes to ``text_features``.
+            It is None or NaN for a row without a label.
 
         Returns
         -------

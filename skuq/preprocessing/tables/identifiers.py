@@ -27,16 +27,21 @@ _DIGITS, _HASH = re.compile(r"\d+"), re.compile(r"[\da-f-]{8,}")
 
 
 def target_codes(y: Any, n_rows: int) -> np.ndarray:
-    """Number the classes, or a measurement's thirds. Without a target, all rows are alike."""
-    if y is None or np.shape(y) not in ((n_rows,), (n_rows, 1)):
+    """Number the classes, or a measurement's thirds. A row without a label gets -1.
+
+    Without a target, all rows are alike. Of several, the first stands for all.
+    """
+    if y is None or np.shape(y)[:1] != (n_rows,) or np.ndim(y) > 2:
         return np.zeros(n_rows, dtype=int)
-    target = pd.Series(np.asarray(y).ravel())
-    n_values = target.nunique()
+    target = pd.DataFrame(np.asarray(y).reshape(n_rows, -1))[0].dropna().infer_objects()
     if target.dtype.kind in "iuf" and (
-        n_values > max(_MOST_CLASSES_AMONG_NUMBERS, n_rows / 4) or (target % 1 > 0).any()
+        target.nunique() > max(_MOST_CLASSES_AMONG_NUMBERS, len(target) / 4)
+        or (target % 1 > 0).any()
     ):
         target = np.ceil(3 * target.rank(pct=True))
-    return pd.factorize(target, use_na_sentinel=False)[0]
+    codes = np.full(n_rows, -1 if len(target) else 0)
+    codes[target.index] = pd.factorize(target)[0]
+    return codes
 
 
 def is_identifier(name: str, cells: np.ndarray, is_ordered: bool = False) -> bool:
@@ -90,18 +95,34 @@ def numeric_identifiers(
     names: Sequence[str], values: np.ndarray, is_date: np.ndarray, y: np.ndarray
 ) -> tuple[list[str], ...]:
     """Return the numbers or dates that are named as identifiers, that count rows, and that may."""
+    verdicts = _verdicts(names, values, is_date, y)
+    if (y < 0).any():
+        # Unlabelled rows, in an order of their own, may hide that of the labelled ones.
+        verdicts = _verdicts(names, values[:, y >= 0], is_date, y[y >= 0], True) | verdicts
+    return tuple(
+        [name for name in verdicts if verdicts[name] == verdict]
+        for verdict in (_NAMED, counters.COUNTER, counters.EITHER)
+    )
+
+
+def _verdicts(
+    names: Sequence[str],
+    values: np.ndarray,
+    is_date: np.ndarray,
+    y: np.ndarray,
+    is_a_part: bool = False,
+) -> dict[str, str]:
+    """Judge the columns that may be no measurement. Of a part, only its order tells anything."""
     is_whole, is_ordered = counters.are_whole(values) & ~is_date, counters.follow_the_rows(values)
     is_count, verdicts = counters.count_the_rows(values), {}
-    for place in np.flatnonzero(suspects(names, values, is_date)).tolist():
+    is_judged = suspects(names, values, is_date) & (is_ordered | (not is_a_part))
+    for place in np.flatnonzero(is_judged).tolist():
         name, column = names[place], values[place]
         if is_whole[place] and is_identifier(name, column, is_ordered[place]):
             verdicts[name] = _NAMED
         elif is_ordered[place] or is_count[place]:
             verdicts[name] = counters.judge(name, column, is_date[place], is_ordered[place], y)
-    return tuple(
-        [name for name in verdicts if verdicts[name] == verdict]
-        for verdict in (_NAMED, counters.COUNTER, counters.EITHER)
-    )
+    return {name: each for name, each in verdicts.items() if each != counters.MEASUREMENT}
 
 
 def question_about(name: str, column: pd.Series) -> str:
@@ -128,6 +149,7 @@ def repeat_like_subjects(values: np.ndarray) -> np.ndarray:
 
 def unnamed_subjects(names: Sequence[str], values: np.ndarray, y: np.ndarray) -> list[str]:
     """Return the column, if any, whose equal values share a target and whose near values do not."""
+    values, y = values[:, y >= 0], y[y >= 0]
     positions, chance = np.flatnonzero(repeat_like_subjects(values)), counters.chance_of_agreeing(y)
     if len(positions) == 0:
         return []
@@ -155,7 +177,8 @@ def makes_groups(name: str, cells: np.ndarray, y: np.ndarray) -> bool:
     n_groups = len(set(groups))
     if n_groups == len(cells) or words.startswith("unnamed"):
         return False
-    if n_groups == len(set(y)) == len(set(zip(groups, y, strict=True))):
+    pairs = set(zip(groups[y >= 0], y[y >= 0], strict=True))
+    if n_groups == len(set(y[y >= 0])) == len(pairs):
         return False
     return n_groups >= (2 if NAMES_A_SUBJECT.match(words) else _FEWEST_GROUPS)
 

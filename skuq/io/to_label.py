@@ -1,0 +1,67 @@
+"""The file in which a person labels rows: what each shows, beside an empty cell for the answer."""
+
+import numpy as np
+import pandas as pd
+from PIL import Image, ImageOps
+
+from skuq._utils.images import own_pixel_limit, to_rgb
+from skuq._utils.names import fold, tidy
+from skuq.io.answers import label_columns
+from skuq.io.reading import Rows
+from skuq.io.row_keys import KEY, row_keys
+from skuq.io.sheets import PICTURE_SIDE
+
+_MOST_NUMBERS_SHOWN = 100
+
+
+def to_label(
+    rows: Rows, targets: list[str], names: pd.DataFrame, guesses: pd.DataFrame, with_pictures: bool
+) -> pd.DataFrame:
+    """Return the rows' names, the empty labels, the cells or pictures, the guesses and the keys."""
+    names, guesses = (each.reset_index(drop=True) for each in (names, guesses))
+    labels = pd.DataFrame(None, names.index, label_columns(targets), dtype="string")
+    own = pd.concat([labels, guesses.assign(**{KEY: row_keys(rows)})], axis=1)
+    if isinstance(rows.X, pd.DataFrame):
+        cells = rows.X.reset_index(drop=True).apply(_as_shown)
+        # The identifiers are cells too, and "row" is skuq's own if the table has none.
+        first = [name for name in names if name in cells and _are_alike(names[name], cells[name])]
+        names = names.drop(columns=first)
+        taken = set(map(fold, [*own, *names]))
+        ending = {name: f"{name}_input" for name in cells if fold(name) in taken}
+        names = names.join(cells[first].rename(columns=ending))
+        cells = cells.drop(columns=first).rename(columns=ending)
+    elif rows.paths is not None or rows.X.ndim > 2:
+        with own_pixel_limit():
+            pictures = list(map(_thumbnail, rows.paths or rows.X)) if with_pictures else []
+        cells = pd.DataFrame({"picture": pd.Series(pictures, dtype=object)} if pictures else {})
+    else:
+        is_narrow = rows.X.shape[1] <= _MOST_NUMBERS_SHOWN
+        cells = pd.DataFrame(rows.X if is_narrow else None).rename(columns=lambda n: f"x{n + 1}")
+    return pd.concat([names, labels, cells, own.drop(columns=labels.columns)], axis=1)
+
+
+def _are_alike(names: pd.Series, cells: pd.Series) -> bool:
+    return all(pd.isna(b) or tidy(a) == tidy(b) for a, b in zip(names, cells, strict=True))
+
+
+def _as_shown(column: pd.Series) -> pd.Series:
+    """Return numbers if all cells would be written as they are, and otherwise their text."""
+    texts = [None if pd.isna(cell) or not tidy(cell) else str(cell).strip() for cell in column]
+    numbers = [text and _plain_number(text) for text in texts]
+    are_numbers = [each is None for each in numbers] == [each is None for each in texts]
+    return pd.Series(numbers if are_numbers else texts, dtype=object)
+
+
+def _plain_number(text: str) -> float | None:
+    try:
+        number = float(text)
+    except ValueError:
+        return None
+    # A spreadsheet keeps 15 digits, and no leading zero.
+    if not np.isfinite(number) or f"{number:.15g}" != tidy(text):
+        return None
+    return int(number) if number.is_integer() and abs(number) < 2**53 else number
+
+
+def _thumbnail(image: object) -> Image.Image:
+    return ImageOps.contain(to_rgb(image, stretch=True), (PICTURE_SIDE, PICTURE_SIDE))
