@@ -20,6 +20,9 @@ _HOMES = {
     "predict_decisions": "metrics.decisions",
     "suggest_labels": "metrics.decisions",
     "assess": "metrics.decisions",
+    "explain": "metrics.decisions",
+    "estimate_shares": "metrics.decisions",
+    "detect_shift": "metrics.decisions",
     "Note": "_utils.notes",
     "save": "persistence.models",
     "load": "persistence.models",
@@ -55,6 +58,9 @@ if TYPE_CHECKING:
     from skuq.methods.swag import SWAGClassifier as SWAGClassifier
     from skuq.methods.swag import SWAGRegressor as SWAGRegressor
     from skuq.metrics.decisions import assess as assess
+    from skuq.metrics.decisions import detect_shift as detect_shift
+    from skuq.metrics.decisions import estimate_shares as estimate_shares
+    from skuq.metrics.decisions import explain as explain
     from skuq.metrics.decisions import predict_accept as predict_accept
     from skuq.metrics.decisions import predict_decisions as predict_decisions
     from skuq.metrics.decisions import predict_interval as predict_interval

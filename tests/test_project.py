@@ -32,6 +32,7 @@ PACKAGES = [
     ".datasets",
     ".base",
     ".heldout",
+    ".explanation",
 ]
 SOURCE = Path(skuq.__file__).parent
 # What each part may import, besides itself, _utils and _registry. "skuq" is the top level.
@@ -47,7 +48,17 @@ MAY_IMPORT = {
     "base": {"training", "nn"},
     "methods": {"base", "training", "nn"},
     "preprocessing": {"training"},
-    "committee": {"heldout", "novelty", "metrics", "preprocessing", "base", "training", "nn"},
+    "explanation": {"preprocessing"},
+    "committee": {
+        "explanation",
+        "heldout",
+        "novelty",
+        "metrics",
+        "preprocessing",
+        "base",
+        "training",
+        "nn",
+    },
     "model_selection": {"metrics"},
     "plot": {"model_selection", "metrics"},
     "diagnostics": {"plot", "metrics", "nn"},

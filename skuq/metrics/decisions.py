@@ -5,11 +5,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy.sparse import issparse
-from sklearn.base import is_classifier, is_regressor
+from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import Pipeline
 
 from skuq._utils.notes import note
 from skuq._utils.sklearn_private import count_rows
 from skuq.metrics.uncertainty import pass_through, unwrap
+
+_FOR_CLASSES = "predict_set", "predict_accept", "estimate_shares"
 
 
 def _method(estimator: Any, name: str) -> Any:
@@ -17,7 +21,7 @@ def _method(estimator: Any, name: str) -> Any:
         advice = ""
         if is_classifier(estimator) and name != "predict_interval":
             advice = " Wrap it in skuq.PostHocClassifier."
-        elif is_regressor(estimator) and name not in ("predict_set", "predict_accept"):
+        elif is_regressor(estimator) and name not in _FOR_CLASSES:
             advice = " Wrap it in skuq.PostHocRegressor."
         raise TypeError(f"{type(estimator).__name__} has no {name}.{advice}")
     return getattr(estimator, name)
@@ -154,32 +158,124 @@ def predict_decisions(estimator: Any, X: Any, **rates: Any) -> Any:
     Decisions or RegressionDecisions
         A named tuple of arrays.
     """
-    final, rows, is_filled = _pass_and_watch(estimator, X)
+    return _decide(*_pass_and_watch(estimator, X), rates)
+
+
+def _decide(final: Any, rows: Any, is_filled: np.ndarray, rates: dict[str, Any]) -> Any:
     found = _method(final, "predict_decisions")(rows, **rates)
     if hasattr(found, "accept"):
         found = found._replace(accept=found.accept & _unless_filled(is_filled))
     return found
 
 
-def suggest_labels(estimator: Any, X_pool: Any, n: int) -> np.ndarray:
-    """Choose the rows whose labels would teach the model most.
+def explain(estimator: Any, X: Any, **rates: Any) -> Any:
+    """Say which cells speak for each answer, which are unusual, and which rows are alike.
+
+    The result speaks of X's own columns. If a step of a pipeline mixes them, as PCA does, it
+    speaks of that step's outputs.
 
     Parameters
     ----------
     estimator : fitted estimator
         One that has this method, or a pipeline or a search around one.
+    X : array-like
+        The rows, as the outermost estimator takes them.
+    **rates : float
+        As for :func:`predict_decisions`.
+
+    Returns
+    -------
+    Explanation
+        With ``contributions``, ``unusual``, ``neighbours`` and ``why``.
+    """
+    steps, final = unwrap(estimator)
+    _method(final, "explain")
+    _, rows, is_filled = _pass_and_watch(estimator, X)
+    return final._explain(X, steps, rows, _decide(final, rows, is_filled, rates), rates, is_filled)
+
+
+def estimate_shares(estimator: Any, X: Any, confidence_level: float = 0.9) -> pd.DataFrame:
+    """Estimate how much of a batch is of each class.
+
+    Parameters
+    ----------
+    estimator : fitted estimator
+        One that has this method, or a pipeline or a search around one.
+    X : array-like
+        The rows, as the outermost estimator takes them.
+    confidence_level : float, default=0.9
+        How often an interval should hold its class's true share of these rows.
+
+    Returns
+    -------
+    DataFrame
+        For each class its ``share``, and the interval's ends ``low`` and ``high``.
+    """
+    final, rows = pass_through(estimator, X)
+    return _method(final, "estimate_shares")(rows, confidence_level)
+
+
+def detect_shift(estimator: Any, X: Any, false_alarm_rate: float = 0.05) -> Any:
+    """Tell whether a batch as a whole is unlike the labelled rows, and in which columns.
+
+    Parameters
+    ----------
+    estimator : fitted estimator
+        One that has this method, or a pipeline or a search around one.
+    X : array-like
+        The rows, as the outermost estimator takes them.
+    false_alarm_rate : float, default=0.05
+        The share of the batches like the labelled rows that may be taken for shifted.
+
+    Returns
+    -------
+    Shift
+        With ``is_shifted``, ``columns`` and ``p_value``. It prints as a sentence.
+    """
+    steps, final = unwrap(estimator)
+    _method(final, "detect_shift")
+    return final._detect_shift(X, steps, pass_through(estimator, X)[1], false_alarm_rate)
+
+
+def suggest_labels(estimator: Any, X_pool: Any, n: int, goal: Any = None) -> np.ndarray:
+    """Choose the rows whose labels would teach the model most, or the next experiments.
+
+    Parameters
+    ----------
+    estimator : estimator
+        One that has this method, or a pipeline or a search around one. If it is not fitted yet,
+        the rows are chosen to cover the pool.
     X_pool : array-like
         The rows, as the outermost estimator takes them.
     n : int
         How many to choose.
+    goal : {"max", "min"}, dict or list, default=None
+        For a regressor: look for high or low targets, as in its own ``suggest_labels``.
 
     Returns
     -------
     ndarray of int
         Positions in ``X_pool``, the best first.
     """
-    final, rows = pass_through(estimator, X_pool)
-    return _method(final, "suggest_labels")(rows, n)
+    try:
+        final, rows = pass_through(estimator, X_pool)
+    except NotFittedError:
+        final, rows = _pass_unfitted(estimator, X_pool)
+    suggest = _method(final, "suggest_labels")
+    if goal is None:
+        return suggest(rows, n)
+    if not is_regressor(final):
+        raise TypeError(f"goal needs a regressor, and the model is a {type(final).__name__}.")
+    return suggest(rows, n, goal=goal)
+
+
+def _pass_unfitted(estimator: Any, X: Any) -> tuple[Any, Any]:
+    """Return the innermost estimator, and what copies of the steps before it make of X."""
+    if isinstance(estimator, Pipeline):
+        for _, step in estimator.steps[:-1]:
+            X = clone(step).fit_transform(X) if hasattr(step, "transform") else X
+        return _pass_unfitted(estimator[-1], X)
+    return _pass_unfitted(estimator.estimator, X) if hasattr(estimator, "refit") else (estimator, X)
 
 
 def assess(estimator: Any, **rates: Any) -> Any:

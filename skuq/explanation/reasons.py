@@ -1,0 +1,183 @@
+"""Say in a line why a row needs a person, or else what speaks for its answer."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from skuq._utils.names import listed, tidy
+from skuq.explanation.columns import CATEGORY, DATE, NUMBER, PHOTO, TEXT
+from skuq.explanation.likeness import Likeness
+
+# A cell is named if it is this unusual: in a row that is flagged, and in any row.
+_STANDS_OUT, _FAR_OUT = 1.25, 3
+# A second cell or column is named if it has this share of the first one's weight.
+_NEARLY_AS_MUCH = 0.5
+# Below this probability of its answer, a row is torn.
+_SURE = 0.8
+_LONGEST_CELL = 40
+
+
+@dataclass
+class Evidence:
+    """What is known of some rows, besides their decisions."""
+
+    likeness: Likeness
+    contributions: np.ndarray
+    unusual: np.ndarray
+    # (rows, input columns): the importance of the empty cells, in rows that suffer from them.
+    lacking: np.ndarray
+    # The nearest labelled rows' class numbers or targets.
+    nearby: np.ndarray
+
+    def __post_init__(self) -> None:
+        columns, kinds = self.likeness.columns, self.likeness.kinds
+        self.names = [
+            listed([name]) if isinstance(name, str) else f"column {name}"
+            for name in columns.names.tolist()
+        ]
+        self.cells = None if columns.cells is None else columns.cells.to_numpy()
+        only = next(iter(kinds.values())) if len(kinds) == 1 else NUMBER
+        self.is_a_table = only in (NUMBER, DATE, CATEGORY)
+        self.rows_are = f"{only}s" if only in (PHOTO, TEXT) else "rows"
+
+    def on_novelty(self, row: int, is_novel: bool) -> str:
+        least = _STANDS_OUT if is_novel else _FAR_OUT
+        odd = _leading(self.unusual[row], least) if self.is_a_table else []
+        if odd:
+            start = "Unlike the training data" if is_novel else "An unusual value"
+            return f"{start}: {'; '.join(self._on_cell(row, column) for column in odd)}."
+        if not is_novel:
+            return ""
+        if self.is_a_table:
+            return "Unlike the training data as a whole, though no one cell stands out."
+        return f"Unlike the training {self.rows_are}."
+
+    def _on_cell(self, row: int, column: int) -> str:
+        name, kind = self.names[column], self.likeness.kinds[column]
+        if self.cells is None or kind not in (NUMBER, DATE, CATEGORY):
+            return f"{name} is unusual"
+        cell = self.cells[row, column]
+        if isinstance(cell, float | np.floating):
+            shown = number(float(cell))
+        else:
+            shown = tidy(cell).removesuffix(" 00:00:00")[:_LONGEST_CELL]
+        if kind == CATEGORY:
+            return f"{name} has the new value {shown!r}"
+        if kind == DATE or not self.likeness.columns.keep_their_units:
+            return f"{name} is {shown}, outside its known range"
+        low, high = map(number, self.likeness.range_of(column))
+        known = f"always {low}" if low == high else f"{low} to {high}"
+        return f"{name} is {shown} (in training, {known})"
+
+    def on_gaps(self, row: int) -> str:
+        if not (empty := _leading(self.lacking[row], 0)):
+            return ""
+        start = "An empty cell matters" if len(empty) == 1 else "Empty cells matter"
+        return f"{start}: {self._joined(empty)}."
+
+    def on_label(self, row: int, label: str, classes: Sequence[str], is_doubtful: bool) -> str:
+        if not self.is_a_table:
+            labels = [classes[code] for code in self.nearby[row]]
+            which = f"all {labels[0]}" if len(set(labels)) == 1 else ", ".join(labels)
+            return f"The most similar labelled {self.rows_are} are {which}."
+        pro = _leading(self.contributions[row], 0)
+        con = _leading(-self.contributions[row], 0)[:1] if is_doubtful else []
+        if not pro:
+            return ""
+        against = f", and {self._joined(con)} against it" if con else ""
+        return _sentence(f"{self._joined(pro)} speak{'s' * (len(pro) == 1)} for {label}{against}")
+
+    def on_number(self, row: int, has_one_target: bool) -> str:
+        if not self.is_a_table and has_one_target:
+            targets = ", ".join(map(number, self.nearby[row].tolist()))
+            return f"The most similar labelled {self.rows_are} have {targets}."
+        effects = self.contributions[row]
+        if not (columns := _leading(np.abs(effects), 0)):
+            return ""
+        if not has_one_target:
+            return f"The predictions rest most on {self._joined(columns)}."
+        parts = [
+            f"{self.names[each]} {'raises' if effects[each] > 0 else 'lowers'} it by "
+            f"{number(abs(effects[each]), 2)}"
+            for each in columns
+        ]
+        return _sentence(", and ".join(parts))
+
+    def _joined(self, columns: list[int]) -> str:
+        return " and ".join(self.names[column] for column in columns)
+
+
+def _sentence(text: str) -> str:
+    return f"{text[0].upper()}{text[1:]}."
+
+
+def _leading(values: np.ndarray, least: float) -> list[int]:
+    """Return the place of the largest value above ``least``, and of a second that comes near."""
+    if values[first := int(values.argmax())] <= max(least, 1e-9):
+        return []
+    others = np.where(np.arange(len(values)) == first, -np.inf, values)
+    second = int(others.argmax())
+    return [first, second][: 1 + int(others[second] > max(least, _NEARLY_AS_MUCH * values[first]))]
+
+
+def number(value: float, digits: int = 4) -> str:
+    """Write a number without an exponent, unless it is huge or tiny."""
+    return f"{value:.0f}" if 10 ** (digits - 1) <= abs(value) < 1e15 else f"{value:.{digits}g}"
+
+
+def _percent(share: float) -> str:
+    return "over 99%" if share > 0.99 else "under 1%" if share < 0.01 else f"{share:.0%}"
+
+
+def reasons_for_labels(
+    decisions: Any,
+    classes: np.ndarray,
+    labels: np.ndarray,
+    accepts_any: bool,
+    evidence: Evidence | None,
+) -> np.ndarray:
+    """``accepts_any`` says whether the model could accept a row at all."""
+    names, found = [listed([label]) for label in classes], []
+    others = np.where(labels[:, None] == np.arange(len(classes)), -1, decisions.proba)
+    for row, (label, rival) in enumerate(zip(labels, others.argmax(axis=1), strict=True)):
+        sure, is_accepted = decisions.proba[row, label], decisions.accept[row]
+        parts = _on_input(row, decisions.novel[row], evidence)
+        if parts and not is_accepted:
+            found.append(" ".join(parts))
+            continue
+        own, other = (f"{names[k]} ({_percent(decisions.proba[row, k])})" for k in (label, rival))
+        if is_accepted:
+            parts.append(f"Sure enough of {own}.")
+        elif sure < others[row, rival]:
+            parts.append(f"The answer is {own}, although {other} is likelier.")
+        elif sure < _SURE:
+            is_a_pair = others[row, rival] > (1 - sure) * _NEARLY_AS_MUCH
+            between = f"{own} and {other}" if is_a_pair else f"{own}, {other} and others"
+            parts.append(f"Torn between {between}.")
+        elif accepts_any:
+            parts.append(f"Probably {own}, but {other} cannot be ruled out.")
+        else:
+            parts.append(f"Probably {own}, but at this error rate no row can go through yet.")
+        if evidence is not None:
+            parts.append(evidence.on_label(row, names[label], names, sure < _SURE))
+        found.append(" ".join(parts).strip())
+    return np.array(found, dtype=object)
+
+
+def reasons_for_numbers(decisions: Any, evidence: Evidence | None) -> np.ndarray:
+    found, has_one_target = [], decisions.prediction.ndim == 1
+    for row, is_novel in enumerate(decisions.novel):
+        if not (parts := _on_input(row, is_novel, evidence)):
+            if has_one_target:
+                parts.append(f"About {number(decisions.prediction[row])}.")
+            parts.append("" if evidence is None else evidence.on_number(row, has_one_target))
+        found.append(" ".join(parts).strip() or "Like the training data.")
+    return np.array(found, dtype=object)
+
+
+def _on_input(row: int, is_novel: bool, evidence: Evidence | None) -> list[str]:
+    if evidence is None:
+        return ["Unlike the training data."] if is_novel else []
+    return list(filter(None, [evidence.on_novelty(row, is_novel), evidence.on_gaps(row)]))
