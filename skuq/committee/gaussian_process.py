@@ -112,6 +112,11 @@ class Process:
         warped = covariance @ self.coefficients + np.outer([-1, 0, 1], np.sqrt(variance))
         return self.warp.inverse(self.centre + self.spread * warped), self.noise / variance
 
+    def covariance(self, rows: np.ndarray) -> np.ndarray:
+        """Return that of the rows' standardised targets, apart from their noise."""
+        whitened = self.kernel(rows, self.references) @ self.whitening.T
+        return self.kernel(rows, rows) - whitened @ whitened.T
+
 
 class Posterior:
     """The probability of the settings, given some rows.

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skuq.committee.crossfit import DistanceSeat, Seat, Training, View, look
+from skuq.committee.gaussian_process import ProcessPrior
 from skuq.committee.members.processes import ProcessChoice, fit_processes
 from skuq.committee.recipes import NETWORKS, image_distances, table_distances
 from skuq.committee.views import projections
@@ -31,6 +32,9 @@ _NETWORKS_ON_TABLES, _NETWORKS_ON_IMAGES = Belief(0.15, 0.15), Belief(0.3, 0.3)
 _OWN_BACKBONE = Belief(0.5, 0.5)
 # Columns that were chosen for their correlation seem to explain more than they do.
 _FAVOUR_FOR_CHOSEN_COLUMNS = -2
+_WITHOUT_TRENDS = ProcessPrior(
+    matern=Belief(0, 1), line=Belief(-4, 1), curve=Belief(-3, 1), sharpness=Belief(0, 0.7)
+)
 
 
 class RegressionRecipe(NamedTuple):
@@ -101,6 +105,12 @@ def _for_tables(X: np.ndarray) -> tuple[dict[str, ProcessChoice], ErrorPrior]:
         "alike": _alike("input"),
     }
     return processes, errors
+
+
+def search_choices(X: np.ndarray) -> dict[str, ProcessChoice]:
+    """Return the processes that choose experiments."""
+    choices = _for_tables(X)[0]
+    return {name: choices[name]._replace(prior=_WITHOUT_TRENDS) for name in ("plain", "alike")}
 
 
 def _for_images(

@@ -1,6 +1,6 @@
 """A committee's predictions of a number, and its intervals."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +13,8 @@ from skuq._utils.constraints import FRACTION, check_argument
 from skuq._utils.wild import tame_wild_targets
 from skuq.committee.crossfit import Committee, Seen, Training, cross_fit
 from skuq.committee.estimator import FALSE_ALARM_RATE, CommitteeEstimator, Request
+from skuq.committee.experimenting import Experimenting
+from skuq.committee.experiments import Tried
 from skuq.committee.inputs import Inputs
 from skuq.committee.regression_recipes import RegressionRecipe
 from skuq.heldout.bounds import evident_bounds
@@ -35,8 +37,12 @@ class Answer(NamedTuple):
     total: Any = None
     aleatoric: Any = None
 
+    @property
+    def epistemic(self) -> np.ndarray:
+        return np.sqrt((self.total - self.aleatoric) * (self.total + self.aleatoric))
 
-class CommitteeRegressor(RegressorMixin, CommitteeEstimator):
+
+class CommitteeRegressor(Experimenting, RegressorMixin, CommitteeEstimator):
     """One member leads, and the others draw its forecast towards their own."""
 
     judgement_: RegressionJudgement
@@ -54,9 +60,9 @@ class CommitteeRegressor(RegressorMixin, CommitteeEstimator):
 
         Returns
         -------
-        mean : ndarray of shape (n_samples,)
+        mean : ndarray of shape (n_samples,) or (n_samples, n_targets)
             The prediction.
-        std : ndarray of shape (n_samples,)
+        std : ndarray of the same shape
             Only with ``return_std=True``. For a skewed target, it is the mean of the deviations
             upwards and downwards, which :meth:`predict_interval` keeps apart.
         """
@@ -77,8 +83,8 @@ class CommitteeRegressor(RegressorMixin, CommitteeEstimator):
 
         Returns
         -------
-        ndarray of shape (n_samples, 2)
-            The lower and upper ends.
+        ndarray of shape (n_samples, 2) or (n_samples, n_targets, 2)
+            The lower and upper ends. The level holds for each target on its own.
         """
         check_argument("predict_interval", "confidence_level", confidence_level, FRACTION)
         return self._answer(X, Request(confidence_level=confidence_level)).interval
@@ -106,23 +112,11 @@ class CommitteeRegressor(RegressorMixin, CommitteeEstimator):
         check_argument("predict_interval", "confidence_level", confidence_level, FRACTION)
         threshold = self.novelty_threshold(false_alarm_rate)
         found = self._answer(X, Request(True, True, confidence_level, None, false_alarm_rate))
-        low, high = found.interval.T
+        low, high = np.moveaxis(found.interval, -1, 0)
         novelty = found.novelty
         return RegressionDecisions(found.mean, found.total, low, high, novelty, novelty > threshold)
 
-    def assess(self, confidence_level: float = 0.9) -> RegressionAssessment:
-        """Say how good the model is, from its held-out rows. No test set is needed.
-
-        Parameters
-        ----------
-        confidence_level : float, default=0.9
-            The level of the intervals whose width is reported.
-
-        Returns
-        -------
-        RegressionAssessment
-            The errors, the intervals' width and suspect targets. It prints as a scorecard.
-        """
+    def _assess(self, confidence_level: float) -> RegressionAssessment:
         check_is_fitted(self)
         check_argument("assess", "confidence_level", confidence_level, FRACTION)
         record = self.judgement_.record
@@ -140,6 +134,25 @@ class CommitteeRegressor(RegressorMixin, CommitteeEstimator):
         self, committee: Committee, held_out: Opinions, y: np.ndarray, forecaster: Forecaster
     ) -> None:
         """Warn of held-out errors that cannot be trusted."""
+
+    def _read_for_each(self, X: Any, models: Sequence[Any], with_numbers: bool) -> list[Inputs]:
+        """Read new rows once, for the models of some targets."""
+        return [self._read(X, with_numbers)] * len(models)
+
+    def _as_new(self, inputs: Inputs) -> Inputs:
+        """Return rows that ``fit`` has read, as ``_read`` would give them."""
+        return Inputs(inputs.numbers)
+
+    def _novelty_of(self, inputs: Inputs) -> np.ndarray:
+        return self._answer_inputs(self._as_new(inputs), Request(novelty=True)).novelty
+
+    def _as_tried(self, inputs: Inputs) -> np.ndarray:
+        """Return new rows as the search for experiments sees them."""
+        return self._completed(inputs.numbers)
+
+    def _tried_rows(self, training: Training, committee: Committee, found: Opinions) -> np.ndarray:
+        """Return the reference rows in the same form."""
+        return training.reference_X
 
     def _measures(self) -> tuple[str, ...]:
         return "total", "epistemic", "aleatoric", "novelty"
@@ -184,12 +197,15 @@ class CommitteeRegressor(RegressorMixin, CommitteeEstimator):
             recipe.signals,
             recipe.is_cross_fitted,
         )
+        references, tried = training.references, self._tried_rows(training, committee, held_out)
+        self.tried_ = Tried(tried, y[references], folds.units[references])
         self.unseated_ = [name for name in committee.members if name not in (leader, *shares)]
         return committee.without(set(self.unseated_) - set(recipe.shares)), judgement
 
     def _keep_held_out(self, judgement: Any, y: np.ndarray, stand_in: np.ndarray) -> None:
         self.held_out_predictions_ = judgement.record.predicted[stand_in]
         self.held_out_scores_ = judgement.chances(y, stand_in)
+        self.held_out_evidence_ = (judgement.record.evidence / np.bincount(stand_in))[stand_in]
 
     def _answer_chunk(self, seen: Seen, request: Request) -> Answer:
         judgement, forecaster = self.judgement_, self.judgement_.forecaster
@@ -218,12 +234,4 @@ class CommitteeRegressor(RegressorMixin, CommitteeEstimator):
     def _predict(self, X: Any, names: Collection[str]) -> Arrays:
         parts = bool({"total", "epistemic", "aleatoric"} & set(names))
         answer = self._answer(X, Request("novelty" in names, parts))
-        return answer._asdict() | ({"epistemic": _epistemic(answer)} if parts else {})
-
-    def _most_doubtful_first(self, inputs: Inputs) -> np.ndarray:
-        answer = self._answer_inputs(inputs, Request(parts=True))
-        return np.argsort(-_epistemic(answer), kind="stable")
-
-
-def _epistemic(answer: Answer) -> np.ndarray:
-    return np.sqrt((answer.total - answer.aleatoric) * (answer.total + answer.aleatoric))
+        return answer._asdict() | ({"epistemic": answer.epistemic} if parts else {})

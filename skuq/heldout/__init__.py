@@ -2,6 +2,12 @@
 
 from skuq.heldout.assessment import Assessment
 from skuq.heldout.decisions import Decisions, RegressionDecisions
-from skuq.heldout.regression_assessment import RegressionAssessment
+from skuq.heldout.regression_assessment import RegressionAssessment, TargetsAssessment
 
-__all__ = ["Assessment", "Decisions", "RegressionAssessment", "RegressionDecisions"]
+__all__ = [
+    "Assessment",
+    "Decisions",
+    "RegressionAssessment",
+    "RegressionDecisions",
+    "TargetsAssessment",
+]

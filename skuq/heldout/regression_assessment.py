@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from textwrap import indent
 
 import numpy as np
 from scipy.stats import chi2
@@ -78,6 +79,40 @@ class RegressionAssessment:
             f"A {100 * self.confidence_level:g}% interval is about {_rounded(self.width)} wide.",
         ]
         return "\n".join([*lines, *second_look("Targets", self.suspects, names), *self.remarks])
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class TargetsAssessment:
+    """What the held-out rows say of a regressor of several targets. It prints as a scorecard.
+
+    Attributes
+    ----------
+    targets : dict
+        Each target's :class:`RegressionAssessment`, by its name.
+    """
+
+    targets: dict[str, RegressionAssessment]
+
+    def __repr__(self) -> str:
+        return self.describe()
+
+    def describe(self, names: Sequence[str] | None = None) -> str:
+        """Return the scorecard in plain words.
+
+        Parameters
+        ----------
+        names : sequence of str, default=None
+            What to call each training row. By default its position, from 0.
+
+        Returns
+        -------
+        str
+            The scorecard.
+        """
+        return "\n".join(
+            f"Target {name!r}:\n{indent(each.describe(names), '  ')}"
+            for name, each in self.targets.items()
+        )
 
 
 def _rounded(value: float) -> str:

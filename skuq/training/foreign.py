@@ -35,7 +35,7 @@ def trained_copy(network: Any, X: Any) -> Any:
 
 def fitted_copy(net: NeuralNet, X: Any, y: np.ndarray) -> NeuralNet:
     """Fit a clone, on class numbers or on a regressor's floats."""
-    targets = y.astype(np.float32)[:, None] if y.dtype.kind == "f" else y
+    targets = y.astype(np.float32).reshape(len(y), -1) if y.dtype.kind == "f" else y
     return clone(net).fit(np.asarray(X, dtype=np.float32), targets)
 
 

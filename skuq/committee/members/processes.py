@@ -36,6 +36,7 @@ class ProcessChoice(NamedTuple):
     by_column: bool = True
     # The logarithm of its weight, before any evidence.
     favour: float = 0
+    prior: ProcessPrior = ProcessPrior()
 
 
 @part
@@ -70,9 +71,13 @@ class ProcessMixture:
         noise = weights @ np.multiply(variances, noise_shares)
         return Opinion(np.column_stack([centre, variance, noise]))
 
+    @property
+    def weightiest(self) -> WeightedProcess:
+        return max(self.members.values(), key=lambda each: each.weight)
+
     def positions(self, seen: Seen) -> np.ndarray:
         """Return the rows as the weightiest process sees them."""
-        member = max(self.members.values(), key=lambda each: each.weight)
+        member = self.weightiest
         return member.projection(seen[member.view]) * np.sqrt(member.process.kernel.sharpness)
 
 
@@ -153,7 +158,7 @@ def _fit(
         projection = choice.project(seen[choice.view], warp(y))
         rows = projection(seen[choice.view])
         bend = Belief(choice.share_of_the_bend * float(warp.bend), choice.spread_of_the_bend)
-        model = warp, ProcessPrior(bend=bend), choice.by_column
+        model = warp, choice.prior._replace(bend=bend), choice.by_column
         posterior = Posterior(rows[sample], y[sample], units[sample], *model)
         settings, evidence = posterior.peak(_start(starts.get(name), projection, posterior))
         fitted[name] = projection, rows, model, settings

@@ -100,7 +100,7 @@ def wrap_classifier(
     estimator: Any, is_trained: bool, training: Training, smallest_probability: float
 ) -> Wrapped:
     """Fit clones on the folds, or take a trained model as it is."""
-    whole, by_fold, outputs = _cross_fit(estimator, is_trained, training, raw_outputs)
+    whole, by_fold, outputs = cross_fit_model(estimator, is_trained, training, raw_outputs)
     wrapped = WrappedClassifier(whole, _are_probabilities(outputs, whole), smallest_probability)
     if not wrapped.gives_probabilities:
         second, first = np.partition(wrapped.logits(outputs), -2, axis=1)[:, -2:].T
@@ -111,13 +111,13 @@ def wrap_classifier(
 
 def wrap_regressor(estimator: Any, is_trained: bool, training: Training) -> Wrapped:
     """Do the same for a regressor. Nothing needs its folds' models later."""
-    whole, _, outputs = _cross_fit(
+    whole, _, outputs = cross_fit_model(
         estimator, is_trained, training, lambda model, X: WrappedRegressor(model)(X)
     )
     return Wrapped(CrossFit("given", [], WrappedRegressor(whole)), outputs)
 
 
-def _cross_fit(
+def cross_fit_model(
     estimator: Any, is_trained: bool, training: Training, run: Callable[[Any, Any], np.ndarray]
 ) -> tuple[Any, list[Any], np.ndarray]:
     """Return a model of all the rows, one for each fold, and each row's held-out outputs."""

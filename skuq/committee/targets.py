@@ -1,0 +1,72 @@
+"""A table of several targets, in which a row may lack some or all."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from skuq._utils.names import listed
+from skuq.committee.pool import MOST_POOL_ROWS, Split, are_unlabelled
+from skuq.preprocessing.tables import find_counters
+
+
+class Targets(NamedTuple):
+    """Every row's targets, with NaN for those that it lacks."""
+
+    values: np.ndarray
+    names: list[str]
+    # The positions of the rows that have any target, and of a sample of the others.
+    labelled: np.ndarray
+    unlabelled: np.ndarray
+
+    @property
+    def n_unlabelled(self) -> int:
+        return len(self.values) - len(self.labelled)
+
+    def splits(self) -> Iterator[Split]:
+        """Yield each target's. The pool is the same for all."""
+        for y in self.values.T:
+            has_it = ~np.isnan(y)
+            every_y = y if has_it.all() else np.where(has_it, y, np.array(None))
+            yield Split(np.flatnonzero(has_it), self.unlabelled, y[has_it], every_y, len(y))
+
+    def to_read(self, X: Any) -> Split:
+        """Return a split that reads the rows of all targets, and shows the encoder one of them.
+
+        That is one which the file's order gives away, so that a counter is not overlooked, or
+        else the one that most rows have.
+        """
+
+        def rank(split: Split) -> tuple[bool, int]:
+            counters = find_counters(X, split.every_y) if isinstance(X, pd.DataFrame) else {}
+            return any(counters.values()), len(split.labelled)
+
+        split = max(self.splits(), key=rank)
+        others = np.setdiff1d(self.labelled, split.labelled)
+        return split._replace(unlabelled=np.append(others, self.unlabelled))
+
+
+def read_targets(Y: Any, missing_label: Any, rng: np.random.RandomState) -> Targets:
+    """Refuse a target that is no finite number, or that too few rows have."""
+    cells = np.asarray(Y, dtype=object)
+    names = [str(name) for name in getattr(Y, "columns", range(cells.shape[1]))]
+    if repeated := pd.Index(names)[pd.Index(names).duplicated()].tolist():
+        raise ValueError(f"y has more than one column named {listed(repeated)}.")
+    is_lacking = are_unlabelled(cells, missing_label)
+    values = np.full(cells.shape, np.nan)
+    for column, name in enumerate(names):
+        rows = np.flatnonzero(~is_lacking[:, column])
+        values[rows, column] = pd.to_numeric(cells[rows, column], errors="coerce")
+        if len(wrong := rows[~np.isfinite(values[rows, column])]):
+            raise ValueError(
+                f"The target {name!r} in y has {cells[wrong[0], column]!r} in row {wrong[0]}, "
+                "which is not a finite number. None or NaN marks a target that a row lacks."
+            )
+        if len(rows) < 2:
+            raise ValueError(
+                f"Only {len(rows)} sample(s) have the target {name!r}, and at least 2 are needed."
+            )
+    is_pool = is_lacking.all(axis=1)
+    unlabelled = rng.permutation(np.flatnonzero(is_pool))[: 2 * MOST_POOL_ROWS]
+    return Targets(values, names, np.flatnonzero(~is_pool), unlabelled)
