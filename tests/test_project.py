@@ -33,6 +33,7 @@ PACKAGES = [
     ".base",
     ".heldout",
     ".explanation",
+    ".report",
 ]
 SOURCE = Path(skuq.__file__).parent
 # What each part may import, besides itself, _utils and _registry. "skuq" is the top level.
@@ -76,6 +77,7 @@ MAY_IMPORT = {
         "training",
     },
     "study": {
+        "report",
         "skuq",
         "persistence",
         "io",
@@ -87,7 +89,11 @@ MAY_IMPORT = {
         "training",
         "nn",
     },
+    "report": {"skuq", "explanation", "io", "plot", "metrics"},
     "cli": {
+        "report",
+        "committee",
+        "model_selection",
         "skuq",
         "study",
         "io",

@@ -68,7 +68,7 @@ def run(args: Namespace) -> None:
     if report:
         from skuq.report import write_report
 
-        about = {"names": _row_names(rows), "title": Path(args.data).resolve().name}
+        about: dict[str, Any] = {"names": _row_names(rows), "title": Path(args.data).resolve().name}
         write_report(model, rows.X, y, report, **about, notes=args.notes)
         print(f"\nReport: {report}")
 

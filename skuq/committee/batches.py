@@ -8,7 +8,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from skuq._utils.blas import one_blas_thread
 from skuq._utils.constraints import FRACTION, check_argument
-from skuq.heldout.batch_shares import draw_shares, likelihoods_of, share_intervals
+from skuq.committee.estimator import FALSE_ALARM_RATE
+from skuq.heldout.accepting import ERROR_RATE, error_rates
+from skuq.heldout.batch_shares import draw_shares, held_out_proba, likelihoods_of, share_intervals
 
 
 class Batches:
@@ -50,3 +52,17 @@ class Batches:
         likelihoods = likelihoods_of(proba, np.exp(self.judgement_.log_prior))
         with one_blas_thread():
             return draw_shares(likelihoods, self.judgement_.record)
+
+    def _held_out_outcomes(self: Any, error_rate: Any = ERROR_RATE) -> pd.DataFrame:
+        """Return what became of the held-out rows, by their positions in the X given to fit."""
+        record, rates = self.judgement_.record, error_rates(error_rate, self.classes_)
+        held, limits = record.held_out, self._limits(rates, FALSE_ALARM_RATE)
+        outcomes = {
+            "label": record.labels,
+            "predicted": held.predicted,
+            "accepted": limits.are_met(held_out_proba(record), held.predicted, held.novelty),
+            "weight": record.evidence_in_class,
+        }
+        # A model from an older file did not keep the positions.
+        positions = getattr(self, "training_positions_", np.full(len(record.labels), -1))
+        return pd.DataFrame(outcomes, positions)[record.evidence_in_class > 0]

@@ -35,13 +35,16 @@ class Explaining:
     # None if the input cannot be read as numbers. A model from an older file lacks the attribute.
     examples_: Examples | None
 
-    def explain(self: Any, X: Any, **rates: Any) -> Explanation:
+    def explain(self: Any, X: Any, *, contributions: bool = True, **rates: Any) -> Explanation:
         """Say which cells speak for each answer, which are unusual, and which rows are alike.
 
         Parameters
         ----------
         X : array-like
             Rows like those given to ``fit``.
+        contributions : bool, default=True
+            Whether to find the contributions, which take nearly all of the time. Without, they
+            are NaN, and ``why`` does not say which columns speak for an answer.
         **rates : float
             As for :meth:`predict_decisions`. They settle which rows need a person, and so the
             words in ``why``.
@@ -51,7 +54,7 @@ class Explaining:
         Explanation
             With ``contributions``, ``unusual``, ``neighbours`` and ``why``.
         """
-        return self._explain(X, (), X, self.predict_decisions(X, **rates), rates)
+        return self._explain(X, (), X, self.predict_decisions(X, **rates), rates, contributions)
 
     def detect_shift(self: Any, X: Any, false_alarm_rate: float = 0.05) -> Shift:
         """Tell whether a batch as a whole is unlike the labelled rows, and in which columns.
@@ -81,6 +84,7 @@ class Explaining:
         ``inputs`` are the labelled rows as they were read. For each row of ``training``, ``rows``
         holds its position in those, and ``positions`` that in the X given to ``fit``.
         """
+        self.training_positions_ = positions
         self.examples_ = remember_rows(self, training, inputs, rows, positions)
 
     def _one_target_models(self) -> list[Any]:
@@ -98,6 +102,7 @@ class Explaining:
         rows: Any,
         decisions: Any,
         rates: dict[str, Any],
+        with_contributions: bool,
         is_filled: np.ndarray | None = None,
     ) -> Explanation:
         """Explain decisions on X, which a pipeline's ``steps`` have turned into ``rows``."""
@@ -108,12 +113,16 @@ class Explaining:
             # Deciding has given the notes on these rows.
             with warnings.catch_warnings(action="ignore", category=Note):
                 asked = Questioning(models[0], X, steps, rows)
-                contributions = asked.contributions(models, labels, decisions)
+                contributions = np.full((count_rows(X), len(asked.columns.names)), np.nan)
+                if with_contributions:
+                    contributions = asked.contributions(models, labels, decisions)
             likeness, unusual = asked.likeness, asked.likeness.unusual(asked.numbers)
             nearest = likeness.neighbours(asked.numbers, asked.importance)
             neighbours, names = likeness.examples.positions[nearest], likeness.columns.names
             nearby = likeness.examples.y[nearest]
-            evidence = Evidence(likeness, contributions, unusual, asked.lacking(is_filled), nearby)
+            evidence = Evidence(
+                likeness, np.nan_to_num(contributions), unusual, asked.lacking(is_filled), nearby
+            )
         else:
             if not hasattr(getattr(self, "estimators_", [self])[0], "examples_"):
                 note(_FIT_AGAIN)

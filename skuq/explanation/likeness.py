@@ -20,6 +20,7 @@ _USUAL_EDGE, _LEAST_SURPRISE = 3, 0.1
 _NEW_CATEGORY, _NEW_GAP = 3, 1.2
 # Of the distances between the labelled texts or photos, this quantile is the edge.
 _EDGE_QUANTILE, _MOST_ROWS_FOR_AN_EDGE = 0.95, 500
+_FEWEST_AMOUNTS = 3
 _TINY, _MEGABYTES = 1e-12, 64
 
 
@@ -97,12 +98,15 @@ class Likeness:
 def _unusual_numbers(known: np.ndarray, values: np.ndarray) -> np.ndarray:
     known = np.where(np.isnan(known), filled_medians(known), known)
     found = _beyond_the_edges(known, values)
-    # A value a thousand times too small is hardly far from the others, except as a logarithm.
-    is_positive = (known > 0).all(axis=0)
-    logs = np.log(np.where(values > 0, values, np.nan)[:, is_positive])
-    found[:, is_positive] = np.fmax(
-        found[:, is_positive], _beyond_the_edges(np.log(known[:, is_positive]), logs)
+    # An amount a thousand times too small is hardly far from the others, except as a logarithm.
+    are_amounts = (known >= 0).all(axis=0) & ((known > 0).sum(axis=0) >= _FEWEST_AMOUNTS)
+    known_logs, logs = (
+        np.log(np.where(each > 0, each, np.nan)[:, are_amounts]) for each in (known, values)
     )
+    median = filled_medians(known_logs)
+    known_logs = np.where(np.isnan(known_logs), median, known_logs)
+    too_small = _beyond_the_edges(known_logs, np.minimum(logs, median))
+    found[:, are_amounts] = np.fmax(found[:, are_amounts], too_small)
     return found
 
 

@@ -11,7 +11,7 @@ from skuq.explanation.columns import CATEGORY, DATE, NUMBER, PHOTO, TEXT
 from skuq.explanation.likeness import Likeness
 
 # A cell is named if it is this unusual: in a row that is flagged, and in any row.
-_STANDS_OUT, _FAR_OUT = 1.25, 3
+_STANDS_OUT, _FAR_OUT = 1.25, 2
 # A second cell or column is named if it has this share of the first one's weight.
 _NEARLY_AS_MUCH = 0.5
 # Below this probability of its answer, a row is torn.

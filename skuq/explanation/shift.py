@@ -5,7 +5,7 @@ at the batch's shares. Its variance allows for the few labels, the batch's size 
 """
 
 import numpy as np
-from scipy.stats import norm, rankdata
+from scipy.stats import rankdata, t
 from sklearn.utils.extmath import randomized_svd
 
 from skuq.explanation.likeness import Likeness
@@ -44,14 +44,22 @@ def compare(
     np.maximum.at(
         scores, owners[is_tested], np.abs(_scores(features[:, is_tested], likeness, shares))
     )
-    by_column = 2 * norm.sf(scores) * max(1, is_tested.sum()) / (1 - _SHARE_OF_NOVELTY)
+    student = t(_degrees_of_freedom(likeness, shares, len(numbers)))
+    by_column = 2 * student.sf(scores) * max(1, is_tested.sum()) / (1 - _SHARE_OF_NOVELTY)
 
     both = np.concatenate([likeness.examples.novelty, novelty])
     rise = _scores(np.square(rankdata(both) / len(both))[:, None], likeness, shares)[0]
-    p_value = float(min(1, by_column.min(), norm.sf(rise) / _SHARE_OF_NOVELTY))
+    p_value = float(min(1, by_column.min(), student.sf(rise) / _SHARE_OF_NOVELTY))
     order = np.argsort(-scores, kind="stable")
     named = order[by_column[order] < false_alarm_rate] if len(scores) > 1 else order[:0]
     return Shift(p_value < false_alarm_rate, likeness.columns.names[named].tolist(), p_value)
+
+
+def _degrees_of_freedom(likeness: Likeness, shares: np.ndarray, n_rows: int) -> float:
+    """The variances are known from both samples, and the smaller one counts most."""
+    sizes = np.bincount(likeness.examples.classes, likeness.examples.evidence, shares.shape[1])
+    of_a_mean = np.square(shares.mean(axis=0)) @ (1 / sizes.clip(1)) + 1 / n_rows
+    return float(2 * (1 / of_a_mean + _ROWS_OF_A_PRIOR))
 
 
 def _ranks_with_gaps(values: np.ndarray) -> np.ndarray:

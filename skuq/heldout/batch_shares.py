@@ -75,12 +75,18 @@ def share_intervals(
     return np.floor(low * n_rows) / n_rows, np.ceil(high * n_rows) / n_rows
 
 
-def _labelled(record: Record) -> _Labelled:
+def held_out_proba(record: Record) -> np.ndarray:
+    """Return (rows, classes). The classes that the record leaves out divide the rest evenly."""
     held, n_classes = record.held_out, len(record.shares)
     rest = (1 - held.confidence - held.rival_proba.sum(axis=1)).clip(0)
     proba = np.outer(rest / max(1, n_classes - 1 - held.rivals.shape[1]), np.ones(n_classes))
     np.put_along_axis(proba, held.rivals, held.rival_proba, axis=1)
     proba[np.arange(len(proba)), held.predicted] = held.confidence
+    return proba
+
+
+def _labelled(record: Record) -> _Labelled:
+    proba, n_classes = held_out_proba(record), len(record.shares)
     counts = record.evidence_in_class[:, None] * (record.labels[:, None] == np.arange(n_classes))
     used = record.evidence_in_class > 0
     return _Labelled(likelihoods_of(proba[used], record.shares), counts[used])

@@ -168,7 +168,7 @@ def _decide(final: Any, rows: Any, is_filled: np.ndarray, rates: dict[str, Any])
     return found
 
 
-def explain(estimator: Any, X: Any, **rates: Any) -> Any:
+def explain(estimator: Any, X: Any, *, contributions: bool = True, **rates: Any) -> Any:
     """Say which cells speak for each answer, which are unusual, and which rows are alike.
 
     The result speaks of X's own columns. If a step of a pipeline mixes them, as PCA does, it
@@ -180,6 +180,8 @@ def explain(estimator: Any, X: Any, **rates: Any) -> Any:
         One that has this method, or a pipeline or a search around one.
     X : array-like
         The rows, as the outermost estimator takes them.
+    contributions : bool, default=True
+        Whether to find the contributions, which take nearly all of the time.
     **rates : float
         As for :func:`predict_decisions`.
 
@@ -191,7 +193,8 @@ def explain(estimator: Any, X: Any, **rates: Any) -> Any:
     steps, final = unwrap(estimator)
     _method(final, "explain")
     _, rows, is_filled = _pass_and_watch(estimator, X)
-    return final._explain(X, steps, rows, _decide(final, rows, is_filled, rates), rates, is_filled)
+    decisions = _decide(final, rows, is_filled, rates)
+    return final._explain(X, steps, rows, decisions, rates, contributions, is_filled)
 
 
 def estimate_shares(estimator: Any, X: Any, confidence_level: float = 0.9) -> pd.DataFrame:

@@ -3,6 +3,8 @@
 from skuq.plot.band import RegressionBandDisplay
 from skuq.plot.cpse import CPSEDisplay
 from skuq.plot.curve import LowShotCurveDisplay
+from skuq.plot.held_out import AcceptanceDisplay, HeldOutConfusionDisplay, RecallDisplay
+from skuq.plot.importance import ColumnImportanceDisplay
 from skuq.plot.intervals import IntervalDisplay
 from skuq.plot.map import UncertaintyMapDisplay
 from skuq.plot.ood import OODDisplay
@@ -11,10 +13,14 @@ from skuq.plot.risk import RiskCoverageDisplay
 from skuq.plot.style import method_style
 
 __all__ = [
+    "AcceptanceDisplay",
     "CPSEDisplay",
+    "ColumnImportanceDisplay",
+    "HeldOutConfusionDisplay",
     "IntervalDisplay",
     "LowShotCurveDisplay",
     "OODDisplay",
+    "RecallDisplay",
     "RegressionBandDisplay",
     "ReliabilityDisplay",
     "RiskCoverageDisplay",

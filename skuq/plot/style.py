@@ -1,6 +1,7 @@
 """One colour and marker per method, and the axes that a Display draws on."""
 
 import zlib
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from matplotlib.axes import Axes
@@ -11,6 +12,8 @@ from skuq.metrics.uncertainty import unwrap
 
 # From Paul Tol's muted palette.
 OTHER_COLOURS = ("#332288", "#117733", "#882255", "#999933", "#44AA99", "#CC6677", "#AA4499")
+BLUE, GREY, RED = "#0072B2", "#D5D5D5", "#D55E00"
+_LONGEST_TICK = 24
 OTHER_MARKERS = ("p", "<", ">", "h", "d", "8")
 
 
@@ -54,6 +57,26 @@ def legend_label(name: str | None, score: str = "") -> str:
     """Join a name and a score; the name is shown as typed, never as mathematics."""
     text = str(name or "").replace("$", r"\$")
     return f"{text} ({score})" if text and score else text or score
+
+
+def tick_label(name: object) -> str:
+    """Fit a name on an axis, as typed. A long one keeps both its ends."""
+    text = "".join(each if each.isprintable() else " " for each in str(name))
+    if len(text) > _LONGEST_TICK:
+        text = f"{text[: _LONGEST_TICK // 2]}…{text[1 - _LONGEST_TICK // 2 :]}"
+    return legend_label(text)
+
+
+def label_bars(ax: Axes, names: Iterable[object], figures: Sequence[str]) -> None:
+    """Put names to the left of horizontal bars and figures to their right, the first on top."""
+    ax.set_yticks(range(len(figures)), list(map(tick_label, names)))
+    ax.set_ylim(max(len(figures), 1) - 0.5, -0.5)
+    right = ax.secondary_yaxis("right")
+    right.set_yticks(range(len(figures)), figures)
+    right.spines[:].set_visible(False)
+    ax.spines[["top", "right"]].set_visible(False)
+    for each in ax, right:
+        each.tick_params(axis="y", length=0)
 
 
 class Display:

@@ -1,16 +1,15 @@
 """Write a study's curves and its self-contained report."""
 
-from base64 import b64encode
 from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from jinja2 import Environment, PackageLoader
 
 from skuq._utils.notes import note
 from skuq.io.files import write_atomically
 from skuq.io.reading import REGRESSION
+from skuq.report.pages import embedded, render
 from skuq.study.figures import curve_panels, forecast_figure, png_bytes
 from skuq.study.folder import StudyFolder
 from skuq.study.forecast import Forecast, forecast
@@ -45,15 +44,16 @@ def write_report(folder: StudyFolder, out: Path) -> str:
             versions[name].add(value)
     table, sentences = summary_table(results), pcc_sentences(results)
     answers = {} if results.empty else _answers(folder, results)
-    templates = Environment(loader=PackageLoader("skuq.study", ""), autoescape=True)
-    page = templates.get_template(f"{folder.task.name}.html").render(
+    page = render(
+        "skuq.study",
+        f"{folder.task.name}.html",
         task=folder.task,
         manifest=folder.manifest,
         leaders=rankings(results),
         **answers,
         sentences=sentences,
         failures=folder.failures(),
-        picture=b64encode(picture).decode(),
+        picture=embedded(picture, "png"),
         table=table,
         versions={name: ", ".join(sorted(values)) for name, values in versions.items()},
     )
@@ -80,7 +80,7 @@ def _answers(folder: StudyFolder, results: pd.DataFrame) -> dict[str, Any]:
         "choice": choice,
         "trials": trials,
         "forecast": ahead,
-        "forecast_picture": b64encode(picture).decode(),
+        "forecast_picture": embedded(picture, "png"),
     }
     if task.name == REGRESSION:
         return answers | {
