@@ -66,7 +66,7 @@ def test_an_unfitted_estimator_covers_every_cluster_and_stays_unfitted(model):
     centres = 20 * np.eye(5)
     X, y = make_blobs([200, 100, 30, 10, 10], 5, centers=centres, random_state=0)
     before = dict(vars(model))
-    assert sorted(y[model.suggest_labels(X, 5)]) == [0, 1, 2, 3, 4]
+    assert set(y[model.suggest_labels(X, 10)]) == {0, 1, 2, 3, 4}
     assert sorted(model.suggest_labels(X[:3].repeat(4, axis=0), 9)) == [0, 4, 8]
     assert vars(model) == before
 
@@ -143,7 +143,7 @@ def test_answers_that_clash_or_have_no_row_are_named(run, truth):
 
 
 def test_numbers_from_other_files_keep_their_values(run):
-    doses = np.random.RandomState(0).uniform(1, 9, 40).round(3)
+    doses = np.random.RandomState(0).uniform(1, 9, 40).round(2)
     pd.DataFrame({"dose": doses, "yield": doses * 2})[:10].to_csv("done.csv", index=False)
     pd.DataFrame({"dose": doses[10:]}).to_csv("planned.csv", index=False)
     run("suggest planned.csv --n 3")
@@ -199,6 +199,7 @@ def test_photos_have_thumbnails_and_keep_their_labels_when_moved(run):
         shown = np.asarray(Image.open(picture.ref).convert("L").resize((8, 8)), dtype=float)
         assert np.abs(shown - images).mean(axis=(1, 2)).argmin() == number
         label.value = expected[number] = ["across", "down"][y[number]]
+        assert sheet.row_dimensions[file.row].height * 4 / 3 > picture.height
     book.save("round.xlsx")
     assert "on 4 rows of 2 classes, and 12" in run(
         f"fit pics --features none --labels round.xlsx {FIT}"

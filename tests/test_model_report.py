@@ -68,7 +68,9 @@ def test_the_displays_count_what_a_trained_model_does_with_the_same_rows():
     accepted = model.predict_accept(X, 0.1)
     # A row is no stranger to a model that kept it, so a few more are accepted here.
     assert 0 <= accepted.mean() - (1 - shares["to a person"].mean()) < 0.06
-    assert 0 < round(80 * shares["accepted, wrong"].sum()) <= sum(accepted & (trained.predict(X) != y))
+    assert (
+        0 < round(80 * shares["accepted, wrong"].sum()) <= sum(accepted & (trained.predict(X) != y))
+    )
     importance = ColumnImportanceDisplay.from_estimator(model, X, ax=axes()).importance
     assert importance.index[0] == "b" and importance["b"] > 0.9
 

@@ -32,7 +32,7 @@ def test_from_a_file_to_intervals_and_rows_to_label(run):
     printed = run("predict model new.csv --confidence-level 0.8 --false-alarm-rate 0.1")
     found, model = pd.read_csv("predictions.csv"), skuq.load("model")
     assert isinstance(model, skuq.LowShotRegressor) and "totals" in printed
-    assert list(found) == ["row", "prediction", "low", "high", "novel"]
+    assert list(found) == ["row", "prediction", "low", "high", "novel", "why", "novelty"]
     assert found["novel"][200] is True and found.iloc[201, 1:].isna().all()
     found, truth = found[:200], new["yield"].to_numpy()
     assert_allclose(found[["low", "high"]], skuq.predict_interval(model, new, 0.8), atol=1e-3)

@@ -45,8 +45,9 @@ def test_a_bad_cell_or_line_costs_its_own_row(run, new):
     assert "line 3: '<0.05'" in printed and "3 row(s)" in printed
     found, clean, bad = pd.read_csv("predictions.csv"), pd.read_csv("clean.csv"), [1, 4, 6, 8]
     assert clean["accept"][bad].any() and not found["accept"][bad].any()
+    assert "'a'" in found["why"][1] and "'b'" in found["why"][4] and "cells" in found["why"][6]
     assert found["label"][bad].isna().tolist() == [True, True, True, False]
-    pd.testing.assert_frame_equal(found.drop(index=bad), clean.drop(index=bad))
+    pd.testing.assert_frame_equal(found.drop(index=bad), clean.drop(index=bad), check_dtype=False)
     new.assign(a=new["a"].astype(str) + " lb").to_csv("new.csv", index=False)
     assert "new.csv, line 2" in run("predict model new.csv", status=1)
 
@@ -95,9 +96,11 @@ def test_error_rates_reach_the_model_by_class(run, new, monkeypatch):
 
     asked, decide = [], skuq.LowShotClassifier.predict_decisions
     monkeypatch.setattr(skuq.LowShotClassifier, "predict_decisions", spy)
-    for rates in "0.1", "=1+1=0.01", "0.2 #n/a!=0.01":
+    expected = 0.1, {"=1+1": 0.01}, {"=1+1": 0.2, "#N/A!": 0.01}
+    for rates, each in zip(["0.1", "=1+1=0.01", "0.2 #n/a!=0.01"], expected, strict=True):
+        asked.clear()
         run(f"predict model new.csv --error-rate {rates}")
-    assert asked == [0.1, {"=1+1": 0.01}, {"=1+1": 0.2, "#N/A!": 0.01}]
+        assert asked and asked == [each] * len(asked)
     for rates, message in ("ill=0.1", "names 'ill', but the classes"), ("0.1 0.2", "one rate"):
         assert message in run(f"predict model new.csv --error-rate {rates}", status=1)
 

@@ -15,7 +15,7 @@ class CellError(ValueError):
     """The marked cells of a column cannot be read. The message names the first."""
 
     def __init__(self, column: pd.Series, marked: np.ndarray, problem: str) -> None:
-        self.rows = column.index[marked]
+        self.rows, self.column = column.index[marked], str(column.name)
         place = f"{column.index.name or 'row'} {self.rows[0]}"
         cell = listed([tidy(column[marked].iloc[0])])
         super().__init__(f"{place}: {cell} in column {str(column.name)!r} {problem}")

@@ -17,6 +17,7 @@ from skuq.cli.options import asked_features, by_class, naming_the_way_out, reada
 from skuq.io.files import output_path
 from skuq.io.pools import read_with_pool
 from skuq.io.reading import REGRESSION, ReadOptions, Rows
+from skuq.io.row_keys import content_digests
 from skuq.model_selection.pools import takes_pool
 from skuq.persistence.models import is_model_file, save
 from skuq.preprocessing import TableEncoder, TextFeatures
@@ -58,9 +59,7 @@ def run(args: Namespace) -> None:
     for column, step in getattr(encoder, "text_features_", {}).items():
         if isinstance(step, TextFeatures):
             print(f"Chosen for {column!r}: {_describe_choice(step)}")
-    if len(rows.targets) == 1:
-        # `skuq suggest` looks for labels under this name.
-        estimator.target_name_ = rows.targets[0]
+    _note_the_reading(estimator, rows, table)
     save(model, out)
     print(f"Fitted {args.method} on {_describe_rows(rows)}: {out}")
     if hasattr(estimator, "assess"):
@@ -71,6 +70,18 @@ def run(args: Namespace) -> None:
         about: dict[str, Any] = {"names": _row_names(rows), "title": Path(args.data).resolve().name}
         write_report(model, rows.X, y, report, **about, notes=args.notes)
         print(f"\nReport: {report}")
+
+
+def _note_the_reading(estimator: Any, rows: Rows, table: TableEncoder | None) -> None:
+    """Keep with the model what the other commands need to know of its files."""
+    if len(rows.targets) == 1:
+        estimator.target_name_ = rows.targets[0]
+    if rows.paths is not None and rows.X.dtype != object:
+        estimator.reads_16_bit_colour_ = True
+    if hasattr(estimator, "suggest_labels"):
+        # A text's features vary in their last digits, so they cannot tell that it has a label.
+        labelled = rows.only(rows.is_labelled)
+        estimator.labelled_digests_ = content_digests(labelled, table and table.kinds_)
 
 
 def _report_path(args: Namespace, out: Path, inputs: tuple[str, ...]) -> Path:

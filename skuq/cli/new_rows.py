@@ -24,9 +24,9 @@ class NewRows(NamedTuple):
     """A file's rows as the model takes them, and what names each line in the output."""
 
     X: Any
-    # X's rows, and those that have a faulty cell, by their labels in ``names``.
+    # X's rows, and what is wrong with each that cannot be read, by their labels in ``names``.
     index: pd.Index
-    faulty: pd.Index
+    faults: dict[int, str]
     # This also has the lines that are blank, or hold totals.
     names: pd.DataFrame
     # A table's columns that the model was never given.
@@ -43,20 +43,21 @@ def read_new_rows(model: Any, args: Namespace) -> NewRows:
     first = getattr(first, "encoder_", None) or first
     layout = _expected_layout(first)
     as_paths = hasattr(first, "name_or_folder")
-    options = replace(ReadOptions.of(args), as_paths=as_paths, row_by_row=True)
+    is_older = not hasattr(final, "reads_16_bit_colour_")
+    options = replace(ReadOptions.of(args), as_paths=as_paths, row_by_row=True, top_8_bits=is_older)
     rows = read_to_predict(args.data, options, layout)
     if not isinstance(layout, Columns):
         names = array_names(rows)
-        return NewRows(rows.X, names.index, names.index[:0], names, names[[]], rows)
+        return NewRows(rows.X, names.index, {}, names, names[[]], rows)
     if isinstance(first, TableEncoder):
         first.set_params(decimal=rows.decimal, dates=args.dates, allow_new=args.allow_new or ())
     with cells_of(args.data):
-        X, faulty = _readable(rows, first, layout, args)
+        X, faults = _readable(rows, first, layout, args)
     given = set(map(fold, layout.given)) - set(map(fold, getattr(first, "drop", ())))
     further = rows.X[[name for name in rows.X.columns.tolist() if fold(name) not in given]]
     is_guessed = isinstance(first, TableEncoder) and first.fill_empty and first.find_empty(X)
     return NewRows(
-        X, X.index, faulty, table_names(rows, layout, further), further, rows, is_guessed
+        X, X.index, faults, table_names(rows, layout, further), further, rows, is_guessed
     )
 
 
@@ -70,14 +71,15 @@ def _expected_layout(first: Any) -> Layout:
 
 def _readable(
     rows: Rows, first: Any, layout: Columns, args: Namespace
-) -> tuple[pd.DataFrame, pd.Index]:
-    """Return the rows that can be read, with their numbers as floats, and the other lines."""
+) -> tuple[pd.DataFrame, dict[int, str]]:
+    """Return the rows that can be read, with their numbers as floats, and the others' faults."""
     # A post-hoc estimator has no encoder, but knows the kinds of its model's columns.
     first = getattr(getattr(first, "reader_", None), "encoder", None) or first
     kinds = getattr(first, "kinds_", None) or dict.fromkeys(layout.used, "number")
     kinds = {name: kind for name, kind in kinds.items() if kind in ("number", "date")}
     styles, cells = getattr(first, "styles_", {}), rows.X
-    faults, faulty = list(rows.uneven.values()), pd.Index(rows.uneven, dtype=int)
+    faults = list(rows.uneven.values())
+    faulty = dict.fromkeys(rows.uneven, "The line has too many or too few cells.")
     while True:
         if faults and len(faulty) > len(cells):
             # The fault is then the file's, and not a row's.
@@ -89,7 +91,8 @@ def _readable(
             raise
         except CellError as error:
             faults.append(str(error))
-            cells, faulty = cells.drop(index=error.rows), faulty.union(error.rows)
+            cells = cells.drop(index=error.rows)
+            faulty |= dict.fromkeys(error.rows, f"The cell under {error.column!r} cannot be read.")
     for fault in faults[:_MOST_FAULTS_SHOWN]:
         note(f"{args.data}, {fault}")
     if faults:

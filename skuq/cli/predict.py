@@ -1,21 +1,34 @@
 """``skuq predict``: predict labels or numbers with a saved model."""
 
+import warnings
 from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.base import is_regressor
 
-from skuq.cli.new_rows import beside_names, float_format, read_new_rows
+from skuq._utils.notes import Note
+from skuq._utils.sklearn_private import take_rows
+from skuq.cli.new_rows import NewRows, beside_names, float_format, number_columns, read_new_rows
 from skuq.cli.options import by_class
+from skuq.committee.estimator import FALSE_ALARM_RATE
 from skuq.io.results import ResultFile
-from skuq.metrics.decisions import predict_decisions
+from skuq.metrics.decisions import detect_shift, estimate_shares, explain, predict_decisions
 from skuq.metrics.uncertainty import pass_through, unwrap
 from skuq.persistence.models import load
+from skuq.preprocessing.pretrained.cache import kept_in
+from skuq.preprocessing.tables.encoder import any_category
 
 _INTERVAL = ["prediction", "low", "high"]
 _FOR_A_PERSON = {"novel": True, "accept": False}
+_MOST_CLASSES_SHOWN = 50
+# Finding the columns that speak for an answer takes as long as about 25 predictions.
+_MOST_ROWS_EXPLAINED_IN_FULL = 2000
 _RATES = ("confidence_level", "false_alarm_rate", "error_rate")
 
 
@@ -29,23 +42,71 @@ def run(args: Namespace) -> None:
         )
     rates = _rates(final, args)
     rows = read_new_rows(model, args)
-    predictions = _numbers if is_regressor(final) else _labels
-    found = predictions(model, rows.X, rates).set_axis(rows.index)
-    if "accept" in found:
-        found["accept"] &= np.logical_not(rows.is_guessed)
+    with _embedding_once():
+        found = (_numbers if is_regressor(final) else _labels)(model, rows.X, rates)
+        if "accept" in found:
+            found["accept"] &= np.logical_not(rows.is_guessed)
+        if decides := "novel" in found:
+            found.insert(found.columns.get_loc("novelty"), "why", _why(model, rows.X, found, rates))
+        out.write(table := _table(rows, found.set_axis(rows.index)), float_format(found))
+        print(f"Wrote {len(found):,} predictions: {out.path}")
+        if n_blank := len(table) - len(found) - len(rows.faults):
+            print(f"{n_blank:,} row(s) hold no data, and stay empty so that the lines still match.")
+        if decides:
+            print(*_summary(model, rows.X, found, rates), sep="\n")
+
+
+@contextmanager
+def _embedding_once() -> Iterator[None]:
+    """Keep the texts' features while the model is asked several questions about them."""
+    with TemporaryDirectory() as folder, kept_in(Path(folder)):
+        yield
+
+
+def _why(model: Any, X: Any, found: pd.DataFrame, rates: dict[str, Any]) -> Any:
+    """Give a reason for each row that is handed to a person."""
+    why = np.full(len(found), None)
+    if len(rows := np.flatnonzero(~found["accept"] if "accept" in found else found["novel"])):
+        # The whole file has had its notes and checks.
+        with warnings.catch_warnings(action="ignore", category=Note), any_category():
+            is_few = len(rows) <= _MOST_ROWS_EXPLAINED_IN_FULL
+            why[rows] = explain(model, take_rows(X, rows), contributions=is_few, **rates).why
+    return pd.array(why, dtype="string")
+
+
+def _table(rows: NewRows, found: pd.DataFrame) -> pd.DataFrame:
+    """Give every line of the file its row. One that cannot be read is for a person."""
     flags = {name: flag for name, flag in _FOR_A_PERSON.items() if name in found}
     table = beside_names(rows.names, found.astype(dict.fromkeys(flags, "boolean")))
     for name, flag in flags.items():
-        table.loc[rows.faulty, name] = flag
-    out.write(table, float_format(found))
-    print(f"Wrote {len(found):,} predictions: {out.path}")
-    if n_blank := len(table) - len(found) - len(rows.faulty):
-        print(f"{n_blank:,} row(s) hold no data, and stay empty so that the lines still match.")
-    if "novel" in found:
-        accepted = (
-            f"{found['accept'].sum():,} can go through unseen, and " if "accept" in found else ""
-        )
-        print(f"{accepted}{found['novel'].sum():,} are unlike the training data.")
+        table.loc[list(rows.faults), name] = flag
+    if "why" in table and rows.faults:
+        table.loc[list(rows.faults), "why"] = list(rows.faults.values())
+    return table
+
+
+def _summary(model: Any, X: Any, found: pd.DataFrame, rates: dict[str, Any]) -> Iterator[str]:
+    """Say what holds for the batch as a whole."""
+    novel = f"{found['novel'].sum():,} are unlike the training data."
+    yield (
+        f"{found['accept'].sum():,} can go through unseen, and {novel}"
+        if "accept" in found
+        else novel
+    )
+    with warnings.catch_warnings(action="ignore", category=Note):
+        shift = detect_shift(model, X, rates.get("false_alarm_rate", FALSE_ALARM_RATE))
+        final, level = unwrap(model)[1], rates["confidence_level"]
+        has_shares = not is_regressor(final) and final.judgement_.record is not None
+        counts = len(found) * estimate_shares(model, X, level) if has_shares else None
+    if shift.is_shifted:
+        yield str(shift)
+    if counts is not None:
+        yield f"How many rows each class has, with a {100 * level:g}% interval:"
+        counts = counts.sort_values("share", ascending=False, kind="stable")
+        for name, (count, low, high) in counts[:_MOST_CLASSES_SHOWN].iterrows():
+            yield f"  {name}: about {count:,.0f} ({low:,.0f} to {high:,.0f})"
+        if len(rest := counts["share"][_MOST_CLASSES_SHOWN:]):
+            yield f"  {len(rest):,} other classes: about {rest.sum():,.0f} in all"
 
 
 def _rates(estimator: Any, args: Namespace) -> dict[str, Any]:
@@ -82,7 +143,8 @@ def _numbers(model: Any, X: Any, rates: dict[str, Any]) -> pd.DataFrame:
     estimator, X = pass_through(model, X)
     if hasattr(estimator, "predict_decisions"):
         found = estimator.predict_decisions(X, **rates)
-        return pd.DataFrame({name: getattr(found, name) for name in (*_INTERVAL, "novel")})
+        table = number_columns(estimator, {name: getattr(found, name) for name in _INTERVAL})
+        return table.assign(novel=found.novel, novelty=found.novelty)
     columns = estimator.predict(X), estimator.predict_interval(X, **rates)
     return pd.DataFrame(np.column_stack(columns), columns=_INTERVAL)
 
@@ -97,13 +159,14 @@ def _labels(model: Any, X: Any, rates: dict[str, Any]) -> pd.DataFrame:
     classes, decisions = estimator.classes_.astype(str), {}
     if hasattr(estimator, "predict_decisions"):
         found = predict_decisions(model, X, **rates)
-        proba, uncertainty = found.proba, found.novelty
-        codes = pd.Index(estimator.classes_).get_indexer(found.label)
+        proba, codes = found.proba, pd.Index(estimator.classes_).get_indexer(found.label)
+        uncertainty = 1 - proba[np.arange(len(proba)), codes]
         quoted = np.array([_in_a_set(label) for label in classes])
         rows = list(map(bytes, found.sets))
         joined = {row: " | ".join(quoted[np.frombuffer(row, bool)]) for row in set(rows)}
         sets = [joined[row] for row in rows]
         decisions = {"label_set": sets, "novel": found.novel, "accept": found.accept}
+        decisions["novelty"] = found.novelty
     else:
         proba, measures = estimator.predict_with_uncertainty(pass_through(model, X)[1])
         codes, uncertainty = proba.argmax(axis=1), measures["auto"]

@@ -8,7 +8,7 @@ from skuq._registry import POOL_YARDSTICKS
 from skuq.cli.options import asked_features, make_encoder, naming_the_way_out
 from skuq.datasets.paper import SOURCES
 from skuq.io.reading import CLASSIFICATION, REGRESSION, ReadOptions
-from skuq.study.features import started_with
+from skuq.study.features import is_from_before_format_3, started_with
 from skuq.study.inputs import Sources, describe, load_study_data
 from skuq.study.methods import default_methods
 from skuq.study.run import Plan, default_sizes, failure_message, run_study
@@ -21,12 +21,14 @@ def run(args: Namespace) -> None:
     sources = Sources(args.data or _DEMO.data, args.test, args.ood, args.ood_classes or ())
     if args.data is None and args.ood is None and not args.ood_classes:
         sources = dataclasses.replace(_DEMO, test=args.test)
-    options = dataclasses.replace(ReadOptions.of(args), keeps_pool=args.pool)
+    name = Path(sources.data).resolve().name
+    out = Path(args.out or f"skuq-study-{Path(name).stem}")
+    options = dataclasses.replace(
+        ReadOptions.of(args), keeps_pool=args.pool, top_8_bits=is_from_before_format_3(out)
+    )
     loaded = load_study_data(sources, options, make_encoder(args), asked_features(args))
     data, features, task, _ = loaded
     _check_options(args, task)
-    name = Path(sources.data).resolve().name
-    out = Path(args.out or f"skuq-study-{Path(name).stem}")
     if features and args.features is None:
         features = started_with(out)[0] or features
     is_paper_data = sources.data in SOURCES and features is None and task == CLASSIFICATION

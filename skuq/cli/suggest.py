@@ -25,11 +25,12 @@ from skuq.committee.first_picks import first_picks
 from skuq.io.answers import NOT_FOUND, locate, read_answers
 from skuq.io.reading import LABEL, Columns, ReadOptions, Rows
 from skuq.io.results import ResultFile
-from skuq.io.row_keys import cell_digests
+from skuq.io.row_keys import content_digests
 from skuq.io.sources import read_unsettled
 from skuq.io.to_label import to_label
 from skuq.metrics.uncertainty import pass_through, unwrap
 from skuq.persistence.models import load
+from skuq.preprocessing.tables.encoder import any_category
 from skuq.study.features import NO_FEATURES
 
 # A model has settled these already.
@@ -67,7 +68,7 @@ def _first(args: Namespace) -> Picks:
     rows = replace(read, y=np.full(len(read.X), None), target_cells=None)
     if isinstance(rows.X, pd.DataFrame) and args.group:
         args.drop = [*(args.drop or ()), args.group]
-    is_open = _are_open(rows, rows.X, labels, targets, args)
+    is_open = _are_open(rows, content_digests(rows), labels, targets, args)
     with naming_the_way_out(), cells_of(args.data):
         pool, encoder, table = readable_rows(rows.only(is_open), args)
         picks = first_picks(pool.X, args.n, encoder, args.seed)
@@ -95,12 +96,18 @@ def _next(args: Namespace) -> Picks:
     labels, rows = _label_columns(new.further, targets, final, args), new.read
     if isinstance(rows.X, pd.DataFrame):
         rows = replace(rows, X=rows.X.loc[new.index].drop(columns=labels.columns))
-    pool = np.flatnonzero(_are_open(rows, new.X, labels.loc[new.index], targets, args))
-    _, X = pass_through(model, take_rows(new.X, pool))
-    if not len(picks := final.suggest_labels(X, args.n, **goal)):
+    digests = content_digests(rows, getattr(new.X, "columns", None))
+    is_open = _are_open(rows, digests, labels.loc[new.index], targets, args)
+    is_learned = np.isin(digests, getattr(final, "labelled_digests_", digests[:0]))
+    if len(picks := (pool := np.flatnonzero(is_open & ~is_learned))):
+        _, X = pass_through(model, take_rows(new.X, pool))
+        picks = final.suggest_labels(X, args.n, **goal)
+    if not len(picks):
         raise ValueError(f"{args.model} has learned every row of {args.data} already.")
     names = new.names.loc[new.index[pool[picks]]]
-    return Picks(rows.only(pool[picks]), targets, names, _guesses(final, take_rows(X, picks)))
+    with any_category():
+        guesses = _guesses(final, take_rows(X, picks))
+    return Picks(rows.only(pool[picks]), targets, names, guesses)
 
 
 def _goal(args: Namespace, estimator: Any) -> dict[str, Any]:
@@ -135,10 +142,10 @@ def _label_columns(
 
 
 def _are_open(
-    rows: Rows, X: Any, labels: pd.DataFrame, targets: list[str], args: Namespace
+    rows: Rows, digests: np.ndarray, labels: pd.DataFrame, targets: list[str], args: Namespace
 ) -> np.ndarray:
-    """Mark the rows that have no label or answer yet, and no copy in X that has one."""
-    is_known = np.zeros(len(X), dtype=bool)
+    """Mark the rows that have no label or answer yet, and no copy that has one."""
+    is_known = np.zeros(len(digests), dtype=bool)
     for _, column in labels.items():
         is_known |= ~missing_labels(column)
     if is_known.all():
@@ -146,11 +153,9 @@ def _are_open(
         is_known[:] = False
     for file in args.labels or ():
         answers = read_answers(file, targets or [LABEL], ReadOptions.of(args))
-        found = locate(answers, rows, len(X))
+        found = locate(answers, rows, len(digests))
         is_known[found[found != NOT_FOUND]] = True
-    if isinstance(X, pd.DataFrame) and is_known.any():
-        copies = cell_digests(X)
-        is_known = np.isin(copies, copies[is_known])
+    is_known = np.isin(digests, digests[is_known])
     if is_known.all():
         raise ValueError(f"Every row of {args.data} has a label already.")
     if is_known.any():

@@ -19,6 +19,7 @@ from skuq.preprocessing.tables import needs_encoding
 
 # Every pair of these rows is compared. Of a larger pool, they are a random sample.
 _MOST_ROWS_COMPARED = 3000
+_HEIGHT = 0.4
 
 
 def first_picks(X: Any, n: int, encoder: Any = "auto", seed: int = 0) -> np.ndarray:
@@ -48,4 +49,8 @@ def _positions(X: np.ndarray) -> np.ndarray:
     X = np.where(np.isnan(X), filled_medians(X), X)
     if tables.is_embedding(X):
         return normalize(tables.fit_direction(X)(X)["direction"])
-    return tables.fit_columns(X)(X)["columns"]
+    # Rows near the centre are near all others, and tell no classes apart, so directions count most.
+    # The further column keeps rows of one direction apart, as a narrow table needs.
+    columns = tables.fit_columns(X)(X)["columns"]
+    height = _HEIGHT * np.sqrt(np.square(columns).sum(axis=1).mean())
+    return normalize(np.pad(columns, [(0, 0), (0, 1)], constant_values=height))

@@ -98,9 +98,9 @@ class Folder:
             return None
         rows.paths = paths = list(rows.X)
         rows.files = [each.relative_to(self.path).as_posix() for each in paths]
-        rows.X = (
-            np.array(paths) if options.as_paths else load_images(paths, options.image_size, like)
-        )
+        rows.X = np.array(paths)
+        if not options.as_paths:
+            rows.X = load_images(paths, options.image_size, like, options.top_8_bits)
         if like is None and not options.as_paths:
             note(f"Images are read as {rows.X.shape[1:]} (see --image-size).")
         if not labelled:

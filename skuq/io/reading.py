@@ -42,6 +42,8 @@ class ReadOptions:
     image_size: int | None = None
     # Whether a pretrained model will open the image files itself.
     as_paths: bool = False
+    # How 16-bit colour was read for a model or a study from before format 3.
+    top_8_bits: bool = False
     # Whether a faulty line costs only itself, as in a file to predict.
     row_by_row: bool = False
     # Whether the rows without a label stay, and whether the source may have no labels at all.

@@ -1,11 +1,12 @@
 """Know a row by what it holds, wherever it stands and however its numbers are written."""
 
 import hashlib
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
 
-from skuq._utils.cells import texts_of
+from skuq._utils.cells import find_columns, texts_of
 from skuq._utils.groups import row_digests
 from skuq._utils.names import fold
 from skuq._utils.numbers import Numbers
@@ -17,12 +18,17 @@ KEY = "row_key"
 
 def row_keys(rows: Rows) -> np.ndarray:
     """Return each row's key. Its first letter keeps a spreadsheet from taking it for a number."""
+    return np.array([f"k{each:016x}" for each in content_digests(rows).tolist()], dtype=object)
+
+
+def content_digests(rows: Rows, columns: Iterable[str] | None = None) -> np.ndarray:
+    """Sum up each image's file, each row of an array, or each row's cells in these columns."""
     if rows.paths is not None:
-        digests = [hashlib.sha256(path.read_bytes()).hexdigest()[:16] for path in rows.paths]
-    else:
-        numbers = cell_digests(rows.X) if isinstance(rows.X, pd.DataFrame) else row_digests(rows.X)
-        digests = [f"{each:016x}" for each in numbers.view(np.uint64).tolist()]
-    return np.array([f"k{each}" for each in digests], dtype=object)
+        digests = (hashlib.sha256(path.read_bytes()).digest()[:8] for path in rows.paths)
+        return np.frombuffer(b"".join(digests), "<u8")
+    if not isinstance(rows.X, pd.DataFrame):
+        return row_digests(rows.X).view(np.uint64)
+    return cell_digests(rows.X if columns is None else rows.X[find_columns(rows.X, columns)])
 
 
 def cell_digests(cells: pd.DataFrame) -> np.ndarray:

@@ -75,6 +75,7 @@ def _task_of(column: pd.Series, rows: Rows, source: str) -> str:
     is_varied = len(numbers) > min(_MOST_LEVELS, counts.sum() / 2)
     # Among measurements, a few words are slips or limits, which reading them will name.
     if not is_number.all() and not (is_varied and is_number.mean() > 0.5):
+        _check_minus_one(column, numbers, source)
         return CLASSIFICATION
     are_whole = not np.any(numbers % 1 > 0)
     if is_varied and not are_whole:
@@ -86,6 +87,14 @@ def _task_of(column: pd.Series, rows: Rows, source: str) -> str:
         f"{len(numbers):,} different numbers from {numbers.min():g} to {numbers.max():g}. Pass "
         "--task classification or --task regression."
     )
+
+
+def _check_minus_one(column: pd.Series, numbers: np.ndarray, source: str) -> None:
+    if numbers.tolist() == [-1]:
+        raise ValueError(
+            f"The target {column.name!r} of {source} mixes -1 with text. If -1 marks the rows that "
+            "have no label, empty those cells. If it is a class, pass --task classification."
+        )
 
 
 def _likeliest(found: Numbers, told: str | None) -> np.ndarray:

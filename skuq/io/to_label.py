@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 from PIL import Image, ImageOps
 
+from skuq._utils.deep_images import deep_pixels, on_scale
 from skuq._utils.images import own_pixel_limit, to_rgb
 from skuq._utils.names import fold, tidy
 from skuq.io.answers import label_columns
@@ -64,4 +65,6 @@ def _plain_number(text: str) -> float | None:
 
 
 def _thumbnail(image: object) -> Image.Image:
+    if (pixels := deep_pixels(image)) is not None:
+        image = on_scale(pixels, None)
     return ImageOps.contain(to_rgb(image, stretch=True), (PICTURE_SIDE, PICTURE_SIDE))

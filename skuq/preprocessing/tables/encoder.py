@@ -1,6 +1,8 @@
 """Encode a table of numbers, dates, categories and text."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, Self
 
 import numpy as np
@@ -24,6 +26,7 @@ _MOST_CATEGORIES = 256
 # New values are an error if they are nearly all of enough cells, in a column whose training
 # values nearly all occurred more than once.
 _NEARLY_ALL, _ENOUGH_CELLS = 0.9, 5
+_checks_categories = ContextVar("checks categories", default=True)
 
 
 class TableEncoder(TransformerMixin, BaseEstimator):
@@ -334,7 +337,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         parts = [numbers]
         for name, categories in self.categories_.items():
             codes = pd.Index(categories).get_indexer(table[name])
-            if not is_training:
+            if not is_training and _checks_categories.get():
                 self._check_new(name, table[name].to_numpy(), codes < 0)
             marks = codes[:, None] == np.arange(len(categories))
             if not self.fill_empty and name not in self.optional_:
@@ -377,6 +380,16 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             way_out = option("allow_new", [name])
             raise ValueError(f"{problem}. It knows {known}. Spell them so, or pass {way_out}.")
         note(f"{problem}.")
+
+
+@contextmanager
+def any_category() -> Iterator[None]:
+    """Check no spelling meanwhile. A part of a file that has passed may hold only new values."""
+    token = _checks_categories.set(False)
+    try:
+        yield
+    finally:
+        _checks_categories.reset(token)
 
 
 def needs_encoding(X: Any) -> bool:

@@ -174,11 +174,12 @@ def names_subjects(name: str, cells: np.ndarray) -> bool:
 def makes_groups(name: str, cells: np.ndarray, y: np.ndarray) -> bool:
     """Tell whether an identifier repeats, and is neither a code of a few kinds nor the target's."""
     words, groups = words_of(name), group_numbers(cells, len(cells))
+    # A pool from another file may count its rows from 1 again.
+    groups, y = groups[y >= 0], y[y >= 0]
     n_groups = len(set(groups))
-    if n_groups == len(cells) or words.startswith("unnamed"):
+    if n_groups == len(groups) or words.startswith("unnamed"):
         return False
-    pairs = set(zip(groups[y >= 0], y[y >= 0], strict=True))
-    if n_groups == len(set(y[y >= 0])) == len(pairs):
+    if n_groups == len(set(y)) == len(set(zip(groups, y, strict=True))):
         return False
     return n_groups >= (2 if NAMES_A_SUBJECT.match(words) else _FEWEST_GROUPS)
 
