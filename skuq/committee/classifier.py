@@ -18,16 +18,18 @@ from skuq.committee.batches import Batches
 from skuq.committee.crossfit import Committee, Seen, Training, cross_fit
 from skuq.committee.estimator import FALSE_ALARM_RATE, FIT_AGAIN, CommitteeEstimator, Request
 from skuq.committee.inputs import Inputs
+from skuq.committee.pool import Pool
 from skuq.committee.recipes import Recipe
 from skuq.heldout.accepting import ERROR_RATE, Limits, error_rates, find_limits, why_none
 from skuq.heldout.assessment import Assessment, assess_record
 from skuq.heldout.copies import Distinct
 from skuq.heldout.decisions import Decisions
 from skuq.heldout.folds import Folds, make_folds
-from skuq.heldout.judgement import Arrays, Judgement, Opinions, judge
+from skuq.heldout.judgement import Arrays, Judgement, Opinions, Unlabelled, judge
 from skuq.heldout.sets import is_plausible
 from skuq.heldout.shares import class_costs, class_counts, class_shares
 from skuq.heldout.suggesting import by_margin
+from skuq.heldout.weights import fit_weights
 from skuq.metrics.uncertainty import FROM_PROBABILITIES
 
 ErrorRate = float | Mapping[Any, float]
@@ -240,20 +242,43 @@ class CommitteeClassifier(Batches, ClassifierMixin, CommitteeEstimator):
             self._rows_per_chunk(training.X),
         )
         self._check_held_out(committee, held_out, training.folds)
+        folds, terms = training.folds, self._terms(held_out.scores)
+        weights = fit_weights(terms, folds.y, folds.evidence() * folds.held_out, recipe.prior)
+        self.unseated_ = [name for name in committee.members if name not in weights.factors]
+        self.committee_ = committee.without(self.unseated_)
         judgement = judge(
-            held_out._replace(scores=self._terms(held_out.scores)),
-            training.folds,
-            recipe.prior,
+            held_out._replace(scores=terms),
+            folds,
+            weights,
             recipe.signals,
             self.class_prior_,
             self.costs_,
             self._own_labels(committee, training.given_X, held_out.scores),
             recipe.is_cross_fitted,
+            training.pool and self._consult_on(training.pool),
         )
-        self.unseated_ = [
-            name for name in committee.members if name not in judgement.weights.factors
-        ]
-        return committee.without(self.unseated_), judgement
+        self.class_prior_ = np.exp(judgement.log_prior) if training.pool else self.class_prior_
+        return self.committee_, judgement
+
+    def _consult_on(self, pool: Pool) -> Unlabelled:
+        chunks = {}
+
+        def consult(rows: slice) -> None:
+            seen = self._look(Inputs(pool.X, pool.given), rows)
+            chunks[rows.start] = self.committee_.consult(seen, True, True)
+
+        self._work(consult, len(pool.X), self._rows_per_chunk(pool.X))
+        scores, by_fold, distances = (
+            {name: np.concatenate([each[name] for each in parts], axis) for name in parts[0]}
+            for parts, axis in zip(
+                zip(*map(chunks.get, sorted(chunks)), strict=True), (0, 1, 0), strict=True
+            )
+        )
+        return Unlabelled(
+            Opinions(self._terms(scores), self._terms(by_fold), distances),
+            self._own_labels(self.committee_, pool.given, scores),
+            self.class_prior is None,
+        )
 
     def _keep_held_out(self, judgement: Any, y: np.ndarray, stand_in: np.ndarray) -> None:
         scores = np.full(len(judgement.record.labels), np.nan)

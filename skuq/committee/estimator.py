@@ -30,8 +30,8 @@ from skuq.heldout.columns import deciding_column, explained_shares
 from skuq.heldout.copies import Distinct, drop_copies
 from skuq.heldout.folds import Folds
 from skuq.heldout.suggesting import CANDIDATES_PER_PICK, spread_picks
+from skuq.novelty.threshold import FALSE_ALARM_RATE as FALSE_ALARM_RATE
 
-FALSE_ALARM_RATE = 0.05
 FIT_AGAIN = (
     "This model was fitted before skuq 0.3, which finds rows that belong together and answers "
     "without empty cells. Fit it again to make its rates safer."

@@ -12,15 +12,18 @@ from skuq._utils.parameters import estimator, parameter
 from skuq.committee import leaks
 from skuq.committee.classifier import CommitteeClassifier
 from skuq.committee.crossfit import Committee, Seen, Training
+from skuq.committee.inputs import Inputs
 from skuq.committee.lowshot import LowShotEstimator
+from skuq.committee.members.names import name_vectors
 from skuq.committee.members.networks import FoldClassifiers
 from skuq.committee.members.wrapped import wrap_classifier
 from skuq.committee.recipes import FEATURES, NETWORKS, Recipe, choose_recipe
+from skuq.committee.unlabelled import NAMES, POOL, with_the_names, with_the_pool
 from skuq.heldout.folds import Folds
 from skuq.heldout.judgement import Opinions
-from skuq.heldout.weights import WeightPrior
+from skuq.heldout.weights import Challenger, WeightPrior
 
-_FURTHER_MEMBER = WeightPrior(0.7, spread=1.2)
+_FURTHER_MEMBER = Challenger(WeightPrior(0.7, spread=1.2), shares_left=(1, 0.1), log_odds=-2)
 # One sure mistake of a further member must not outweigh all that it gets right.
 _SMALLEST_PROBABILITY = 0.01
 
@@ -97,19 +100,28 @@ class LowShotClassifier(CommitteeClassifier, LowShotEstimator):
             all classes were equally common. It is NaN where a row could not be held out.
         """
 
+    def _encode_target(self, inputs: Inputs, y: np.ndarray) -> np.ndarray:
+        codes = super()._encode_target(inputs, y)
+        self.name_vectors_ = name_vectors(
+            self.classes_, self.class_names, self.class_embeddings, self.encoder_, self.row_shape_
+        )
+        return codes
+
     def _recipe(self, training: Training) -> tuple[Training, Recipe]:
         recipe = choose_recipe(training, self._has_own_backbone())
+        recipe = with_the_names(with_the_pool(recipe, training), training, self.name_vectors_)
         members = dict(recipe.members)
         if not self._is_a_stand_in:
             members[NETWORKS] = self._new_networks(FoldClassifiers).seat
         else:
             del recipe.prior.weights[NETWORKS], recipe.signals[FEATURES]
-        further = self._further_members([*members, *recipe.signals], training.seed)
+        further = self._further_members([*members, *recipe.signals, POOL, NAMES], training.seed)
         for name, each in further.items():
             if is_regressor(each):
                 raise ValueError(f"The member {name!r} in estimators is not a classifier.")
             members[name] = wrap_classifier(each, False, training, _SMALLEST_PROBABILITY)
-        prior = recipe.prior._replace(challengers=dict.fromkeys(further, _FURTHER_MEMBER))
+        challengers = {**recipe.prior.challengers, **dict.fromkeys(further, _FURTHER_MEMBER)}
+        prior = recipe.prior._replace(challengers=challengers)
         return training, recipe._replace(members=members, prior=prior)
 
     def _check_held_out(self, committee: Committee, held_out: Opinions, folds: Folds) -> None:

@@ -60,7 +60,7 @@ def find_limits(record: Record | None, rates: np.ndarray, highest_novelty: float
     nothing = Limits(math.inf, np.zeros(len(rates)), highest_novelty)
     if record is None or _tested_rows(record) < _rows_needed(rates.max()):
         return nothing
-    held = new = record.held_out
+    held, new = record.held_out, record.pool or record.held_out
     is_familiar = held.novelty <= highest_novelty
     right, wrong = (
         count_by_step(held.confidence, held.evidence * is_familiar * each)

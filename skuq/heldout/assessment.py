@@ -17,7 +17,7 @@ _Z = float(norm.ppf(_UPPER_LEVEL))
 # The model in use has learned from more rows than a fold's, and may keep only this share of the
 # errors. The intervals' upper ends allow for that.
 _ERRORS_LEFT = 0.9
-_N_BINS = 10
+_N_BINS, _SMALLEST_VARIANCE = 10, 1e-3
 # Where one class has this share, the accuracy says little about the others, and does not lead.
 _DOMINANT_SHARE = 0.75
 _MOST_CLASSES_SHOWN, _MOST_SUSPECTS_SHOWN = 12, 5
@@ -148,16 +148,33 @@ def second_look(what: str, suspects: np.ndarray, names: Sequence[str] | None) ->
     return [f"{what} worth a second look: {', '.join(shown)}."] if shown else []
 
 
-def _estimate(hits: float, count: float, errors_left: float) -> tuple[float, float, float]:
+def _estimate(share: float, count: float, errors_left: float) -> tuple[float, float, float]:
     """Return a share and its 95% interval: Wilson's lower end, and Clopper and Pearson's upper."""
     if count == 0:
         return math.nan, 0.0, 1.0
-    share, errors = float(hits / count), max(count - hits, 0)
+    share = float(np.clip(share, 0, 1))
+    hits, errors = share * count, (1 - share) * count
     half = _Z * math.sqrt(hits * errors / count + _Z**2 / 4)
     low = (hits + _Z**2 / 2 - half) / (count + _Z**2)
     fewer = errors * errors_left
     high = beta.ppf(_UPPER_LEVEL, count - fewer + 1, fewer) if fewer > 1e-9 else 1
     return share, float(np.clip(low, 0, share)), float(high)
+
+
+def _step_to_the_pool(record: Record) -> tuple[float, np.ndarray | float, float]:
+    """Return how much easier the pool's rows are, in all and by class, and what a row is worth.
+
+    The held-out rows still say how far the probabilities are off. The further the step, the less
+    they say.
+    """
+    held, pool, n_classes = record.held_out, record.pool, len(record.shares)
+    if pool is None or not record.evidence_in_class.any():
+        return 0, 0, 1
+    mean = np.average(held.confidence, weights=held.evidence)
+    step = float(pool.confidence.mean() - mean)
+    variance = np.average(np.square(held.confidence - mean), weights=held.evidence)
+    by_class = pool.expected_recall(n_classes) - held.expected_recall(n_classes)
+    return step, by_class, 1 / (1 + step**2 / (variance + _SMALLEST_VARIANCE))
 
 
 def assess_record(
@@ -174,13 +191,15 @@ def assess_record(
     total, is_untested = evidence.sum(), record.evidence_in_class == 0
     shares = evidence / total if total else np.full(len(right), np.nan)
     estimate = partial(_estimate, errors_left=_ERRORS_LEFT if record.is_cross_fitted else 1)
-    accuracy, low, _ = estimate(evidence @ right, total)
-    high = estimate(evidence @ (right | is_untested), total)[2]
+    easier, by_class, worth = _step_to_the_pool(record)
+    accuracy, low, _ = estimate(shares @ right + easier, worth * total)
+    high = estimate(shares @ (right | is_untested) + easier, worth * total)[2]
     counts, hits = (
         np.bincount(record.labels, record.evidence_in_class * each, len(classes))
         for each in (1, right)
     )
-    recall = pd.DataFrame(map(estimate, hits, counts), classes, ["recall", "low", "high"])
+    recognised = map(estimate, hits / counts.clip(1e-12) + by_class, worth * counts)
+    recall = pd.DataFrame(recognised, classes, ["recall", "low", "high"])
     recall.insert(0, "rows", counts.round().astype(int))
     bins = np.ceil(confidence * _N_BINS).astype(int)
     order = np.argsort(label_scores, kind="stable")
@@ -189,7 +208,7 @@ def assess_record(
         accuracy_interval=(low, high),
         accuracy_of_guessing=float(record.shares.max()),
         recall=recall,
-        mean_confidence=float(shares @ confidence),
+        mean_confidence=float(shares @ confidence + easier),
         calibration_error=float(np.abs(np.bincount(bins, shares * (confidence - right))).sum()),
         error_rate=float(rates.max()),
         share_accepted=limits.share_accepted,

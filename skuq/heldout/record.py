@@ -20,6 +20,12 @@ class Predictions:
     novelty: np.ndarray
     evidence: np.ndarray
 
+    def expected_recall(self, n_classes: int) -> np.ndarray:
+        """Return the share of each class's cases that is recognised, by the probabilities."""
+        found = np.bincount(self.predicted, self.evidence * self.confidence, n_classes)
+        missed = (self.evidence[:, None] * self.rival_proba).ravel()
+        return found / (found + np.bincount(self.rivals.ravel(), missed, n_classes)).clip(1e-12)
+
 
 @part
 class Record:
@@ -36,6 +42,8 @@ class Record:
     # Of a model from an older file, which must accept no row that it did not accept then:
     # (2, any) confidences, and the smallest rate at which it went down to each.
     earlier_limits: np.ndarray | None = None
+    # What the model says of the pool.
+    pool: Predictions | None = None
 
     def least_confidence(self, rate: float) -> float:
         if self.earlier_limits is None:

@@ -8,17 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import log_softmax
+from scipy.special import expit, log_softmax
 
 from skuq._utils.parts import part
 from skuq.heldout.shares import class_counts
 
 _LARGEST_LOG_FACTOR = 15
 _ERROR_WITHOUT_EVIDENCE = 0.5
-# In nats: what a challenger must add to the held-out rows' likelihood to keep its seat.
-_PRICE_OF_A_SEAT = 2
-# The share of their usual weights that the others keep when a challenger takes over.
-_SHARE_LEFT_TO_THE_OTHERS = 0.1
+# A challenger that is less likely than this to help is dismissed.
+_SMALLEST_CHANCE_OF_A_SEAT = 0.2
 
 
 class WeightPrior(NamedTuple):
@@ -26,6 +24,21 @@ class WeightPrior(NamedTuple):
 
     usual: float
     spread: float
+    # False for a member that no challenger can replace, since it knows what no label says.
+    gives_way: bool = True
+
+    def times(self, factor: float) -> "WeightPrior":
+        return self._replace(usual=factor * self.usual) if self.gives_way else self
+
+
+class Challenger(NamedTuple):
+    """A member that may help much or not at all."""
+
+    weight: WeightPrior
+    # What the others may keep of their usual weights if it helps.
+    shares_left: tuple[float, ...]
+    # The log odds that it helps, before any held-out row is seen.
+    log_odds: float
 
 
 class WeightsPrior(NamedTuple):
@@ -42,8 +55,7 @@ class WeightsPrior(NamedTuple):
     # How much of the classes' log shares the scores usually hold, and its spread; 0 fixes it.
     # Members that try to treat all classes alike lean towards the larger ones all the same.
     lean: tuple[float, float] = (0.45, 0.4)
-    # Members of which nothing is known. They get a weight only if the held-out rows call for it.
-    challengers: Mapping[str, WeightPrior] = {}
+    challengers: Mapping[str, Challenger] = {}
 
 
 @part
@@ -52,6 +64,14 @@ class Weights:
 
     factors: dict[str, float]
     offsets: np.ndarray
+
+    def towards(self, other: "Weights", share: float) -> "Weights":
+        """Return the weights that lie this share of the way to the other's."""
+        factors = {
+            name: (1 - share) * self.factors.get(name, 0) + share * other.factors.get(name, 0)
+            for name in self.factors | other.factors
+        }
+        return Weights(factors, (1 - share) * self.offsets + share * other.offsets)
 
     def __call__(self, scores: Mapping[str, np.ndarray]) -> np.ndarray:
         """Return the logits of the classes, as if all were equally common."""
@@ -75,17 +95,22 @@ def fit_weights(
 
     seated = prior.weights
     cost, weights = fit(seated)
-    for name in sorted(prior.challengers, key=lambda name: fit({name: prior.challengers[name]})[0]):
-        lowered = {
-            other: each._replace(usual=_SHARE_LEFT_TO_THE_OTHERS * each.usual)
-            for other, each in seated.items()
-        }
-        tries = [others | {name: prior.challengers[name]} for others in (seated, lowered)]
+    challengers = list(prior.challengers.items())
+    if len(challengers) > 1:
+        challengers.sort(key=lambda pair: fit({pair[0]: pair[1].weight})[0] - pair[1].log_odds)
+    for name, challenger in challengers:
+        tries = [
+            {other: each.times(share) for other, each in seated.items()} | {name: challenger.weight}
+            for share in challenger.shares_left
+        ]
         (new_cost, new_weights), priors = min(
             ((fit(each), each) for each in tries), key=lambda tried: tried[0][0]
         )
-        if new_cost < cost - _PRICE_OF_A_SEAT:
-            seated, cost, weights = priors, new_cost, new_weights
+        chance = float(expit(cost - new_cost + challenger.log_odds))
+        if chance > _SMALLEST_CHANCE_OF_A_SEAT:
+            weights = weights.towards(new_weights, chance)
+        if chance > 0.5:
+            seated, cost = priors, new_cost
     return weights
 
 
@@ -98,7 +123,7 @@ def _most_probable(
     lean_precision = spread_of_lean**-2 if spread_of_lean else 0
     log_shares = np.log(class_counts(y, next(iter(scores.values())).shape[1]))
     log_shares -= log_shares.mean()
-    usual, spreads = np.array(list(priors.values())).T
+    usual, spreads, _ = np.array(list(priors.values())).T
     precision = np.linalg.inv(np.diag(spreads**2) + prior.shared_spread**2)
     held = evidence > 0
     terms = np.stack([scores[name][held] for name in priors], axis=-1) * usual

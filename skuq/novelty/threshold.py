@@ -7,6 +7,8 @@ from scipy import stats
 
 from skuq._utils.parts import part
 
+FALSE_ALARM_RATE = 0.05
+
 
 @part
 class Alarm:

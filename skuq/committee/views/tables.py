@@ -74,15 +74,15 @@ class Direction:
     mean: np.ndarray
 
     def __call__(self, X: np.ndarray) -> dict[str, np.ndarray]:
-        return {"direction": _unit_length((X - self.centre) * self.gain) - self.mean}
+        return {"direction": unit_length((X - self.centre) * self.gain) - self.mean}
 
 
-def _unit_length(X: np.ndarray) -> np.ndarray:
-    return X / np.linalg.norm(X, axis=1, keepdims=True).clip(np.finfo(float).tiny)
+def unit_length(X: np.ndarray) -> np.ndarray:
+    return X / np.linalg.norm(X, axis=1, keepdims=True).clip(np.finfo(np.float32).tiny)
 
 
 def plain_direction(X: np.ndarray) -> Direction:
-    return Direction(np.zeros(1), np.ones(1), _unit_length(X).mean(axis=0))
+    return Direction(np.zeros(1), np.ones(1), unit_length(X).mean(axis=0))
 
 
 def fit_direction(X: np.ndarray) -> Direction:
@@ -96,7 +96,7 @@ def fit_direction(X: np.ndarray) -> Direction:
     # Beside thousands of n-grams, it keeps the share that it has beside a usual embedding.
     growth = max(1, min(len(sizes) / _WIDEST_EMBEDDING, (len(sizes) / _USUAL_WIDTH) ** 0.5))
     gain[is_large] = growth * limit / 2 / spreads[is_large]
-    return Direction(centre, gain, _unit_length((X - centre) * gain).mean(axis=0))
+    return Direction(centre, gain, unit_length((X - centre) * gain).mean(axis=0))
 
 
 def is_embedding(X: np.ndarray) -> bool:

@@ -1,0 +1,87 @@
+"""The classes' names as a member: a row speaks for the name that it is nearest to."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from scipy.special import log_softmax, softmax
+
+from skuq._utils.names import listed
+from skuq._utils.parts import part
+from skuq.committee.algebra import TINY
+from skuq.committee.crossfit import HeldOut, Member, Opinion, Seen, Training
+from skuq.committee.views.tables import unit_length
+
+# Some names are near to all rows. This share of that is taken off; the rest may be a common class.
+_CENTRING = 0.7
+# What the names' scores may be worth on their own, and how likely that is before any label.
+_CHANCES = {0: 0.3, 0.4: 0.1, 0.8: 0.14, 1.3: 0.14, 2: 0.14, 3: 0.09, 4.5: 0.05, 6.5: 0.04}
+
+
+@part
+class Names:
+    """Cosines to the names, with unit spread. It learns no label, so it is its own seat."""
+
+    vectors: np.ndarray
+    offsets: np.ndarray
+
+    def __call__(self, training: Training, seen: Seen) -> tuple[Member, HeldOut]:
+        return self, lambda seen, _, fold: self.opinion(seen, by_fold=False)
+
+    def opinion(self, seen: Seen, by_fold: bool) -> Opinion:
+        scores = self.scores(seen["input"])
+        return Opinion(scores, scores[None] if by_fold else None)
+
+    def scores(self, X: np.ndarray) -> np.ndarray:
+        return unit_length(X) @ self.vectors - self.offsets
+
+
+def fit_names(vectors: np.ndarray, training: Training) -> tuple[Names, float]:
+    """Also return the weight that the names earn alone. Even a class's only row can test that."""
+    folds = training.folds.take(training.references)
+    rows = training.reference_X if training.pool is None else training.pool.X
+    rows = rows if len(rows) > len(folds.y) else training.reference_X
+    vectors = (unit_length(vectors) - unit_length(vectors).mean(axis=0)).T
+    cosines = unit_length(rows) @ vectors
+    offsets = _CENTRING * cosines.mean(axis=0)
+    spread = (cosines - offsets).std() + TINY
+    names = Names(vectors / spread, offsets / spread)
+
+    scores, own = names.scores(training.reference_X), (np.arange(len(folds.y)), folds.y)
+    log_shares = np.log(np.bincount(folds.y))
+    fits = [folds.evidence() @ log_softmax(w * scores + log_shares, axis=1)[own] for w in _CHANCES]
+    return names, float(softmax(fits + np.log(list(_CHANCES.values()))) @ list(_CHANCES))
+
+
+def name_vectors(
+    classes: np.ndarray, names: Any, embeddings: Any, encoder: Any, row_shape: tuple[int, ...]
+) -> np.ndarray | None:
+    """Return a vector for each class, or None if there are no names to go by."""
+    labels = classes.tolist()
+    if embeddings is not None:
+        # Names of classes that have no label yet do no harm.
+        if lacking := [label for label in labels if label not in embeddings]:
+            raise ValueError(f"class_embeddings has no vector for {listed(lacking)}.")
+        vectors = [np.asarray(embeddings[label], dtype=float) for label in labels]
+        for label, vector in zip(labels, vectors, strict=True):
+            if len(row_shape) > 1 or vector.shape != row_shape or not np.isfinite(vector).all():
+                raise ValueError(
+                    f"class_embeddings needs finite vectors as long as a row of the table, whose "
+                    f"shape is {row_shape}. That of {label!r} has shape {vector.shape}."
+                )
+        return np.array(vectors)
+    described = names if isinstance(names, Mapping) else {}
+    if unknown := [label for label in described if label not in labels]:
+        raise ValueError(
+            f"class_names describes {listed(unknown)}, but the classes are {listed(labels, 10)}."
+        )
+    words = [described.get(label, label) for label in labels]
+    if names is None or not (described or all(isinstance(each, str) for each in words)):
+        return None
+    found = encoder.embed_names(words) if hasattr(encoder, "embed_names") else None
+    if found is None and described:
+        raise ValueError(
+            "Descriptions of the classes need an encoder that can embed texts, such as the "
+            "default PretrainedFeatures for photos, or TextFeatures for a single column of texts."
+        )
+    return found

@@ -1,0 +1,89 @@
+"""What the pool and the classes' names add to a recipe, and what is expected of them.
+
+The constants were fitted on design data and then rounded: see docs/unlabelled.rst.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from skuq.committee.crossfit import Training, look
+from skuq.committee.members.names import fit_names
+from skuq.committee.members.spreading import SpreadingSeat
+from skuq.committee.recipes import Recipe
+from skuq.committee.views.neighbourhoods import N_NEIGHBOURS, PoolScale, fit_pool_space
+from skuq.committee.views.tables import is_embedding
+from skuq.heldout.weights import Challenger, WeightPrior
+
+POOL, NAMES = "pool", "names"
+_FEWEST_ROWS_OF_A_POOL = 3 * N_NEIGHBOURS
+_SPREAD_OF_THE_POOL, _SPREAD_OF_THE_NAMES = 0.6, 0.5
+# Of the weight that the names earn alone: what they keep, and how much the others give way.
+_SHARE_OF_THE_NAMES, _GIVING_WAY = 0.62, 0.15
+# A pool of this many rows for each labelled one gets half of its weight.
+_HALF_A_POOL = 0.15
+
+
+class _Hope(NamedTuple):
+    """What a pool does for a kind of data. Both powers are of the labelled rows per class."""
+
+    weight: float
+    power_of_the_weight: float
+    share_left: float
+    power_of_the_share: float
+    log_odds: float
+
+
+# Neighbours share a class where many columns of one kind add up: pixels, bases, counts of words.
+_FOR_EMBEDDINGS = _Hope(1.2, -0.25, 0.28, 0.42, 3)
+_FOR_MANY_OF_ONE_KIND = _Hope(1.2, 0, 0.1, 0.55, 2)
+_FOR_FEW_OF_ONE_KIND = _Hope(0.45, -0.4, 0.55, 0.2, 0.3)
+_FOR_MIXED_COLUMNS = _Hope(0.25, -0.3, 0.75, 0.1, -0.3)
+_FEW_AND_MANY_COLUMNS = 16, 64
+
+
+def with_the_pool(recipe: Recipe, training: Training) -> Recipe:
+    if training.pool is None or len(training.pool.X) < _FEWEST_ROWS_OF_A_POOL:
+        return recipe
+    view, rows, folds = "input", training.pool.X, training.folds
+    if rows.ndim > 2:
+        view, rows = "direction", look(recipe.views[:1], rows)["direction"]
+    n_classes = int(folds.y.max()) + 1
+    by_direction = view == "direction" or is_embedding(training.reference_X)
+    space = fit_pool_space(rows, n_classes, by_direction, training.seed)
+    hope, counts = _hope(space.scale), np.bincount(folds.y, folds.evidence())
+    per_class = float(np.exp(np.log(counts).mean()))
+    size = len(rows) / (len(rows) + _HALF_A_POOL * counts.sum())
+    weight = size * hope.weight * per_class**hope.power_of_the_weight
+    share_left = min(1, hope.share_left * per_class**hope.power_of_the_share) ** size
+    challenger = Challenger(WeightPrior(weight, _SPREAD_OF_THE_POOL), (share_left,), hope.log_odds)
+    return recipe._replace(
+        members=recipe.members | {POOL: SpreadingSeat(view, space)},
+        prior=recipe.prior._replace(challengers={POOL: challenger}),
+    )
+
+
+def _hope(scale: PoolScale) -> _Hope:
+    if scale.by_direction:
+        return _FOR_EMBEDDINGS
+    if not scale.is_of_one_kind:
+        return _FOR_MIXED_COLUMNS
+    share = np.interp(np.log(np.count_nonzero(scale.gain)), np.log(_FEW_AND_MANY_COLUMNS), (0, 1))
+    return _Hope(*np.dot((1 - share, share), (_FOR_FEW_OF_ONE_KIND, _FOR_MANY_OF_ONE_KIND)))
+
+
+def with_the_names(recipe: Recipe, training: Training, vectors: np.ndarray | None) -> Recipe:
+    if vectors is None:
+        return recipe
+    names, alone = fit_names(vectors, training)
+    prior, kept = recipe.prior, 1 / (1 + _GIVING_WAY * alone)
+    weights = {name: each.times(kept) for name, each in prior.weights.items()}
+    weights[NAMES] = WeightPrior(_SHARE_OF_THE_NAMES * alone, _SPREAD_OF_THE_NAMES, gives_way=False)
+    challengers = {
+        name: each._replace(weight=each.weight.times(kept))
+        for name, each in prior.challengers.items()
+    }
+    return recipe._replace(
+        members=recipe.members | {NAMES: names},
+        prior=prior._replace(weights=weights, challengers=challengers),
+    )

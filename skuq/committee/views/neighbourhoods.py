@@ -1,0 +1,117 @@
+"""Where a row lies among the pool's rows. No label is used."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils.extmath import randomized_svd
+
+from skuq._utils.parts import part
+from skuq.committee.views.tables import unit_length
+
+N_NEIGHBOURS = 7
+# Beyond this share of a column's cells at either end, values are cut off.
+_TAIL = 0.005
+# Columns are of one kind if neither the widest, nor the wide ones over the narrow ones, pass this.
+_RATIO_OF_ONE_KIND, _NARROW_AND_WIDE = 8, (0.15, 0.85)
+# Components fade out around so many for each class, and so many more.
+_COMPONENTS_PER_CLASS, _EXTRA_COMPONENTS, _MOST_COMPONENTS = 5, 10, 128
+_STEEPNESS_OF_THE_FADING, _LAST_COMPONENT = 4, 1.8
+# Small components are raised, and rows drawn towards one length, by these powers.
+_WHITENING, _EVENING = 0.1, 0.5
+_SMALLEST_VARIANCE = 1e-6
+_ROWS_AT_ONCE = 512
+
+
+class Placed(NamedTuple):
+    """Some rows in the pool's space."""
+
+    points: np.ndarray
+    # (rows, pool): each row's nearest rows of the pool, with weights that add up to 1.
+    neighbours: sparse.csr_array
+
+
+@part
+class PoolScale:
+    """Columns of one kind keep their sizes, since those say how much each varies. Others do not."""
+
+    low: np.ndarray
+    high: np.ndarray
+    centre: np.ndarray
+    gain: np.ndarray
+    is_of_one_kind: bool
+    # An embedding's length says little.
+    by_direction: bool
+
+    def __call__(self, X: np.ndarray) -> np.ndarray:
+        scaled = ((X.clip(self.low, self.high) - self.centre) * self.gain).astype(np.float32)
+        return unit_length(scaled) if self.by_direction else scaled
+
+
+def fit_pool_scale(pool: np.ndarray, by_direction: bool) -> PoolScale:
+    ordered, n_cut = np.sort(pool, axis=0), int(_TAIL * len(pool))
+    is_rare = ordered[n_cut] == ordered[-1 - n_cut]
+    low, high = (np.where(is_rare, ordered[i], ordered[j]) for i, j in ((0, n_cut), (-1, ~n_cut)))
+    cut, ranges = pool.clip(low, high), high.astype(float) - low
+    varies, gain = ranges > 0, np.zeros(len(ranges))
+    narrow, usual, wide = np.quantile(ranges[varies], np.insert(_NARROW_AND_WIDE, 1, 0.5))
+    is_of_one_kind = max(ranges.max() / usual, wide / narrow) < _RATIO_OF_ONE_KIND
+    if is_of_one_kind:
+        gain[varies] = 1 / usual
+    else:
+        is_flag = ((cut == low) | (cut == high)).all(axis=0)
+        gain[varies] = 1 / np.where(is_flag, ranges / 2, cut.std(axis=0, dtype=float))[varies]
+    centre = cut.mean(axis=0, dtype=float)
+    return PoolScale(low, high, centre, gain, bool(is_of_one_kind), by_direction)
+
+
+@part
+class PoolSpace:
+    """The pool's leading components, where noise counts least, and its rows' points there."""
+
+    scale: PoolScale
+    axes: np.ndarray
+    points: np.ndarray
+
+    def __call__(self, X: np.ndarray) -> Placed:
+        points = _evened(self.scale(X) @ self.axes)
+        return Placed(points, self._neighbours(points))
+
+    def own_rows(self) -> Placed:
+        """Place the pool itself. No row is its own neighbour."""
+        return Placed(self.points, self._neighbours(self.points, are_own=True))
+
+    def _neighbours(self, points: np.ndarray, are_own: bool = False) -> sparse.csr_array:
+        found = np.empty((len(points), N_NEIGHBOURS), dtype=np.int32)
+        halves = np.einsum("ij,ij->i", self.points, self.points) / 2
+        for start in range(0, len(points), _ROWS_AT_ONCE):
+            nearness = points[start : start + _ROWS_AT_ONCE] @ self.points.T
+            nearness -= halves
+            rows = np.arange(len(nearness))
+            if are_own:
+                nearness[rows, start + rows] = -np.inf
+            # A few passes of argmax are several times as fast as one partition.
+            for nearest in found[start : start + _ROWS_AT_ONCE].T:
+                nearest[:] = nearness.argmax(axis=1)
+                nearness[rows, nearest] = -np.inf
+        weights = np.full(found.size, 1 / N_NEIGHBOURS, dtype=np.float32)
+        starts = np.arange(0, found.size + 1, N_NEIGHBOURS)
+        return sparse.csr_array((weights, found.ravel(), starts), (len(points), len(self.points)))
+
+
+def fit_pool_space(pool: np.ndarray, n_classes: int, by_direction: bool, seed: int) -> PoolSpace:
+    scale = fit_pool_scale(pool, by_direction)
+    rows, middle = scale(pool), _COMPONENTS_PER_CLASS * n_classes + _EXTRA_COMPONENTS
+    n_components = min(round(_LAST_COMPONENT * middle), _MOST_COMPONENTS, *rows.shape)
+    _, sizes, axes = randomized_svd(rows, n_components, n_iter=3, random_state=seed)
+    variances = np.square(sizes / sizes[0]).clip(_SMALLEST_VARIANCE)
+    fading = 1 / (1 + (np.arange(n_components) / middle) ** _STEEPNESS_OF_THE_FADING)
+    gains = fading * variances**-_WHITENING
+    gains *= np.sqrt(len(rows)) / np.linalg.norm(gains * sizes)
+    axes = (axes.T * gains).astype(np.float32)
+    return PoolSpace(scale, axes, _evened(rows @ axes))
+
+
+def _evened(points: np.ndarray) -> np.ndarray:
+    lengths = np.linalg.norm(points, axis=1, keepdims=True).clip(_SMALLEST_VARIANCE)
+    return points / lengths**_EVENING
