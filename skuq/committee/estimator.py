@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn import get_config
 from sklearn.base import BaseEstimator
@@ -14,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skuq._utils.blas import one_blas_thread
 from skuq._utils.constraints import COUNT, FRACTION, check_argument
-from skuq._utils.groups import group_numbers, join_groups, row_digests
+from skuq._utils.groups import group_numbers, join_groups
 from skuq._utils.measures import MeasuresMixin
 from skuq._utils.missing import filled_medians
 from skuq._utils.seeds import draw_seed
@@ -24,7 +23,7 @@ from skuq.committee.crossfit import MOST_REFERENCE_ROWS, Committee, Seen, Traini
 from skuq.committee.explaining import Explaining
 from skuq.committee.first_picks import first_picks
 from skuq.committee.gaps import Gaps, fit_gaps
-from skuq.committee.inputs import Inputs
+from skuq.committee.inputs import Inputs, are_new, digests_of
 from skuq.committee.pool import MOST_POOL_ROWS, Pool, Split, split_labels
 from skuq.heldout.columns import deciding_column, explained_shares
 from skuq.heldout.copies import Distinct, drop_copies
@@ -195,9 +194,8 @@ class CommitteeEstimator(Explaining, MeasuresMixin, BaseEstimator):
             return first_picks(X_pool, n, encoder, draw_seed(self.random_state))
         inputs = self._read(X_pool, with_numbers=True)
         doubtful = self._most_doubtful_first(inputs)
-        digests = row_digests(inputs.numbers)[doubtful]
-        is_new = ~pd.Index(digests).duplicated() & ~np.isin(digests, self.digests_)
-        doubtful = doubtful[is_new][: CANDIDATES_PER_PICK * n]
+        is_new = are_new(self._digests(X_pool, inputs), [self.digests_])
+        doubtful = doubtful[is_new[doubtful]][: CANDIDATES_PER_PICK * n]
         if len(doubtful) <= n:
             return doubtful
         return doubtful[spread_picks(self._positions(self._look(inputs, doubtful)), n)]
@@ -219,6 +217,10 @@ class CommitteeEstimator(Explaining, MeasuresMixin, BaseEstimator):
 
     def _check_committee(self, training: Training) -> None:
         """Refuse members that are wrong in a way that the held-out rows cannot show."""
+
+    def _digests(self, X: Any, inputs: Inputs) -> np.ndarray:
+        """Return what tells new rows from each other, and from those that were learned."""
+        return digests_of(inputs)
 
     def _positions(self, seen: Seen) -> np.ndarray:
         """Return a vector for each row, by which rows are alike or not."""
@@ -272,7 +274,7 @@ class CommitteeEstimator(Explaining, MeasuresMixin, BaseEstimator):
     ) -> Training:
         rows = distinct.rows
         numbers = inputs.numbers if len(rows) == len(y) else inputs.numbers[rows]
-        self.digests_ = row_digests(numbers)
+        self.digests_ = np.unique(digests_of(inputs))
         self.medians_ = filled_medians(numbers) if numbers.ndim == 2 else None
         numbers = self._filled(numbers)
         targets = self._tamed(numbers, y[rows])
@@ -294,8 +296,7 @@ class CommitteeEstimator(Explaining, MeasuresMixin, BaseEstimator):
         )
 
     def _pool(self, inputs: Inputs) -> Pool | None:
-        digests = row_digests(inputs.numbers)
-        is_new = ~pd.Index(digests).duplicated() & ~np.isin(digests, self.digests_)
+        is_new = are_new(digests_of(inputs), [self.digests_])
         if not is_new.any():
             return None
         inputs = inputs.take(np.flatnonzero(is_new)[:MOST_POOL_ROWS])

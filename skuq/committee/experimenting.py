@@ -4,16 +4,14 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 
 from skuq._utils.blas import one_blas_thread
 from skuq._utils.constraints import COUNT, check_argument
-from skuq._utils.groups import row_digests
 from skuq._utils.names import listed
 from skuq.committee.estimator import Request
 from skuq.committee.experiments import Outlook, pick_experiments
-from skuq.committee.inputs import Inputs
+from skuq.committee.inputs import Inputs, are_new
 from skuq.heldout.suggesting import CANDIDATES_PER_PICK, spread_picks
 
 _SIGNS = {"max": 1, "min": -1}
@@ -55,12 +53,11 @@ class Experimenting:
         wanted = np.flatnonzero(signs)
         models = [getattr(self, "estimators_", [self])[each] for each in wanted]
         inputs = self._read_for_each(X_pool, models, True)
-        digests = row_digests(inputs[0].numbers)
-        is_learned = np.all([np.isin(digests, each.digests_) for each in models], axis=0)
-        rows = np.flatnonzero(~pd.Index(digests).duplicated() & ~is_learned)
+        digests = models[0]._digests(X_pool, inputs[0])
+        rows = np.flatnonzero(are_new(digests, [each.digests_ for each in models]))
         if not len(rows):
             return rows
-        if len(rows) < len(digests):
+        if len(rows) < digests.shape[1]:
             inputs = [each.take(rows) for each in inputs]
         if goal is None:
             return rows[_most_telling(models, inputs, n)]

@@ -1,9 +1,12 @@
 """Rows as a committee takes them."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
+from skuq._utils.groups import row_digests
 from skuq._utils.sklearn_private import take_rows
 from skuq.preprocessing import TableEncoder
 
@@ -31,6 +34,18 @@ class Inputs(NamedTuple):
             if values is not None and name != "sources"
         }
         return self._replace(**by_row)
+
+
+def digests_of(inputs: Inputs) -> np.ndarray:
+    """Return (ways, rows). Rows that agree in any one way are the same."""
+    by_numbers = row_digests(inputs.numbers)
+    return np.stack([by_numbers, *([] if inputs.keys is None else [inputs.keys.view(np.int64)])])
+
+
+def are_new(digests: np.ndarray, learned: Sequence[np.ndarray]) -> np.ndarray:
+    """Mark the first of each set of copies, unless every one of some models has learned it."""
+    is_a_copy = np.any([pd.Index(each).duplicated() for each in digests], axis=0)
+    return ~is_a_copy & ~np.all([np.isin(digests, each).any(axis=0) for each in learned], axis=0)
 
 
 def described(inputs: Inputs, X: Any, encoder: Any) -> Inputs:

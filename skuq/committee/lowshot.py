@@ -20,6 +20,7 @@ from skuq._utils.groups import rows_by_pattern
 from skuq._utils.parameters import check_parameters, estimator, parameter
 from skuq._utils.sklearn_private import Composition, HasMethods, take_rows
 from skuq.base.validation import ARRAY_CHECKS, check_pixel_range, check_row_shape, pixel_range
+from skuq.committee.any_input import row_keys
 from skuq.committee.crossfit import Training
 from skuq.committee.estimator import CommitteeEstimator, Request, finite, joined
 from skuq.committee.gaps import fit_gaps
@@ -30,7 +31,7 @@ from skuq.committee.recipes import NETWORKS
 from skuq.committee.stand_ins import keep_rows
 from skuq.heldout.columns import explained_shares
 from skuq.preprocessing import TableEncoder
-from skuq.preprocessing.tables import needs_encoding
+from skuq.preprocessing.tables import is_frame, needs_encoding
 from skuq.training.devices import resolve_device
 from skuq.training.net import Net
 
@@ -158,7 +159,18 @@ class LowShotEstimator(FoldSettings, CommitteeEstimator, Composition):
         self.row_shape_, self.pixel_range_ = check_row_shape(numbers), pixel_range(numbers)
         if self.encoder_ is None:
             self.n_features_in_ = numbers.shape[1]
-        return inputs._replace(numbers=numbers), y
+        keys = self._keys(X)
+        keys = keys[split.rows_read] if keys is not None and split.has_a_pool else keys
+        return inputs._replace(numbers=numbers, keys=keys), y
+
+    def _keys(self, X: Any) -> np.ndarray | None:
+        """Identify texts by themselves. Their embeddings differ a little from batch to batch."""
+        if isinstance(self.encoder_, TableEncoder):
+            return row_keys(self.encoder_._read(X)) if self.encoder_.text_features_ else None
+        return row_keys(X) if self.encoder_ is not None and not is_frame(X) else None
+
+    def _digests(self, X: Any, inputs: Inputs) -> np.ndarray:
+        return super()._digests(X, inputs._replace(keys=self._keys(X)))
 
     def _encoded(self, X: Any, split: Split) -> np.ndarray:
         """An encoder may need labels and be slow, so it only transforms the pool's sample."""
