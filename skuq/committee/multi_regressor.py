@@ -12,10 +12,12 @@ from sklearn.utils import Tags, check_consistent_length
 from skuq._utils.parts import part
 from skuq._utils.seeds import draw_seed
 from skuq.committee.estimator import Request
+from skuq.committee.fresh_pool import fresh_pool
 from skuq.committee.inputs import Inputs
 from skuq.committee.regressor import Answer, CommitteeRegressor
 from skuq.committee.targets import Targets, read_targets
 from skuq.heldout.regression_assessment import TargetsAssessment
+from skuq.heldout.regression_pool import pool_alarm
 from skuq.novelty.threshold import Alarm
 
 
@@ -79,6 +81,10 @@ class MultiTargetRegressor(CommitteeRegressor):
         self.held_out_predictions_ = np.column_stack([m.held_out_predictions_ for m in models])
         self.held_out_scores_ = np.column_stack([each.held_out_scores_ for each in models])
         alarm = self._joint_alarm(models, targets, labelled)
+        whole = targets.split_of_any()
+        if pool := fresh_pool(inputs.take(place(whole.rows_read)), whole, groups):
+            novelty = np.max([each._answer_read(pool.inputs).novelty for each in models], axis=0)
+            alarm = pool_alarm(alarm, novelty, pool.evidence)
         self.estimators_, self.judgement_ = models, JointJudgement(alarm)
         return self
 
@@ -121,7 +127,7 @@ class MultiTargetRegressor(CommitteeRegressor):
         for model, own in zip(models, scores.T, strict=True):
             evidence = np.fmin(evidence, model.held_out_evidence_[targets.labelled])
             if len(unseen := np.flatnonzero(np.isnan(own))):
-                own[unseen] = model._novelty_of(labelled.take(unseen))
+                own[unseen] = model._answer_read(labelled.take(unseen)).novelty
         self.held_out_novelty_ = np.full(len(targets.values), np.nan)
         self.held_out_novelty_[targets.labelled] = scores.max(axis=1)
         return Alarm(scores.max(axis=1), evidence)

@@ -1,7 +1,7 @@
 """A committee's predictions of a number, and its intervals."""
 
 from collections.abc import Collection, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,7 +15,9 @@ from skuq.committee.crossfit import Committee, Seen, Training, cross_fit
 from skuq.committee.estimator import FALSE_ALARM_RATE, CommitteeEstimator, Request
 from skuq.committee.experimenting import Experimenting
 from skuq.committee.experiments import Tried
+from skuq.committee.fresh_pool import fresh_pool
 from skuq.committee.inputs import Inputs
+from skuq.committee.pool import Split
 from skuq.committee.regression_recipes import RegressionRecipe
 from skuq.heldout.bounds import evident_bounds
 from skuq.heldout.copies import Distinct
@@ -25,6 +27,7 @@ from skuq.heldout.forecasting import Forecast, Forecaster, fit_shares, fit_varia
 from skuq.heldout.judgement import Arrays, Opinions
 from skuq.heldout.ranges import fit_ranges, held_out_excess
 from skuq.heldout.regression_assessment import RegressionAssessment, assess_errors
+from skuq.heldout.regression_pool import PoolAnswers, describe_pool
 from skuq.heldout.residuals import RegressionJudgement, Spread, judge_residuals
 
 
@@ -36,6 +39,8 @@ class Answer(NamedTuple):
     interval: Any = None
     total: Any = None
     aleatoric: Any = None
+    # With the interval: (rows, 3), the fields of its Spread.
+    spread: Any = None
 
     @property
     def epistemic(self) -> np.ndarray:
@@ -119,12 +124,22 @@ class CommitteeRegressor(Experimenting, RegressorMixin, CommitteeEstimator):
     def _assess(self, confidence_level: float) -> RegressionAssessment:
         check_is_fitted(self)
         check_argument("assess", "confidence_level", confidence_level, FRACTION)
-        record = self.judgement_.record
-        spread = Spread(record.centre, record.deviation, np.zeros(len(record.y)))
-        widths = np.diff(self.judgement_.interval(record.predicted, spread, confidence_level))[:, 0]
-        return assess_errors(
-            record, widths, confidence_level, self.held_out_scores_, self._remarks()
-        )
+        scores = self.held_out_scores_
+        return assess_errors(self.judgement_, confidence_level, scores, self._remarks())
+
+    def _fit_inputs(
+        self, every_row: Inputs, given_y: np.ndarray, split: Split, groups: Any, seed: int
+    ) -> Self:
+        super()._fit_inputs(every_row, given_y, split, groups, seed)
+        if pool := fresh_pool(every_row, split, groups):
+            found = self._answer_read(pool.inputs)
+            answers = PoolAnswers(found.mean, Spread(*found.spread.T), found.novelty, pool.evidence)
+            tamed = self.judgement_.record.y.clip(self.tried_.y.min(), self.tried_.y.max())
+            self.judgement_ = describe_pool(self.judgement_, answers, tamed, self._error_prior)
+        return self
+
+    def _pool(self, inputs: Inputs) -> None:
+        """No member learns from the pool. It is consulted once they are fitted."""
 
     def _recipe(self, training: Training) -> tuple[Training, RegressionRecipe]:
         """Choose the members. An estimator may also amend the training rows."""
@@ -143,8 +158,9 @@ class CommitteeRegressor(Experimenting, RegressorMixin, CommitteeEstimator):
         """Return rows that ``fit`` has read, as ``_read`` would give them."""
         return Inputs(inputs.numbers)
 
-    def _novelty_of(self, inputs: Inputs) -> np.ndarray:
-        return self._answer_inputs(self._as_new(inputs), Request(novelty=True)).novelty
+    def _answer_read(self, inputs: Inputs) -> Answer:
+        """Answer rows that ``fit`` has read. As in a held-out row, empty cells are filled in."""
+        return self._answer_in_chunks(self._as_new(inputs), Request(True, confidence_level=0.9))
 
     def _as_tried(self, inputs: Inputs) -> np.ndarray:
         """Return new rows as the search for experiments sees them."""
@@ -199,6 +215,7 @@ class CommitteeRegressor(Experimenting, RegressorMixin, CommitteeEstimator):
         )
         references, tried = training.references, self._tried_rows(training, committee, held_out)
         self.tried_ = Tried(tried, y[references], folds.units[references])
+        self._error_prior = recipe.errors
         self.unseated_ = [name for name in committee.members if name not in (leader, *shares)]
         return committee.without(set(self.unseated_) - set(recipe.shares)), judgement
 
@@ -225,7 +242,8 @@ class CommitteeRegressor(Experimenting, RegressorMixin, CommitteeEstimator):
             found = found._replace(novelty=judgement.novelty(opinions.distances))
         if level := request.confidence_level:
             spread = judgement.spread(forecast, excess)
-            found = found._replace(interval=judgement.interval(found.mean, spread, level))
+            interval = judgement.interval(found.mean, spread, level)
+            found = found._replace(interval=interval, spread=np.column_stack(spread))
         if request.parts:
             total, aleatoric = judgement.deviations(forecast, excess)
             found = found._replace(total=total, aleatoric=aleatoric)

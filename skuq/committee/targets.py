@@ -31,6 +31,10 @@ class Targets(NamedTuple):
             every_y = y if has_it.all() else np.where(has_it, y, np.array(None))
             yield Split(np.flatnonzero(has_it), self.unlabelled, y[has_it], every_y, len(y))
 
+    def split_of_any(self) -> Split:
+        """Return one that parts the rows which have any target from the pool."""
+        return Split(self.labelled, self.unlabelled, None, None, len(self.values))
+
     def to_read(self, X: Any) -> Split:
         """Return a split that reads the rows of all targets, and shows the encoder one of them.
 

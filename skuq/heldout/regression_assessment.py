@@ -9,7 +9,7 @@ import numpy as np
 from scipy.stats import chi2
 
 from skuq.heldout.assessment import second_look
-from skuq.heldout.residuals import HeldOutTargets
+from skuq.heldout.residuals import RegressionJudgement
 
 # The model in use has learned from more rows than a fold's, and may keep only this share of the
 # error. The interval's lower end allows for that.
@@ -18,6 +18,7 @@ _ERROR_LEFT = 0.75
 _HIDDEN_KURTOSIS, _SMALLEST_KURTOSIS = 1.5, 8
 # A row is a suspect if an error as large would turn up in fewer than this share of such tables.
 _SUSPECT_BELOW = 0.2
+_OF_THE_POOL = "These figures are for rows like the unlabelled ones."
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -120,21 +121,28 @@ def _rounded(value: float) -> str:
 
 
 def assess_errors(
-    record: HeldOutTargets,
-    widths: np.ndarray,
+    judgement: RegressionJudgement,
     confidence_level: float,
     label_scores: np.ndarray,
     remarks: tuple[str, ...],
 ) -> RegressionAssessment:
-    """Sum up the held-out rows, whose intervals would have had these widths."""
+    """Sum up the held-out rows."""
+    record = judgement.record
     count = float(record.evidence.sum())
     shares, errors = record.evidence / count, record.predicted - record.y
     rmse = math.sqrt(shares @ errors**2)
     kurtosis = shares @ (errors / rmse) ** 4 if rmse else 0
     freedom = 2 * count / (max(_HIDDEN_KURTOSIS * kurtosis, _SMALLEST_KURTOSIS) - 1)
     low, high = rmse * np.sqrt(freedom / chi2.ppf([0.975, 0.025], freedom))
+    variance = shares @ (record.y - shares @ record.y) ** 2
+    if judgement.pool:
+        # The pool's predictions show better than the labelled rows how far its targets spread.
+        centred = record.predicted - shares @ record.predicted
+        own = shares @ centred**2
+        slope = np.clip(shares @ (centred * record.y) / own, 0, 1) if own else 0
+        variance += slope**2 * (judgement.pool.predicted.var() - own)
     # The mean is held out too.
-    spread = math.sqrt(shares @ (record.y - shares @ record.y) ** 2) * count / (count - 1)
+    spread = math.sqrt(max(variance, 0)) * count / (count - 1)
     order = np.argsort(label_scores, kind="stable")
     return RegressionAssessment(
         rmse=rmse,
@@ -142,8 +150,8 @@ def assess_errors(
         mae=float(shares @ np.abs(errors)),
         rmse_of_the_mean=spread,
         confidence_level=confidence_level,
-        width=float(np.median(widths)),
+        width=judgement.usual_width(confidence_level),
         label_scores=label_scores,
         suspects=order[label_scores[order] < _SUSPECT_BELOW / len(errors)],
-        remarks=remarks,
+        remarks=(_OF_THE_POOL, *remarks) if judgement.pool else remarks,
     )

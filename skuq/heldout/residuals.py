@@ -12,6 +12,7 @@ from skuq._utils.parts import part
 from skuq.heldout.folds import Folds
 from skuq.heldout.forecasting import SMALLEST_VARIANCE, Forecast, Forecaster
 from skuq.heldout.judgement import Opinions
+from skuq.heldout.warps import Warp
 from skuq.novelty.signals import Novelty, Signal, fit_novelty
 from skuq.novelty.threshold import Alarm
 
@@ -73,6 +74,16 @@ def fit_errors(sizes: np.ndarray, evidence: np.ndarray, prior: ErrorPrior) -> Er
     return Errors(sizes[order], evidence[order], scale, count + prior.rows, trust)
 
 
+class Spread(NamedTuple):
+    """What sets each row's interval."""
+
+    # Of the warped target.
+    centre: np.ndarray
+    deviation: np.ndarray
+    # In the target's units: the least that a deviation spans.
+    margin: np.ndarray
+
+
 @part
 class HeldOutTargets:
     """Each training row's target, and what a model that never saw the row made of it."""
@@ -84,15 +95,28 @@ class HeldOutTargets:
     evidence: np.ndarray
     is_cross_fitted: bool
 
+    @property
+    def spread(self) -> Spread:
+        return Spread(self.centre, self.deviation, np.zeros(len(self.y)))
 
-class Spread(NamedTuple):
-    """What sets each row's interval."""
 
-    # Of the warped target.
-    centre: np.ndarray
-    deviation: np.ndarray
-    # In the target's units: the least that a deviation spans.
-    margin: np.ndarray
+def weigh_errors(
+    record: HeldOutTargets, tamed: np.ndarray, warp: Warp, prior: ErrorPrior
+) -> Errors:
+    """A few wild targets are misses like any other, but do not set the scale of the rest."""
+    as_given, as_tamed = (
+        fit_errors(np.abs(warp(y) - record.centre) / record.deviation, record.evidence, prior)
+        for y in (record.y, tamed)
+    )
+    return replace(as_given, scale=as_tamed.scale)
+
+
+@part
+class PoolSample:
+    """Some rows of the pool: their predictions, and the fields of their ``Spread``."""
+
+    predicted: np.ndarray
+    spread: np.ndarray
 
 
 @part
@@ -106,6 +130,13 @@ class RegressionJudgement:
     record: HeldOutTargets
     # The targets' deviation, which a few wild ones do not set.
     target_spread: float
+    pool: PoolSample | None = None
+
+    def usual_width(self, confidence_level: float) -> float:
+        """Return the median width of the pool's intervals, or else of the held-out rows'."""
+        rows = self.pool or self.record
+        intervals = self.interval(rows.predicted, Spread(*rows.spread), confidence_level)
+        return float(np.median(np.diff(intervals)))
 
     def widened(self, forecast: Forecast, lost: np.ndarray) -> Forecast:
         """Add this share of what the columns explain, and of a row's distance from the usual."""
@@ -170,14 +201,8 @@ def judge_residuals(
     forecast, evidence = forecaster(held_out, excess), folds.evidence()
     predicted = forecaster.prediction(held_out, forecast)
     deviation = np.sqrt(forecast.variance + SMALLEST_VARIANCE)
-    sizes, tamed_sizes = (
-        np.abs(forecaster.warp(each) - forecast.centre) / deviation for each in (y, tamed)
-    )
-    # A few wild targets are misses like any other, but do not set the scale of the rest.
-    errors = replace(
-        fit_errors(sizes, evidence, prior), scale=fit_errors(tamed_sizes, evidence, prior).scale
-    )
     novelty = fit_novelty(held_out.distances, signals, len(np.unique(folds.units)))
     alarm = Alarm(novelty(held_out.distances), evidence)
     record = HeldOutTargets(y, predicted, forecast.centre, deviation, evidence, is_cross_fitted)
+    errors = weigh_errors(record, tamed, forecaster.warp, prior)
     return RegressionJudgement(forecaster, errors, novelty, alarm, record, float(tamed.std()))
