@@ -7,7 +7,7 @@ import pandas as pd
 
 from benchmarks.pairs import RESULTS
 from benchmarks.speed_tables import speed_tables
-from skuq.study.figures import curve_panels, png_bytes
+from skuq.study.figures import curve_grid, png_bytes
 
 DOCS = RESULTS.parent
 TABLE = re.compile(r"\.\. csv-table::\n   :header-rows: [12]\n\n(?:   .*\n)+")
@@ -125,7 +125,7 @@ def draw():
         .groupby(["method", SIZE], sort=False)
         .mean(numeric_only=True)
     )
-    figure = curve_panels(means.reset_index(), ["accuracy", "nll", "test_ece"])
+    figure = curve_grid(means.reset_index(), ["accuracy", "nll", "test_ece"])
     figure.suptitle(
         f"Means over {real[has_every_size]['data'].nunique()} real tables that did not shape the "
         "design"

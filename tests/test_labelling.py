@@ -139,6 +139,7 @@ def test_answers_that_clash_or_have_no_row_are_named(run, truth):
     rows["kind"] = np.where(rows.index.isin(table["row"] - 1), None, truth)
     rows.to_csv("rows.csv", index=False)
     assert "pass --target kind" in run(f"fit rows.csv --labels 1.csv {FIT}", status=1)
+    assert "pass --target kind" in run(f"fit rows.csv --target knd --labels 1.csv {FIT}", status=1)
     assert labels_of("1.csv", target="kind") == dict(enumerate(truth))
 
 
@@ -159,6 +160,12 @@ def test_numbers_from_other_files_keep_their_values(run):
         labels_of("answers.csv", source="done.csv", target="yield")
 
 
+def test_whole_results_are_not_taken_for_classes(run, truth):
+    run("suggest rows.csv --n 6")
+    pd.read_csv("to-label.csv").assign(label=[34, 56, 71, 12, 90, 41]).to_csv("1.csv", index=False)
+    assert "--task regression" in run(f"fit rows.csv --labels 1.csv {FIT}", status=1)
+
+
 def test_the_pool_is_empty_targets_and_unlabelled_files(run, truth):
     table = pd.read_csv("rows.csv").assign(kind=np.where(np.arange(90) % 2, truth, "NA"))
     table[:60].to_csv("some.csv", index=False)
@@ -169,6 +176,18 @@ def test_the_pool_is_empty_targets_and_unlabelled_files(run, truth):
     assert "on 30 rows of 3 classes, and 59 without" in printed
     assert "2 of b.xlsx: '<0.5'" in printed and "are not used" in printed
     assert "narrow.csv has no column 'b'" in run(f"{fit} narrow.csv", status=1)
+
+
+def test_an_array_may_hold_a_pool_or_no_labels(run):
+    X, y = make_blobs(40, centers=2, random_state=3)
+    np.savez("some.npz", X=X[:20], y=np.where(np.arange(20) < 12, y[:20], np.nan))
+    np.savez("bare.npz", X=X[20:])
+    assert "on 12 rows of 2 classes, and 28" in run(f"fit some.npz --unlabelled bare.npz {FIT}")
+    assert "on 12 rows of 2 classes:" in run(f"fit some.npz --method baseline {FIT}")
+    run("suggest bare.npz --n 6")
+    table = answered(y[20:].astype(str))
+    table.to_csv("1.csv", index=False)
+    assert labels_of("1.csv", source="bare.npz") == by_position(table)
 
 
 def test_a_pool_hides_no_counter_and_is_no_class():

@@ -66,7 +66,7 @@ def test_the_clinical_example(run):
     assert model.n_unlabelled_ == 80 and "marker" in Path("clinic.html").read_text()
     assert table["accept"].any() and table["why"].isna().equals(table["accept"])
     assert "'creatinine' is 88" in table["why"][0] and table["novelty"].idxmax() == 0
-    assert table.sort_values("probability")["uncertainty"].round(5).is_monotonic_decreasing
+    np.testing.assert_allclose(table["uncertainty"], 1 - table["probability"], atol=2e-6)
     low, high = map(int, re.search(r"  ill: about \d+ \((\d+) to (\d+)\)", printed).groups())
     assert low <= np.sum(found == "ill") <= high < low + 40 and "as a whole" not in printed
 
@@ -99,19 +99,6 @@ def test_the_lab_example(run):
         assert np.abs(found[f"prediction({name})"] - values).mean() < values.std() / 2
         assert values.between(found[f"low({name})"], found[f"high({name})"]).mean() > 0.8
     assert "names 'mass'" in run("suggest lab.skops candidates.csv --goal mass=max", status=1)
-
-
-def test_labelled_rows_are_not_suggested_although_their_features_vary(run, monkeypatch):
-    table, truth = patients(30, 0.5, seed=0)
-    table.assign(kind=pd.Series(truth[:24])).to_csv("rows.csv", index=False)
-    table.to_csv("bare.csv", index=False)
-    run("fit rows.csv --target kind --epochs 1 --out model")
-    transform = skuq.preprocessing.TableEncoder.transform
-    monkeypatch.setattr(
-        skuq.preprocessing.TableEncoder, "transform", lambda *args: transform(*args) + 1e-6
-    )
-    run("suggest model bare.csv --n 30")
-    assert sorted(pd.read_csv("to-label.csv")["patient_id"]) == list(range(24, 30))
 
 
 def test_minus_one_among_words_is_asked_about():

@@ -17,7 +17,6 @@ from skuq.cli.options import asked_features, by_class, naming_the_way_out, reada
 from skuq.io.files import output_path
 from skuq.io.pools import read_with_pool
 from skuq.io.reading import REGRESSION, ReadOptions, Rows
-from skuq.io.row_keys import content_digests
 from skuq.model_selection.pools import takes_pool
 from skuq.persistence.models import is_model_file, save
 from skuq.preprocessing import TableEncoder, TextFeatures
@@ -43,23 +42,24 @@ def run(args: Namespace) -> None:
     if (n_pool := (~rows.is_labelled).sum()) and not takes_pool(estimator):
         note(f"{n_pool:,} row(s) have no label and are left out. Only lowshot learns from those.")
         rows = rows.only(rows.is_labelled)
+        rows.y = pd.Series(rows.y).infer_objects().to_numpy()
     with naming_the_way_out(), cells_of(args.data):
         rows, encoder, table = readable_rows(rows, args)
         if table is not None:
             _print_columns(table)
+        if args.describe and not _reads_names(encoder, table):
+            raise ValueError(
+                "--describe needs a pretrained model that can read it: the default one for "
+                "photos, or one for a table whose only column is a text."
+            )
         y = pd.DataFrame(rows.y, columns=rows.targets) if len(rows.targets) > 1 else rows.y
         model = with_encoder(estimator, encoder)
         model.fit(rows.X, y, **groups_argument(model, rows.groups))
     encoder = getattr(estimator, "encoder_", None) if model is estimator else model[0]
-    if args.describe and getattr(encoder, "embed_names", lambda names: None)(["name"]) is None:
-        raise ValueError(
-            "--describe needs a pretrained model that can read it: the default one for photos, or "
-            "one for a table whose only column is a text."
-        )
     for column, step in getattr(encoder, "text_features_", {}).items():
         if isinstance(step, TextFeatures):
             print(f"Chosen for {column!r}: {_describe_choice(step)}")
-    _note_the_reading(estimator, rows, table)
+    _note_the_reading(estimator, rows)
     save(model, out)
     print(f"Fitted {args.method} on {_describe_rows(rows)}: {out}")
     if hasattr(estimator, "assess"):
@@ -72,16 +72,18 @@ def run(args: Namespace) -> None:
         print(f"\nReport: {report}")
 
 
-def _note_the_reading(estimator: Any, rows: Rows, table: TableEncoder | None) -> None:
+def _reads_names(encoder: Any, table: TableEncoder | None) -> bool:
+    if table is not None:
+        return encoder.text_features is not None and len(table.kinds_) == 1
+    return encoder is not None and encoder.embed_names(["name"]) is not None
+
+
+def _note_the_reading(estimator: Any, rows: Rows) -> None:
     """Keep with the model what the other commands need to know of its files."""
     if len(rows.targets) == 1:
         estimator.target_name_ = rows.targets[0]
     if rows.paths is not None and rows.X.dtype != object:
         estimator.reads_16_bit_colour_ = True
-    if hasattr(estimator, "suggest_labels"):
-        # A text's features vary in their last digits, so they cannot tell that it has a label.
-        labelled = rows.only(rows.is_labelled)
-        estimator.labelled_digests_ = content_digests(labelled, table and table.kinds_)
 
 
 def _report_path(args: Namespace, out: Path, inputs: tuple[str, ...]) -> Path:

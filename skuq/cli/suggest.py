@@ -97,12 +97,9 @@ def _next(args: Namespace) -> Picks:
     if isinstance(rows.X, pd.DataFrame):
         rows = replace(rows, X=rows.X.loc[new.index].drop(columns=labels.columns))
     digests = content_digests(rows, getattr(new.X, "columns", None))
-    is_open = _are_open(rows, digests, labels.loc[new.index], targets, args)
-    is_learned = np.isin(digests, getattr(final, "labelled_digests_", digests[:0]))
-    if len(picks := (pool := np.flatnonzero(is_open & ~is_learned))):
-        _, X = pass_through(model, take_rows(new.X, pool))
-        picks = final.suggest_labels(X, args.n, **goal)
-    if not len(picks):
+    pool = np.flatnonzero(_are_open(rows, digests, labels.loc[new.index], targets, args))
+    _, X = pass_through(model, take_rows(new.X, pool))
+    if not len(picks := final.suggest_labels(X, args.n, **goal)):
         raise ValueError(f"{args.model} has learned every row of {args.data} already.")
     names = new.names.loc[new.index[pool[picks]]]
     with any_category():

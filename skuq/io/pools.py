@@ -10,10 +10,11 @@ import pandas as pd
 from skuq._utils.cells import find_columns, texts_of
 from skuq._utils.missing import missing_labels
 from skuq._utils.names import fold, fold_label, has_identifiers_name, tidy
-from skuq._utils.notes import note
+from skuq._utils.notes import note, option
 from skuq._utils.numbers import Numbers, Style
 from skuq.io.answers import NOT_FOUND, Answers, locate, named_lines, read_answers
 from skuq.io.reading import CLASSIFICATION, LABEL, Columns, ReadOptions, Rows
+from skuq.io.row_keys import KEY
 from skuq.io.sources import read_to_predict, read_unsettled, settled
 
 _ROWS_THAT_SHOW_A_MARK = 1000
@@ -32,12 +33,13 @@ def read_with_pool(
     n_own, optional = len(rows.X), {*map(fold, dropped), fold(options.group or "")}
     for other in unlabelled:
         _append(rows, _read_unlabelled(other, rows, options, optional))
-    answers = [
-        read_answers(file, rows.targets or _targets(options), options) for file in label_files
-    ]
-    for file in (file for file, each in zip(label_files, answers, strict=True) if each.cells.empty):
-        note(f"{file} holds no label yet.")
-    if answers := [each for each in answers if len(each.cells)]:
+    answers, targets = [], rows.targets or options.targets or [LABEL]
+    for file in label_files:
+        if (found := read_answers(file, targets, options)).labels.empty:
+            note(f"{file} holds no label yet.")
+        else:
+            answers.append(found)
+    if answers:
         positions = [_positions(each, rows, n_own, source, optional) for each in answers]
         options = _enter(answers, np.concatenate(positions), rows, source, options)
     if not rows.is_labelled.any():
@@ -46,10 +48,6 @@ def read_with_pool(
             "--labels reads them back."
         )
     return settled(rows, source, options)
-
-
-def _targets(options: ReadOptions) -> list[str]:
-    return options.targets or [LABEL]
 
 
 def _read_unlabelled(source: str, like: Rows, options: ReadOptions, optional: set[str]) -> Rows:
@@ -66,7 +64,8 @@ def _read_unlabelled(source: str, like: Rows, options: ReadOptions, optional: se
     for name in (name for name in cells if fold(name) in map(fold, like.targets)):
         if not missing_labels(cells[name]).all():
             note(f"The labels under {name!r} in {source} are not used, since it is --unlabelled.")
-    present = [name for name in like.X if fold(name) in set(map(fold, cells))]
+    folded = set(map(fold, cells))
+    present = [name for name in like.X if fold(name) in folded]
     cells = cells[find_columns(cells, present)].set_axis(present, axis=1)
     return Rows(_in_step(cells, like, cells, read.decimal))
 
@@ -146,7 +145,7 @@ def _enter(
 ) -> ReadOptions:
     """Write the answers into the rows' targets. Return the options by which to read those."""
     given = pd.concat([_in_step(each.labels, rows, each.cells, each.decimal) for each in answers])
-    word = answers[0].word
+    word, is_settled = answers[0].word, fold(options.target) == LABEL or options.further_targets
     if rows.target_cells is None:
         labels = np.where(missing_labels(rows.labels), np.array(None), rows.labels.astype(object))
         if rows.files and _only_sort_the_images(labels, given.iloc[:, 0], positions):
@@ -156,8 +155,8 @@ def _enter(
             options = replace(options, task=options.task or CLASSIFICATION)
         rows.target_cells = pd.DataFrame(dict.fromkeys(given, labels), dtype=object)
         rows.y = None
-    elif isinstance(rows.X, pd.DataFrame) and not rows.is_labelled.any():
-        _check_no_other_target(rows, given, positions, source, options)
+    elif isinstance(rows.X, pd.DataFrame) and not rows.is_labelled.any() and not is_settled:
+        _check_no_other_target(rows, answers, given.iloc[:, 0], positions, source)
     cells, lines = rows.target_cells.to_numpy(object, copy=True), rows.target_cells.index.tolist()
     for column, (_, typed) in zip(cells.T, given.items(), strict=True):
         # Whether "none" is a class depends on all the other labels.
@@ -184,22 +183,20 @@ def _only_sort_the_images(folders: np.ndarray, typed: pd.Series, positions: np.n
 
 
 def _check_no_other_target(
-    rows: Rows, given: pd.DataFrame, positions: np.ndarray, source: str, options: ReadOptions
+    rows: Rows, answers: list[Answers], typed: pd.Series, positions: np.ndarray, source: str
 ) -> None:
     """A column of labels that nobody named would be learned from, and give the answer away."""
-    if options.target:
-        return
-    typed = texts_of(given.iloc[:, 0], key=fold_label)
+    labels, first = texts_of(typed, key=fold_label), answers[0]
+    not_shown = set(rows.X) - set(first.shown(rows.X.columns))
     for name, column in rows.X.items():
-        is_empty = missing_labels(column)
-        if is_empty.all() or not is_empty.any():
+        if (is_empty := missing_labels(column)).all() or not is_empty.any():
             continue
         own = texts_of(column, key=fold_label)
-        agrees = (is_empty[positions] | (own[positions] == typed)).all()
-        if agrees and (
-            (is_empty[positions].all() and is_empty.mean() > 0.5) or set(own) & set(typed) - {""}
-        ):
+        agrees = (is_empty[positions] | (own[positions] == labels)).all()
+        # skuq suggest shows every column but the target's.
+        was_the_target = KEY in first.cells and not_shown == {name}
+        if agrees and (was_the_target or not set(own[~is_empty]).isdisjoint(labels)):
             raise ValueError(
-                f"Column {name!r} of {source} may hold labels. If it does, pass --target {name}. "
-                f"If it does not, pass --target {LABEL}."
+                f"Column {name!r} of {source} may hold labels. If it does, pass "
+                f"{option('target', name)}. If it does not, pass --target {LABEL}."
             )

@@ -7,7 +7,7 @@ import pandas as pd
 
 from skuq._utils.cells import find_columns
 from skuq._utils.missing import missing_labels
-from skuq._utils.names import fold
+from skuq._utils.names import fold, near_names
 from skuq._utils.notes import note
 from skuq._utils.numbers import ASK
 from skuq.io.captions import count_subheadings, count_totals, is_blank
@@ -77,7 +77,10 @@ def take_labels(rows: Rows, path: Path, options: ReadOptions) -> None:
     wanted = options.targets or [LABEL if options.may_lack_labels else rows.X.columns[-1]]
     if options.may_lack_labels:
         present = set(map(fold, rows.X))
-        rows.X = rows.X.assign(**{name: None for name in wanted if fold(name) not in present})
+        absent = [name for name in wanted if fold(name) not in present]
+        for name in (name for name in absent if options.target and near_names(name, rows.X)):
+            note(f"{path} has no column {name!r} yet.{near_names(name, rows.X)}")
+        rows.X = rows.X.assign(**dict.fromkeys(absent))
     labels = rows.X[find_columns(rows.X, wanted, str(path))].astype(object)
     rows.X = rows.X.drop(columns=labels.columns)
     rows.target_cells = labels.mask(np.transpose([missing_labels(labels[n]) for n in labels]), None)

@@ -10,7 +10,7 @@ from skuq._utils.missing import check_labels, missing_labels
 from skuq._utils.names import listed, words_of
 from skuq._utils.notes import note
 from skuq._utils.numbers import ASK, Numbers
-from skuq.io.reading import CLASSIFICATION, REGRESSION, ReadOptions, Rows, unify_labels
+from skuq.io.reading import CLASSIFICATION, LABEL, REGRESSION, ReadOptions, Rows, unify_labels
 
 # Class codes count from 0 or 1. A few may skip numbers; many must also be about equally common.
 _FEW_CODES, _LARGEST_RATIO_OF_CLASS_SIZES = 10, 5
@@ -45,7 +45,7 @@ def settle_target(rows: Rows, options: ReadOptions, source: str, is_training: bo
         raise ValueError(f"No row of {source} has a label under {empty[0]!r}.")
     task = options.task or CLASSIFICATION
     if is_training and options.task is None:
-        task = _task_of(columns[0], rows, source) if len(columns) == 1 else REGRESSION
+        task = _task_of(columns[0], rows, source, options) if len(columns) == 1 else REGRESSION
     if task == REGRESSION:
         y = np.full(cells.shape[::-1], np.nan)
         with cells_of(source):
@@ -64,7 +64,7 @@ def settle_target(rows: Rows, options: ReadOptions, source: str, is_training: bo
     rows.task = task
 
 
-def _task_of(column: pd.Series, rows: Rows, source: str) -> str:
+def _task_of(column: pd.Series, rows: Rows, source: str, options: ReadOptions) -> str:
     _, first, counts = np.unique(texts_of(column), return_index=True, return_counts=True)
     if len(first) <= 2:
         return CLASSIFICATION
@@ -80,7 +80,9 @@ def _task_of(column: pd.Series, rows: Rows, source: str) -> str:
     are_whole = not np.any(numbers % 1 > 0)
     if is_varied and not are_whole:
         return REGRESSION
-    if are_whole and not unit and _are_codes(numbers, counts, words_of(column.name)):
+    # In a file of rows to label, "label" is skuq's word, and says nothing of what was typed.
+    name = "y" if options.may_lack_labels and column.name == LABEL else words_of(column.name)
+    if are_whole and not unit and _are_codes(numbers, counts, name):
         return CLASSIFICATION
     raise ValueError(
         f"The target {column.name!r} of {source} could be classes or measurements: it holds "

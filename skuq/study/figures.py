@@ -14,7 +14,7 @@ from skuq.study.forecast import Forecast
 from skuq.study.tasks import Task
 
 
-def curve_panels(
+def curve_grid(
     results: pd.DataFrame, metrics: Sequence[str], n_columns: int = 3, legend_side: str = "lower"
 ) -> Figure:
     """Draw each of the metrics that was measured, under one legend."""

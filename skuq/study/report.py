@@ -10,7 +10,7 @@ from skuq._utils.notes import note
 from skuq.io.files import write_atomically
 from skuq.io.reading import REGRESSION
 from skuq.report.pages import embedded, render
-from skuq.study.figures import curve_panels, forecast_figure, png_bytes
+from skuq.study.figures import curve_grid, forecast_figure, png_bytes
 from skuq.study.folder import StudyFolder
 from skuq.study.forecast import Forecast, forecast
 from skuq.study.standings import rankings, recommend
@@ -36,7 +36,7 @@ def write_report(folder: StudyFolder, out: Path) -> str:
     results = folder.results()
     picture = b""
     if not results.empty:
-        picture = png_bytes(curve_panels(results, folder.task.curves, legend_side="upper"))
+        picture = png_bytes(curve_grid(results, folder.task.curves, legend_side="upper"))
         write_atomically(out / "curves.png", picture)
     versions = defaultdict(set)
     for record in folder.records.values():

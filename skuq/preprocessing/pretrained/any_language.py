@@ -137,7 +137,8 @@ class TextFeatures(TransformerMixin, BaseEstimator):
             The features.
         """
         check_is_fitted(self)
-        return self._features([as_words(name) for name in checked_names(names)])
+        # Unseen n-grams share a few columns, in which a name would meet new texts by chance.
+        return self._features([as_words(name) for name in checked_names(names)], with_unseen=False)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Name the output's columns.
@@ -172,13 +173,15 @@ class TextFeatures(TransformerMixin, BaseEstimator):
         self.expects_words_ = bool(are_wordless(texts).mean() < USUAL_SHARE)
         return dict(zip(labelled, embedded.get(self.model_, ()), strict=False))
 
-    def _features(self, texts: list[str], known: dict[str, np.ndarray] | None = None) -> np.ndarray:
+    def _features(
+        self, texts: list[str], known: dict[str, np.ndarray] | None = None, with_unseen: bool = True
+    ) -> np.ndarray:
         embedded, known = None, known or {}
         if self.model_:
             if others := [text for text in texts if text not in known]:
                 known |= zip(others, np.asarray(self.model_.transform(others)), strict=True)
             embedded = np.array([known[text] for text in texts])
-        counted = self.ngrams_.transform(texts) if self.ngrams_ else None
+        counted = self.ngrams_.transform(texts, with_unseen) if self.ngrams_ else None
         return np.pad(_join(embedded, counted, self.share_), [(0, 0), (0, 1)])
 
     def _candidates(self, texts: list[str]) -> list[tuple[Any, float]]:

@@ -48,11 +48,11 @@ class CharacterNgrams:
     codes: np.ndarray
     weights: np.ndarray
 
-    def transform(self, texts: Sequence[str]) -> np.ndarray:
+    def transform(self, texts: Sequence[str], with_unseen: bool = True) -> np.ndarray:
         # Zero stands for an unseen n-gram.
         ranks = np.zeros(_N_CODES, np.int32)
         ranks[self.codes] = 1 + np.arange(len(self.codes))
-        weights = np.r_[1, self.weights]
+        weights = np.r_[float(with_unseen), self.weights]
         features = np.empty((len(texts), WIDTH), np.float32)
         for rows in gen_batches(len(texts), _TEXTS_AT_ONCE):
             counts = _count(texts[rows]).tocoo()
