@@ -113,7 +113,7 @@ def test_a_linear_models_contributions_are_its_terms(width):
 def test_a_column_that_acts_at_both_ends_is_found_among_many():
     X = np.random.default_rng(0).uniform(-1, 1, size=(200, 60))
     model = posthoc(DecisionTreeClassifier(max_depth=2)).fit(X[:150], np.abs(X[:150, 33]) > 0.5)
-    assert (model.explain(X[150:]).contributions.idxmax(axis=1) == 33).mean() >= 0.9
+    assert (model.explain(X[150:]).contributions.argmax(axis=1) == 33).mean() >= 0.9
 
 
 def test_neighbours_are_positions_among_all_rows_and_survive_a_file():
@@ -135,7 +135,7 @@ def test_texts_and_images_are_explained_by_their_neighbours():
     y = ["refund"] * 6 + ["card"] * 6
     model = posthoc(make_pipeline(CountVectorizer(), LogisticRegression())).fit(texts, y)
     found = model.explain(["I lost my card number a"])
-    assert found.contributions.columns.tolist() == ["text"] and found.neighbours.min() >= 6
+    assert found.contributions.shape == (1, 1) and found.neighbours.min() >= 6
     images = np.random.default_rng(0).random((12, 8, 8))
     images[6:, 2] += 3
     found = lowshot().fit(images, y).explain(images[7:8])
@@ -155,7 +155,7 @@ def test_a_model_from_an_older_file_gives_reasons_and_says_to_fit_again():
         found = model.explain(X)
     assert any("kept no rows" in str(each.message) for each in notes)
     assert found.why.tolist() == ["Unlike the training data."]
-    assert found.contributions.isna().all(axis=None) and not model.detect_shift(X)
+    assert np.isnan(found.contributions).all() and not model.detect_shift(X)
 
 
 def test_first_picks_reach_through_an_unfitted_pipeline():
@@ -164,3 +164,12 @@ def test_first_picks_reach_through_an_unfitted_pipeline():
     expected = lowshot().suggest_labels(encoder().fit_transform(X), 4)
     assert (skuq.suggest_labels(GridSearchCV(pipeline, {}), X, 4) == expected).all()
     assert not hasattr(pipeline[0], "transformers_")
+
+
+def test_several_targets_are_explained_together_and_one_by_one():
+    X = patients(60, 0)[0][["age", "weight"]].assign(noise=np.random.default_rng(1).random(60))
+    Y = pd.DataFrame({"a": X.age.mask(X.index < 10), "b": -1000 * X.weight})
+    model = skuq.PostHocRegressor(LinearRegression()).fit(X, Y)
+    sizes = model.explain(X).contributions.mean()
+    assert sizes["age"] == pytest.approx(sizes["weight"], rel=0.3) and sizes["noise"] < 1e-6
+    assert "'weight' lowers it" in model.estimators_[1].explain(X.nlargest(1, "weight")).why[0]

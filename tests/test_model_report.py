@@ -96,7 +96,7 @@ def test_a_report_shows_a_planted_wrong_label_and_keeps_users_text_as_text():
     assert all(source.startswith("data:") for source in page.sources)
     assert {"缺陷", "<iframe>", "<script>x</script>"} <= set(page.drawn_words())
     assert "110 labelled rows, and was also given 10" in page.text
-    first = re.search(r"Given as (.*?)\. The model says (.*?)\. .*? row (\d+)", page.text)
+    first = re.search(r"Given as (.*?)\. It looks more like (.*?)\. .*? row (\d+)", page.text)
     assert first.groups() == (labels[2], labels[0], "1012")
     assert f"right about {skuq.assess(model).accuracy:.0%}" in page.text
     assert is_report("report.html") and not is_report(__file__)

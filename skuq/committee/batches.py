@@ -57,10 +57,14 @@ class Batches:
         """Return what became of the held-out rows, by their positions in the X given to fit."""
         record, rates = self.judgement_.record, error_rates(error_rate, self.classes_)
         held, limits = record.held_out, self._limits(rates, FALSE_ALARM_RATE)
+        proba = held_out_proba(record)
+        is_own = record.labels[:, None] == np.arange(len(rates))
         outcomes = {
             "label": record.labels,
             "predicted": held.predicted,
-            "accepted": limits.are_met(held_out_proba(record), held.predicted, held.novelty),
+            # The other class that fits best, however rare it is.
+            "resembles": np.where(is_own, -1, proba / record.shares).argmax(axis=1),
+            "accepted": limits.are_met(proba, held.predicted, held.novelty),
             "weight": record.evidence_in_class,
         }
         # A model from an older file did not keep the positions.

@@ -136,9 +136,13 @@ class Explaining:
                 self.assess(rates.get("error_rate", ERROR_RATE)).share_accepted
             )
             why = reasons_for_labels(decisions, self.classes_, labels, accepts_any, evidence)
-        index = X.index if isinstance(X, pd.DataFrame | pd.Series) else None
-        frames = (pd.DataFrame(each, index, names) for each in (contributions, unusual))
-        return Explanation(next(frames), next(frames), neighbours, why)
+        is_mixed = table is not None and not names.equals(table.columns)
+        if is_mixed or hasattr(X, "columns"):
+            index = X.index if isinstance(X, pd.DataFrame) else None
+            contributions, unusual = (
+                pd.DataFrame(each, index, names) for each in (contributions, unusual)
+            )
+        return Explanation(contributions, unusual, neighbours, why)
 
     def _detect_shift(
         self: Any, X: Any, steps: Sequence[Any], rows: Any, false_alarm_rate: float

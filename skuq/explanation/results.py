@@ -16,13 +16,16 @@ _MOST_ROWS_SHOWN = 10
 class Explanation:
     """Why a model answers as it does for some rows. It prints the first rows' reasons.
 
+    The first two attributes are DataFrames if X is one. Photos and texts have one input column.
+
     Attributes
     ----------
-    contributions : DataFrame of shape (n_samples, n_input_columns)
+    contributions : DataFrame or ndarray of shape (n_samples, n_input_columns)
         How much each cell speaks for the answer, compared with ordinary values of its column.
         A classifier's are in log odds of the predicted label, and negative ones speak against it.
-        A regressor's are how far the cell moves the prediction up or down.
-    unusual : DataFrame of shape (n_samples, n_input_columns)
+        A regressor's are how far the cell moves the prediction up or down. For several targets,
+        they are the mean size of that, in each target's deviations.
+    unusual : DataFrame or ndarray of shape (n_samples, n_input_columns)
         How unlike the training data each cell is: 0 is typical, 1 is about the edge of what the
         model has seen, and above 2 is far outside it.
     neighbours : ndarray of int, of shape (n_samples, 3)
@@ -31,13 +34,13 @@ class Explanation:
         In a line of plain words, why the row needs a person, or else what speaks for its answer.
     """
 
-    contributions: pd.DataFrame
-    unusual: pd.DataFrame
+    contributions: Any
+    unusual: Any
     neighbours: np.ndarray
     why: np.ndarray
 
     def __repr__(self) -> str:
-        shown = zip(self.contributions.index, self.why[:_MOST_ROWS_SHOWN], strict=False)
+        shown = zip(pd.DataFrame(self.unusual).index, self.why[:_MOST_ROWS_SHOWN], strict=False)
         lines = [f"{name}: {why}" for name, why in shown]
         more = len(self.why) - len(lines)
         return "\n".join([*lines, f"and {more:,} more rows"] if more else lines)

@@ -51,12 +51,12 @@ class ColumnImportanceDisplay(Display):
         return cls.from_predictions(explain(estimator, X).contributions, ax=ax)
 
     @classmethod
-    def from_predictions(cls, contributions: pd.DataFrame, *, ax: Axes | None = None) -> Self:
+    def from_predictions(cls, contributions: Any, *, ax: Axes | None = None) -> Self:
         """Draw the columns' shares of given contributions.
 
         Parameters
         ----------
-        contributions : DataFrame
+        contributions : DataFrame or ndarray
             From :func:`skuq.explain`.
         ax : Axes, default=None
             Where to draw; by default a new figure.
@@ -66,7 +66,13 @@ class ColumnImportanceDisplay(Display):
         display
             The drawn display.
         """
-        sizes = contributions.abs().mean().fillna(0).sort_values(ascending=False, kind="stable")
+        sizes = (
+            pd.DataFrame(contributions)
+            .abs()
+            .mean()
+            .fillna(0)
+            .sort_values(ascending=False, kind="stable")
+        )
         return cls(sizes / (sizes.sum() or 1)).plot(ax)
 
     def plot(self, ax: Axes | None = None) -> Self:

@@ -122,7 +122,7 @@ def _on_columns(estimator: Any, rows: Rows, labelled: np.ndarray) -> dict[str, A
     sample = np.random.default_rng(0).permutation(labelled)[:_MOST_ROWS_EXPLAINED]
     # Fitting has given the notes on these rows.
     with warnings.catch_warnings(action="ignore", category=Note):
-        contributions = explain(estimator, rows.take(sample)).contributions
+        contributions = pd.DataFrame(explain(estimator, rows.take(sample)).contributions)
     if contributions.isna().all(axis=None):
         return {}
     is_used, displays = contributions.abs().max() > 1e-9, []

@@ -41,7 +41,7 @@ def on_classes(
     )
     # A row's copies are left out, as they were in fitting.
     doubted = [row for row in found.suspects if row in known.index or known.empty]
-    said = {row: classes[code] for row, code in known["predicted"].items() if code != codes[row]}
+    said = dict(zip(known.index, classes[known["resembles"]], strict=True))
     values = {
         "found": found,
         "classes": table,
@@ -102,7 +102,7 @@ def on_targets(
                     (
                         rows.show(row, columns),
                         number(truth[row], 6),
-                        f"about {number(predicted[row], 3)}",
+                        number(predicted[row], 3),
                     )
                     for row in doubted[:_MOST_SUSPECTS]
                 ],
