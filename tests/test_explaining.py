@@ -173,3 +173,18 @@ def test_several_targets_are_explained_together_and_one_by_one():
     sizes = model.explain(X).contributions.mean()
     assert sizes["age"] == pytest.approx(sizes["weight"], rel=0.3) and sizes["noise"] < 1e-6
     assert "'weight' lowers it" in model.estimators_[1].explain(X.nlargest(1, "weight")).why[0]
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_columns_are_found_by_name(name):
+    model, (X, _) = MODELS[name]().fit(*patients(40, 0)), patients(5, 1)
+    expected = skuq.explain(model, X)
+    found = skuq.explain(model, X.iloc[:, :0:-1].assign(extra=1))
+    for each in "contributions", "unusual":
+        used = ["age", "weight", "town"]
+        assert np.allclose(getattr(found, each)[used], getattr(expected, each)[used])
+
+
+def test_a_post_hoc_model_keeps_no_identifiers():
+    kept = MODELS["post-hoc"]().fit(*patients(40, 0)).examples_.given_cells.tolist()
+    assert "York" in kept and "P0-1" not in kept

@@ -54,7 +54,7 @@ def remember_rows(
         folds.evidence(),
         model.held_out_novelty_[positions[kept]],
         lenders,
-        None if given is None else keep_cells(given.iloc[kept[lenders]]),
+        None if given is None else keep_cells(given.iloc[kept[lenders]], model.reader_.encoder),
     )
 
 
@@ -167,7 +167,8 @@ class Questioning:
     def _ask_as_given(self, model: Any) -> tuple[Ask, np.ndarray]:
         """Also return the input columns that reach the user's model, identifiers included."""
         reaching = trace_columns(self.X, self.steps, self.given.shape[1])
-        borrow = Borrower(self.inputs.given, self.given, model.examples_.given_cells)
+        fitted_on = getattr(model, "feature_names_in_", None)
+        borrow = Borrower(self.inputs.given, self.given, model.examples_.given_cells, fitted_on)
 
         def ask(rows: np.ndarray, lenders: np.ndarray) -> np.ndarray:
             return _outputs(model, Inputs(None, borrow(rows, lenders[:, reaching.owners])))

@@ -10,12 +10,19 @@ from skuq.explanation.contributions import OWN
 _PLAIN = str, int, float, bool
 
 
-def keep_cells(table: pd.DataFrame) -> np.ndarray:
-    """Return the cells, row after row, as values that a model file can hold."""
+def keep_cells(table: pd.DataFrame, encoder: Any) -> np.ndarray:
+    """Return the cells, row after row, as values that a model file can hold.
+
+    Text that the encoder left out, such as people's names, is not kept.
+    """
     cells = table.to_numpy().ravel()
     if cells.dtype.kind in "biuf":
         return cells
-    values = table.astype(object).to_numpy().ravel()
+    is_kept = [
+        encoder is None or str(name) in encoder.kinds_ or dtype.kind in "biufmM"
+        for name, dtype in table.dtypes.items()
+    ]
+    values = np.where(is_kept, table.astype(object).to_numpy(), np.array(None)).ravel()
     return np.array([None if np.all(pd.isna(each)) else _plain(each) for each in values], object)
 
 
@@ -27,9 +34,15 @@ def _plain(value: Any) -> Any:
 class Borrower:
     """New rows, which can be given again with some of the kept rows' cells."""
 
-    def __init__(self, X: Any, table: pd.DataFrame, kept: np.ndarray) -> None:
+    def __init__(self, X: Any, table: pd.DataFrame, kept: np.ndarray, fitted_on: Any) -> None:
         self.is_a_frame, self.names = hasattr(X, "columns"), table.columns
-        self.lent, self.cells = kept.reshape(-1, table.shape[1]), table.to_numpy()
+        self.cells = table.to_numpy()
+        if self.is_a_frame and fitted_on is not None:
+            # A model may find its columns by name, in any order and among others.
+            lent = pd.DataFrame(kept.reshape(-1, len(fitted_on)), columns=fitted_on)
+            self.lent = lent.reindex(columns=self.names).to_numpy(copy=True)
+        else:
+            self.lent = kept.reshape(-1, table.shape[1])
         self.types: dict[Any, Any] = {}
         if self.cells.dtype.kind not in "biuf" or kept.dtype == object:
             self.cells, self.lent = table.astype(object).to_numpy(), self.lent.astype(object)

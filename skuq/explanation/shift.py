@@ -19,6 +19,8 @@ _ROWS_OF_A_PRIOR = 4
 _SMALLEST_SHIFT = 0.2
 # The share of the false alarms that the rows' novelty may raise. The columns divide the rest.
 _SHARE_OF_NOVELTY = 0.2
+# The tests reach far into the tails, where the shares' errors are larger than their spread says.
+_DOUBT_IN_THE_SHARES = 1.5
 _TINY = 1e-12
 
 
@@ -95,7 +97,7 @@ def _scores(features: np.ndarray, likeness: Likeness, shares: np.ndarray) -> np.
     variance = (
         np.square(mean_shares) @ (variances / sizes.clip(1))
         + overall / len(batch)
-        + expected.var(axis=0)
+        + _DOUBT_IN_THE_SHARES**2 * expected.var(axis=0)
     )
     gaps = batch.mean(axis=0) - expected.mean(axis=0)
     is_large = np.abs(gaps) > _SMALLEST_SHIFT * np.sqrt(overall)

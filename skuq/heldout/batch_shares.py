@@ -21,7 +21,7 @@ _MOST_ROWS, _STEPS = 2000, 40
 _PRIOR_ROWS, _EVENNESS = 0.7, 0.25
 # Each class's log likelihoods are off by some amount. The held-out rows correct that under a prior
 # of the first spread. They miss part of it, so the draws around the correction have the second.
-_SPREAD_OF_A_CORRECTION, _SPREAD_OF_AN_OFFSET = 0.4, 0.6
+_SPREAD_OF_A_CORRECTION, _SPREAD_OF_AN_OFFSET = 0.4, 0.5
 _SHARPNESSES, _DRAWS_FOR_EACH = (0.8, 1.1, 1.5), 200
 # How many sure mistakes, in either direction, a class's held-out rows may have missed.
 _UNSEEN_MISTAKES = 0.3
