@@ -156,12 +156,11 @@ class Questioning:
     def _ask_as_numbers(
         self, model: Any, filled: np.ndarray, rows: np.ndarray, lenders: np.ndarray
     ) -> np.ndarray:
-        examples, numbers, lenders = model.examples_, filled[rows], lenders[:, self.columns.owners]
-        places, columns = np.nonzero(lenders != OWN)
-        numbers = numbers.astype(np.result_type(numbers, examples.numbers), copy=False)
-        numbers[places, columns] = examples.numbers[
-            examples.lenders[lenders[places, columns]], columns
-        ]
+        lent = model.examples_.numbers[model.examples_.lenders]
+        numbers = filled[rows].astype(np.result_type(filled, lent), copy=False)
+        lenders = lenders.take(self.columns.owners, axis=1).ravel()
+        cells = np.flatnonzero(lenders != OWN)
+        numbers.put(cells, lent[lenders[cells], cells % lent.shape[1]])
         return _outputs(model, Inputs(numbers))
 
     def _ask_as_given(self, model: Any) -> tuple[Ask, np.ndarray]:

@@ -44,6 +44,8 @@ class Columns(NamedTuple):
 
     def add_up(self, values: np.ndarray) -> np.ndarray:
         """Sum (rows, columns of numbers) by input column."""
+        if np.array_equal(self.owners, np.arange(len(self.names))):
+            return values.astype(float)
         order, sums = (
             np.argsort(self.owners, kind="stable"),
             np.zeros((len(values), len(self.names))),

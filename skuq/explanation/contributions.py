@@ -19,9 +19,10 @@ OWN = -1
 # Returns (rows, classes) log probabilities, or (rows, targets) predictions.
 Ask = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
-_MOST_TRIED, _FEWEST_TRIED, _NUMBERS_FOR_ALL_TRIES = 12, 2, 512
-_PROBES_PER_NUMBER, _FEWEST_PROBES, _MOST_PROBES = 8, 1000, 3000
-_VALUES_PER_CHUNK = 2**21
+# Up to this many columns, all are tried. Of more, a few are, and fewer beyond a width.
+_ALL_TRIED_UP_TO, _TRIED, _TRIED_IF_WIDE, _WIDE = 12, 4, 2, 200
+_PROBES_PER_NUMBER, _FEWEST_PROBES, _MOST_PROBES = 8, 1000, 2000
+_VALUES_PER_CHUNK = 2**20
 
 
 def strength(outputs: np.ndarray, labels: np.ndarray | None) -> np.ndarray:
@@ -38,8 +39,8 @@ def find_contributions(
     """Return (rows, input columns) for one target. Only the ``used`` columns can have an effect."""
     (n_rows, width), n_columns = numbers.shape, len(likeness.features)
     stand_ins = likeness.examples.stand_ins(likeness.features)
-    n_tried = int(np.clip(_NUMBERS_FOR_ALL_TRIES // width, _FEWEST_TRIED, _MOST_TRIED))
-    n_tried = len(used) if len(used) <= _MOST_TRIED else n_tried
+    n_tried = _TRIED_IF_WIDE if len(used) > _WIDE else _TRIED
+    n_tried = len(used) if len(used) <= _ALL_TRIED_UP_TO else n_tried
     guess = _Additive(ask, likeness, stand_ins) if n_tried < len(used) else None
     found = np.zeros((n_rows, n_columns))
     size = max(1, _VALUES_PER_CHUNK // (max(width, n_columns) * n_tried * N_STAND_INS))
@@ -79,18 +80,22 @@ class _Additive:
     def __init__(self, ask: Ask, likeness: Likeness, stand_ins: np.ndarray) -> None:
         owners, examples = likeness.columns.owners, likeness.examples
         n_probes = int(np.clip(_PROBES_PER_NUMBER * len(owners), _FEWEST_PROBES, _MOST_PROBES))
-        picks = np.random.default_rng(0).integers(N_STAND_INS, size=(n_probes, stand_ins.shape[1]))
-        lenders = np.take_along_axis(stand_ins, picks, axis=0)
-        outputs = ask(np.zeros(n_probes, dtype=int), lenders)
         self.likeness, self.is_bent = likeness, n_probes >= _PROBES_PER_NUMBER * len(owners)
-        lent = likeness.scaled(examples.numbers[examples.lenders])
-        terms = self._terms(np.take_along_axis(lent, lenders[:, owners], axis=0))
-        self.mean = terms.mean(axis=0)
+        lent = likeness.scaled(examples.numbers[examples.lenders]).astype(np.float32)
+        terms = np.empty((n_probes, (1 + self.is_bent) * len(owners)), dtype=np.float32)
+        rng, answers = np.random.default_rng(0), []
+        for chunk in gen_batches(n_probes, max(1, _VALUES_PER_CHUNK // len(owners))):
+            picks = rng.integers(N_STAND_INS, size=(len(terms[chunk]), stand_ins.shape[1]))
+            lenders = np.take_along_axis(stand_ins, picks, axis=0)
+            answers.append(ask(np.zeros(len(lenders), dtype=int), lenders))
+            terms[chunk] = self._terms(np.take_along_axis(lent, lenders[:, owners], axis=0))
+        outputs = np.vstack(answers)
+        self.mean, deviations = terms.mean(axis=0), terms.std(axis=0)
         # Every class gets its slopes from one factorisation.
-        ridge = Ridge(alpha=0.02 * n_probes, solver="cholesky").fit(terms, outputs)
+        ridge = Ridge(alpha=0.02 * n_probes, solver="cholesky", copy_X=False).fit(terms, outputs)
         self.slopes = ridge.coef_.reshape(outputs.shape[1], -1)
         # The stand-ins lack most categories and texts, so those are tried if they have any effect.
-        spread = self._by_column(np.square(self.slopes * terms.std(axis=0))).max(axis=0) ** 0.5
+        spread = self._by_column(np.square(self.slopes * deviations)).max(axis=0) ** 0.5
         self.doubt = np.where([len(own) == 1 for own in likeness.features], 0.3, 1) * spread
 
     def _terms(self, scaled: np.ndarray) -> np.ndarray:

@@ -144,7 +144,8 @@ def reasons_for_labels(
     for row, (label, rival) in enumerate(zip(labels, others.argmax(axis=1), strict=True)):
         sure, is_accepted = decisions.proba[row, label], decisions.accept[row]
         parts = _on_input(row, decisions.novel[row], evidence)
-        if parts and not is_accepted:
+        lacks_cells = evidence is not None and evidence.lacking[row].any()
+        if (decisions.novel[row] or lacks_cells) and not is_accepted:
             found.append(" ".join(parts))
             continue
         own, other = (f"{names[k]} ({_percent(decisions.proba[row, k])})" for k in (label, rival))
@@ -160,7 +161,7 @@ def reasons_for_labels(
             parts.append(f"Probably {own}, but {other} cannot be ruled out.")
         else:
             parts.append(f"Probably {own}, but at this error rate no row can go through yet.")
-        if evidence is not None:
+        if evidence is not None and len(parts) == 1:
             parts.append(evidence.on_label(row, names[label], names, sure < _SURE))
         found.append(" ".join(parts).strip())
     return np.array(found, dtype=object)
