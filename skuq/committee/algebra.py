@@ -7,13 +7,14 @@ learn from. Only scales come from the others. Every class counts alike, whatever
 import math
 
 import numpy as np
+from scipy import sparse
 
 TINY = 1e-12
 
 
 def class_means(rows: np.ndarray, y: np.ndarray, learned: np.ndarray) -> np.ndarray:
-    members = (y == np.arange(y.max() + 1)[:, None]) & learned
-    return members / members.sum(axis=1, keepdims=True) @ rows
+    weights = learned / np.bincount(y, learned)[y]
+    return sparse.csc_array((weights, y, np.arange(len(y) + 1)), (y.max() + 1, len(y))) @ rows
 
 
 def class_relevance(means: np.ndarray, variances: np.ndarray) -> np.ndarray:
@@ -29,11 +30,18 @@ def kernel_ridge(
     counts = np.bincount(labels)
     penalties = penalty * counts[labels] / math.exp(np.log(counts).mean())
     coefficients = np.zeros((len(y), n_classes))
-    coefficients[learned] = np.linalg.solve(
-        kernel[np.ix_(learned, learned)] + np.diag(penalties),
-        np.eye(n_classes)[labels] - 1 / n_classes,
-    )
+    gram = kernel[learned][:, learned]
+    gram.flat[:: len(gram) + 1] += penalties
+    coefficients[learned] = solve_positive(gram, np.eye(n_classes)[labels] - 1 / n_classes)
     return coefficients
+
+
+def solve_positive(matrix: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """Solve by Cholesky's factors. Unlike SciPy's, torch's let other threads run meanwhile."""
+    import torch
+
+    factor = torch.linalg.cholesky(torch.from_numpy(matrix))
+    return torch.cholesky_solve(torch.from_numpy(targets), factor).numpy()
 
 
 def whiten(rows: np.ndarray, directions: np.ndarray) -> np.ndarray:

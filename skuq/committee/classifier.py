@@ -287,7 +287,9 @@ class CommitteeClassifier(Batches, ClassifierMixin, CommitteeEstimator):
 
     def _answer_chunk(self, seen: Seen, request: Request) -> Answer:
         judgement, n_rows = self.judgement_, count_rows(seen["given"])
-        opinions = self.committee_.consult(seen, not request.is_plain, request.novelty)
+        opinions = self.committee_.consult(
+            seen, not request.is_plain, request.novelty, request.parts
+        )
         lost, is_blind = seen.get("lost", np.zeros(n_rows)), seen.get("is_blind", False)
         # Far from the training rows, or without its cells, no member's opinion is worth anything.
         trust = (seen.get("nearness", 1) * np.where(is_blind, 1, 1 - lost))[:, None]

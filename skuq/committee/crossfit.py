@@ -5,7 +5,7 @@ row the opinion of a model that never saw that row's fold.
 """
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -18,6 +18,10 @@ from skuq.heldout.judgement import Arrays, Opinions
 
 # Beyond this, the closed-form members and the distances use a subset, so that time grows linearly.
 MOST_REFERENCE_ROWS = 1000
+# More classes do without kernels, and each keeps as many reference rows as one of these does.
+MOST_CLASSES_FOR_KERNELS = 200
+# From so many reference rows, in all and in each class, a fold's model is much like the whole one.
+_ROWS_OF_A_STEADY_COMMITTEE, _ROWS_OF_A_STEADY_CLASS = 400, 40
 
 # Rows by the name of the view: "input" as numbers, "given" as they came, and the views' own.
 Seen = dict[str, Any]
@@ -35,7 +39,7 @@ class Training(NamedTuple):
     given_X: Any
     given_y: np.ndarray
     folds: Folds
-    # The positions of at most MOST_REFERENCE_ROWS rows, and those rows of X.
+    # The positions of the reference rows, and those rows of X.
     references: np.ndarray
     reference_X: np.ndarray
     seed: int
@@ -90,12 +94,17 @@ class ClosedForm:
     fit: Callable[[np.ndarray, np.ndarray, np.ndarray], Model]
 
     def __call__(self, training: Training, seen: Seen) -> tuple[Member, HeldOut]:
+        from skuq.training.threads import side_by_side  # A post-hoc estimator needs no torch.
+
         folds, rows = training.folds.take(training.references), seen[self.view]
-        whole = self.fit(rows, folds.y, np.ones(len(rows), dtype=bool))
-        by_fold = [
-            None if learned.all() else self.fit(rows, folds.y, learned)
-            for learned in map(folds.learned, range(folds.n_folds))
-        ]
+        every_row = np.ones(len(rows), dtype=bool)
+
+        def fit(learned: np.ndarray) -> Any:
+            is_needed = learned is every_row or not learned.all()
+            return self.fit(rows, folds.y, learned) if is_needed else None
+
+        subsets = [every_row, *map(folds.learned, range(folds.n_folds))]
+        whole, *by_fold = side_by_side(fit, subsets, len(rows))
         return CrossFit(self.view, by_fold, whole), (
             lambda seen, _, fold: Opinion((by_fold[fold] or whole)(seen[self.view]))
         )
@@ -125,23 +134,45 @@ class Committee:
     views: list[View]
     members: dict[str, Member]
     distances: dict[str, CrossFit]
+    # Whether the whole model may stand for each fold's, and one fold's distance for their mean.
+    is_steady: bool = False
 
-    def consult(self, seen: Seen, by_fold: bool, with_distances: bool) -> Opinions:
-        """Return what all members say of new rows. A distance is the mean of the folds'."""
-        found = Opinions({}, {}, {})
+    def consult(
+        self, seen: Seen, by_fold: bool, with_distances: bool, parts: bool = False
+    ) -> Opinions:
+        """Return what all members say of new rows. A distance is the mean of the folds'.
+
+        ``parts`` says that the differences between the folds are wanted for their own sake.
+        """
+        found, is_quick = Opinions({}, {}, {}), self.is_steady and not parts
         for name, member in self.members.items():
-            found.scores[name], of_folds, distances = member.opinion(seen, by_fold)
-            found.by_fold.update({} if of_folds is None else {name: of_folds})
+            is_spared = is_quick and isinstance(member, CrossFit) and member.view != "given"
+            scores, of_folds, distances = member.opinion(seen, by_fold and not is_spared)
+            found.scores[name] = scores
+            if by_fold:
+                found.by_fold[name] = scores[None] if of_folds is None else of_folds
             found.distances.update(distances)
         for name, each in self.distances.items() if with_distances else ():
-            measured = [distance(seen[each.view]) for distance in each.by_fold]
-            found.distances[name] = np.mean(measured, axis=0)
+            used = each.by_fold[:1] if self.is_steady else each.by_fold
+            found.distances[name] = np.mean([of(seen[each.view]) for of in used], axis=0)
         return found
 
     def without(self, names: Collection[str]) -> "Committee":
         """Dismiss some members."""
         members = {name: each for name, each in self.members.items() if name not in names}
-        return Committee(self.views, members, self.distances)
+        return replace(self, members=members)
+
+
+def choose_references(folds: Folds, rng: np.random.RandomState) -> np.ndarray:
+    growth = max(1, (folds.y.max() + 1) / MOST_CLASSES_FOR_KERNELS)
+    return folds.spread_subset(int(growth * MOST_REFERENCE_ROWS), rng)
+
+
+def is_steady(folds: Folds) -> bool:
+    counts = np.bincount(folds.y, folds.evidence())
+    return bool(
+        counts.sum() >= _ROWS_OF_A_STEADY_COMMITTEE and counts.min() >= _ROWS_OF_A_STEADY_CLASS
+    )
 
 
 def look(views: Sequence[View], X: np.ndarray) -> Seen:
@@ -187,4 +218,4 @@ def cross_fit(
             for name, values in measured.items():
                 enter(found.distances, name, rows, values)
     members = {name: member for name, (member, _) in seated.items()}
-    return Committee(list(views), members, distances), found
+    return Committee(list(views), members, distances, is_steady(folds.take(references))), found

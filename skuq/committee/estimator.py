@@ -19,7 +19,7 @@ from skuq._utils.missing import filled_medians
 from skuq._utils.seeds import draw_seed
 from skuq._utils.sklearn_private import count_rows, take_rows
 from skuq._utils.wild import tame_wild_cells
-from skuq.committee.crossfit import MOST_REFERENCE_ROWS, Committee, Seen, Training, look
+from skuq.committee.crossfit import Committee, Seen, Training, choose_references, look
 from skuq.committee.explaining import Explaining
 from skuq.committee.first_picks import first_picks
 from skuq.committee.gaps import Gaps, fit_gaps
@@ -281,7 +281,7 @@ class CommitteeEstimator(Explaining, MeasuresMixin, BaseEstimator):
         numbers = tame_wild_cells(numbers, targets)
         rng = np.random.RandomState(seed)
         folds = self._make_folds(targets, distinct, rng)
-        references = folds.spread_subset(MOST_REFERENCE_ROWS, rng)
+        references = choose_references(folds, rng)
         given = flat(numbers) if inputs.given is None else take_rows(inputs.given, rows)
         return Training(
             numbers,

@@ -9,7 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skuq.committee.crossfit import ClosedForm, DistanceSeat, Seat, Training, View
+from skuq.committee.crossfit import (
+    MOST_CLASSES_FOR_KERNELS,
+    ClosedForm,
+    DistanceSeat,
+    Seat,
+    Training,
+    View,
+)
 from skuq.committee.members.discriminant import fit_discriminant, fit_selective_discriminant
 from skuq.committee.members.laplace_kernel import fit_laplace_kernel
 from skuq.committee.members.whitened_kernel import fit_whitened_kernel
@@ -31,6 +38,9 @@ _EXTRA_WEIGHT_OF_A_LONE_ROW = 0.6
 _WEIGHT_OF_AN_OWN_BACKBONE = 0.4
 # The spread of a weight that depends much on the problem.
 _FREE = 1.2
+_TREES, _LEFT_BY_TREES = WeightPrior(0.68, spread=0.9), 0.77
+_FEWEST_ROWS_FOR_TREES, _MOST_CLASSES_FOR_TREES = 3, 50
+_KERNELS = "kernel", "laplace"
 
 
 class Recipe(NamedTuple):
@@ -81,7 +91,15 @@ def choose_recipe(training: Training, has_own_backbone: bool) -> Recipe:
         recipe = _for_images(X, size, rng)
     else:
         recipe = _for_embeddings(X, size) if tables.is_embedding(X) else _for_tables(X, size)
+        if (
+            "laplace" in recipe.members
+            and rows >= _FEWEST_ROWS_FOR_TREES
+            and len(per_class) <= _MOST_CLASSES_FOR_TREES
+        ):
+            recipe = _with_trees(recipe)
         _judge_cells(recipe.distances, recipe.signals, folds)
+    if len(per_class) > MOST_CLASSES_FOR_KERNELS:
+        recipe = _without_kernels(recipe)
     if has_own_backbone:
         # It may be pretrained or fit the problem, so it starts as an equal and can move far.
         weights = {
@@ -90,8 +108,34 @@ def choose_recipe(training: Training, has_own_backbone: bool) -> Recipe:
         weights[NETWORKS] = WeightPrior(_WEIGHT_OF_AN_OWN_BACKBONE, _FREE)
         recipe = recipe._replace(prior=recipe.prior._replace(weights=weights))
     if not folds.held_out.any():
-        recipe.signals.pop("kernel", None)
+        for name in recipe.members:
+            recipe.signals.pop(name, None)
     return recipe
+
+
+def _with_trees(recipe: Recipe) -> Recipe:
+    from skuq.committee.members.trees import seat_trees  # It needs torch.
+
+    weights = {name: each.times(_LEFT_BY_TREES) for name, each in recipe.prior.weights.items()}
+    prior = recipe.prior._replace(weights=weights | {"trees": _TREES})
+    return recipe._replace(members=recipe.members | {"trees": seat_trees}, prior=prior)
+
+
+def _without_kernels(recipe: Recipe) -> Recipe:
+    """A kernel keeps a number for each row and class, and so grows with the classes' square."""
+    members = {name: each for name, each in recipe.members.items() if name not in _KERNELS}
+    weights = {
+        name: each.times(1 if name == NETWORKS else 2)._replace(spread=_FREE)
+        for name, each in recipe.prior.weights.items()
+        if name not in _KERNELS
+    }
+    signals = {
+        next(iter(members)) if name in _KERNELS else name: each
+        for name, each in recipe.signals.items()
+    }
+    return recipe._replace(
+        members=members, prior=recipe.prior._replace(weights=weights), signals=signals
+    )
 
 
 def table_distances(folds: Folds) -> tuple[dict[str, DistanceSeat], dict[str, Signal]]:

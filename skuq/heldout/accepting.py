@@ -13,7 +13,7 @@ from skuq.heldout.record import Predictions, Record
 
 ERROR_RATE = 0.05
 # A class's probabilities are uncertain too, so they may expect only this share of its rate.
-_SHARE_OF_THE_RATE = 0.6
+_SHARE_OF_THE_RATE = 0.7
 # A kind of mistake that is as common as the rate may be absent from all held-out rows this often.
 _CHANCE_OF_NO_EXAMPLE = 0.2
 

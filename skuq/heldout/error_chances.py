@@ -23,8 +23,8 @@ _FLOORS = {0: 0.55, 0.01: 0.3, 0.03: 0.12, 0.1: 0.03}
 _WEIGHT_OF_LESS_SURE_ROWS = 0.5
 # The rate is to hold among the accepted rows of a batch of this size, and not just in the long run.
 _BATCH = 400
-# How often a fitted model may pass its rate on such a batch.
-_CHANCE_OF_PASSING = 0.05
+# How often a fitted model may pass its rate on such a batch. It leaves room under one in twenty.
+_CHANCE_OF_PASSING = 0.03
 
 
 def count_by_step(confidence: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -109,7 +109,8 @@ def judge(
             # The others may be of classes that nobody labelled.
             is_familiar = new_novelty <= alarm.threshold(FALSE_ALARM_RATE)
             familiar = weights(pool.opinions.scores)[is_familiar]
-            by_one_fold = weights(pool.opinions.by_fold)[rows % folds.n_folds, rows]
+            by_fold = weights(pool.opinions.by_fold)
+            by_one_fold = by_fold[rows % len(by_fold), rows]
             compared = Compared(weights(scores), y, evidence, familiar, by_one_fold)
             weights, shares = move_to_the_pool(compared, weights, counts)
         new_logits = weights(pool.opinions.scores)

@@ -27,22 +27,23 @@ class LabelSets:
     def p_values(self, scores: np.ndarray) -> np.ndarray:
         """Return each label's plausibility, given (folds, rows, classes) scores of new rows.
 
-        A held-out row is compared with the new one under its own fold's model.
+        A held-out row is compared with the new one under its own fold's model. One slice of
+        scores stands for every fold.
         """
-        classes, own_sizes = np.arange(len(self.sizes)), self.sizes[self.labels, None]
-        is_similar = (own_sizes <= _SIMILAR_SIZE * self.sizes) & (
-            self.sizes <= _SIMILAR_SIZE * own_sizes
-        )
-        # How much each held-out row counts for each label: among similar classes, and in its own.
-        counts = self.evidence[:, None] * np.stack([is_similar, self.labels[:, None] == classes])
-        order = np.argsort(self.scores)
-        no_better = np.zeros((2, *scores.shape[1:]))
+        classes, order = np.arange(len(self.sizes)), np.argsort(self.scores)
+        no_better, totals = np.zeros((2, *scores.shape[1:])), np.zeros((2, 1, len(classes)))
         for fold, new in enumerate(scores):
-            rows = order[self.folds[order] == fold]
+            rows = order if len(scores) == 1 else order[self.folds[order] == fold]
+            labels = self.labels[rows, None]
+            own, other = self.sizes[labels], self.sizes
+            is_similar = (own <= _SIMILAR_SIZE * other) & (other <= _SIMILAR_SIZE * own)
+            # How much each row counts for each label: among similar classes, and in its own.
+            counts = self.evidence[rows, None] * np.stack([is_similar, labels == classes])
             below = np.zeros((2, len(rows) + 1, len(classes)))
-            np.cumsum(counts[:, rows], axis=1, out=below[:, 1:])
+            np.cumsum(counts, axis=1, out=below[:, 1:])
             no_better += below[:, self.scores[rows].searchsorted(new + _TIE, "right"), classes]
-        pooled, own = (1 + no_better) / (1 + counts.sum(axis=1, keepdims=True))
+            totals += below[:, -1:]
+        pooled, own = (1 + no_better) / (1 + totals)
         if not self.by_class:
             return pooled
         resolution = _FEWEST_OWN_ROWS_BELOW / (1 + self.sizes)

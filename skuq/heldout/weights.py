@@ -15,6 +15,8 @@ from skuq.heldout.shares import class_counts
 
 _LARGEST_LOG_FACTOR = 15
 _ERROR_WITHOUT_EVIDENCE = 0.5
+# A few weights are settled by a sample of this many held-out scores.
+_MOST_SCORES, _FEWEST_ROWS = 60_000, 400
 # A challenger that is less likely than this to help is dismissed.
 _SMALLEST_CHANCE_OF_A_SEAT = 0.2
 
@@ -126,6 +128,8 @@ def _most_probable(
     usual, spreads, _ = np.array(list(priors.values())).T
     precision = np.linalg.inv(np.diag(spreads**2) + prior.shared_spread**2)
     held = evidence > 0
+    if (n_spare := held.sum() - max(_MOST_SCORES // len(log_shares), _FEWEST_ROWS)) > 0:
+        held[np.random.RandomState(0).choice(np.flatnonzero(held), n_spare, replace=False)] = False
     terms = np.stack([scores[name][held] for name in priors], axis=-1) * usual
     truth, counts = (np.arange(held.sum()), y[held]), evidence[held]
 

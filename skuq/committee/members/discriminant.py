@@ -9,6 +9,7 @@ from skuq.committee.algebra import (
     TINY,
     class_means,
     class_relevance,
+    solve_positive,
     whiten,
     within_class_directions,
 )
@@ -35,13 +36,21 @@ def _discriminant(
 ) -> Linear:
     means = class_means(rows, y, learned)
     residuals = rows[learned] - means[y[learned]]
-    directions = within_class_directions(residuals, shrinkage * rows.var() + TINY, None)
-    total = (np.square(rows).sum() - np.square(rows @ directions).sum()) / len(rows) + TINY
-    coefficients = whiten(means, directions).T / total
-    products = means @ coefficients
-    separation = products.diagonal().mean() - products.mean() + _SMALLEST_SEPARATION
+    ridge = shrinkage * rows.var() + TINY
+    if residuals.shape[1] <= len(residuals):
+        identity = np.eye(residuals.shape[1])
+        precision = solve_positive(residuals.T @ residuals / ridge + identity, identity)
+        total, coefficients = np.vdot(precision, rows.T @ rows), precision @ means.T
+    else:
+        directions = within_class_directions(residuals, ridge, None)
+        total = np.square(rows).sum() - np.square(rows @ directions).sum()
+        coefficients = whiten(means, directions).T
+    coefficients /= total / len(rows) + TINY
+    lengths = np.einsum("ij,ji->i", means, coefficients)
+    separation = lengths.mean() - means.mean(axis=0) @ coefficients.mean(axis=1)
+    separation += _SMALLEST_SEPARATION
     gain = separation**-_SEPARATION_POWER
-    return Linear(gain * coefficients, -gain * length_share * products.diagonal() / 2)
+    return Linear(gain * coefficients, -gain * length_share * lengths / 2)
 
 
 def fit_discriminant(

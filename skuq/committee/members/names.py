@@ -29,8 +29,7 @@ class Names:
         return self, lambda seen, _, fold: self.opinion(seen, by_fold=False)
 
     def opinion(self, seen: Seen, by_fold: bool) -> Opinion:
-        scores = self.scores(seen["input"])
-        return Opinion(scores, scores[None] if by_fold else None)
+        return Opinion(self.scores(seen["input"]))
 
     def scores(self, X: np.ndarray) -> np.ndarray:
         return unit_length(X) @ self.vectors - self.offsets

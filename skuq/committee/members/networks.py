@@ -31,8 +31,11 @@ from skuq.training.prediction import work_in_chunks
 
 _USUAL_EPOCHS, _EPOCHS_WITHOUT_ROWS = 100, 20
 _FEW_IMAGES, _SMALL_BATCH, _FEWEST_STEPS = 480, 32, 100
-# On a small table the networks earn little weight, and training longer does not raise it.
-_ROWS_OF_A_TABLE, _EPOCHS_ON_A_TABLE = (100, 300), (25, 40)
+# A classifier's networks earn weight only with dozens of rows per class, and hundreds in all.
+_ROWS_OF_A_CLASS, _EPOCHS_BY_CLASS = (5, 15, 50), (2, 4, 40)
+_ROWS_OF_A_TABLE, _EPOCHS_ON_A_TABLE = (100, 250, 500, 1000, 3000), (6, 40, 40, 12, 25)
+# Comparing features with more rows would take most of a prediction's time.
+_MOST_ROWS_REMEMBERED = 250
 # A regressor's networks earn more only once there are rows that the processes cannot learn.
 _ROWS_OF_A_REGRESSOR, _EPOCHS_OF_A_REGRESSOR = (80, 400, 1000, 2500), (25, 12, 12, _USUAL_EPOCHS)
 
@@ -53,7 +56,7 @@ class FoldSettings(NetworkSettings):
         kind='"auto" or int',
         allowed=[one_of("auto"), COUNT],
         doc='Passes over the training rows. "auto" is 100, with two exceptions. The built-in MLP '
-        "takes fewer on a table: 25 to 40 in a classifier, and down to 12 in a regressor of under "
+        "takes fewer on a table: 2 to 40 in a classifier, and down to 12 in a regressor of under "
         "2,500 rows. The built-in ConvNet learns fewer than 600 images in down to 34 passes, with "
         "at most 32 rows per step.",
     )
@@ -138,6 +141,11 @@ class FoldNetworks(FoldSettings, NetworkEstimator):
             return [rows[part] for part in gen_batches(len(rows), size)] if len(rows) else []
 
         folds, references = training.folds, training.references
+        if len(self.row_shape_) == 1 and not self._has_own_backbone():
+            rng = np.random.RandomState(training.seed)
+            references = references[
+                folds.take(references).spread_subset(_MOST_ROWS_REMEMBERED, rng)
+            ]
         self.memory_: list[np.ndarray] = []
         outputs, distances = np.empty((len(X), self._n_outputs())), np.empty(len(X))
         for fold, network in enumerate(cut_networks([each]) for each in model.networks):
@@ -182,7 +190,10 @@ class FoldClassifiers(FoldNetworks, NetworkClassifier):
     def _schedule(self) -> tuple[int, int]:
         if self.max_epochs != "auto" or self._has_own_backbone() or len(self.row_shape_) > 1:
             return super()._schedule()
-        n_epochs = np.interp(self.class_count_.sum(), _ROWS_OF_A_TABLE, _EPOCHS_ON_A_TABLE)
+        n_epochs = min(
+            np.interp(self.class_count_.mean(), _ROWS_OF_A_CLASS, _EPOCHS_BY_CLASS),
+            np.interp(self.class_count_.sum(), _ROWS_OF_A_TABLE, _EPOCHS_ON_A_TABLE),
+        )
         return round(n_epochs), int(self.batch_size)
 
     def _make_loss(self, n_rows: int) -> Loss:

@@ -36,8 +36,8 @@ class SpreadLabels:
 
     def __call__(self, neighbours: sparse.csr_array, smoothed: np.ndarray) -> np.ndarray:
         scores = np.log(neighbours @ self.shares + _FLOOR / self.shares.shape[1])
-        scores += smoothed @ self.coefficients
-        return (scores - scores.mean(axis=1, keepdims=True)).astype(float)
+        scores = scores + smoothed @ self.coefficients
+        return scores - scores.mean(axis=1, keepdims=True)
 
 
 @part
@@ -78,6 +78,7 @@ class SpreadingSeat:
         unlabelled = _smoothed(pool, self.space)
         centre = unlabelled.mean(axis=0)
         unlabelled, known = unlabelled - centre, _smoothed(labelled, self.space) - centre
+        known = known.astype(np.float32)
 
         def fit(learned: np.ndarray) -> SpreadLabels:
             rows = np.flatnonzero(learned)

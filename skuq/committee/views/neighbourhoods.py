@@ -44,7 +44,7 @@ class PoolScale:
     by_direction: bool
 
     def __call__(self, X: np.ndarray) -> np.ndarray:
-        scaled = ((X.clip(self.low, self.high) - self.centre) * self.gain).astype(np.float32)
+        scaled = (X.clip(self.low, self.high) - self.centre) * self.gain
         return unit_length(scaled) if self.by_direction else scaled
 
 
@@ -83,9 +83,11 @@ class PoolSpace:
 
     def _neighbours(self, points: np.ndarray, are_own: bool = False) -> sparse.csr_array:
         found = np.empty((len(points), N_NEIGHBOURS), dtype=np.int32)
-        halves = np.einsum("ij,ij->i", self.points, self.points) / 2
+        # New rows are in float64, so that rounding in a batch does not choose their neighbours.
+        known = self.points.astype(points.dtype)
+        halves = np.einsum("ij,ij->i", known, known) / 2
         for start in range(0, len(points), _ROWS_AT_ONCE):
-            nearness = points[start : start + _ROWS_AT_ONCE] @ self.points.T
+            nearness = points[start : start + _ROWS_AT_ONCE] @ known.T
             nearness -= halves
             rows = np.arange(len(nearness))
             if are_own:
@@ -101,7 +103,10 @@ class PoolSpace:
 
 def fit_pool_space(pool: np.ndarray, n_classes: int, by_direction: bool, seed: int) -> PoolSpace:
     scale = fit_pool_scale(pool, by_direction)
-    rows, middle = scale(pool), _COMPONENTS_PER_CLASS * n_classes + _EXTRA_COMPONENTS
+    rows, middle = (
+        scale(pool).astype(np.float32),
+        _COMPONENTS_PER_CLASS * n_classes + _EXTRA_COMPONENTS,
+    )
     n_components = min(round(_LAST_COMPONENT * middle), _MOST_COMPONENTS, *rows.shape)
     _, sizes, axes = randomized_svd(rows, n_components, n_iter=3, random_state=seed)
     variances = np.square(sizes / sizes[0]).clip(_SMALLEST_VARIANCE)

@@ -1,0 +1,91 @@
+"""A few decision trees for each fold. They find the thresholds that smooth members blur."""
+
+import math
+
+import numpy as np
+from sklearn import config_context
+from sklearn.tree import DecisionTreeClassifier
+
+from skuq._utils.parts import part
+from skuq.committee.crossfit import HeldOut, Member, Opinion, Seen, Training
+from skuq.training.threads import side_by_side
+
+_TREES_PER_FOLD = 6
+# A split tries this share of the columns, or of many columns this multiple of their root.
+_SHARE_OF_THE_COLUMNS, _ROOTS_OF_THE_COLUMNS = 0.4, 2
+_MOST_ROWS_OF_A_TREE = 500
+
+
+@part
+class Trees:
+    """All trees' nodes end to end, as plain arrays that a model file can hold safely."""
+
+    # (folds, trees per fold)
+    roots: np.ndarray
+    columns: np.ndarray
+    thresholds: np.ndarray
+    # (nodes, 2), with -1 at a leaf.
+    children: np.ndarray
+    labels: np.ndarray
+    n_classes: int
+
+    def opinion(self, seen: Seen, by_fold: bool) -> Opinion:
+        votes = self.votes(seen["columns"], self.roots)
+        return Opinion(_scores(votes.mean(axis=0)), _scores(votes) if by_fold else None)
+
+    def votes(self, rows: np.ndarray, roots: np.ndarray) -> np.ndarray:
+        """Return (folds, rows, classes): the share of a fold's trees that name each class."""
+        cells, children = rows.astype(np.float32).ravel(), self.children.ravel()
+        leaves = np.repeat(roots.ravel(), len(rows))
+        starts = np.tile(np.arange(len(rows)) * rows.shape[1], roots.size)
+        walking = np.arange(len(leaves))
+        while len(walking := walking[children[2 * leaves[walking]] >= 0]):
+            nodes = leaves[walking]
+            goes_right = cells[starts[walking] + self.columns[nodes]] > self.thresholds[nodes]
+            leaves[walking] = children[2 * nodes + goes_right]
+        ballots = np.arange(len(roots) * len(rows)).reshape(len(roots), 1, -1) * self.n_classes
+        marks = ballots + self.labels[leaves].reshape(*roots.shape, -1)
+        counts = np.bincount(marks.ravel(), minlength=ballots.size * self.n_classes)
+        return counts.reshape(len(roots), len(rows), -1) / roots.shape[1]
+
+
+def _scores(votes: np.ndarray) -> np.ndarray:
+    return np.log(votes + 1 / votes.shape[-1])
+
+
+def seat_trees(training: Training, seen: Seen) -> tuple[Member, HeldOut]:
+    folds, rows = training.folds.take(training.references), seen["columns"].astype(np.float32)
+    width, n_classes = rows.shape[1], int(folds.y.max()) + 1
+    n_tried = math.ceil(min(_SHARE_OF_THE_COLUMNS * width, _ROOTS_OF_THE_COLUMNS * width**0.5))
+
+    def grow(fold: int) -> list[DecisionTreeClassifier]:
+        rng, learned, trees = np.random.RandomState([training.seed, fold]), folds.learned(fold), []
+        for _ in range(_TREES_PER_FOLD):
+            # Random weights vary the trees as a bootstrap would, and cost few rows none of them.
+            weights = rng.exponential(size=len(rows)) * learned / np.bincount(folds.y)[folds.y]
+            weights[np.argsort(-weights)[_MOST_ROWS_OF_A_TREE:]] = 0
+            tree = DecisionTreeClassifier(
+                criterion="entropy", max_features=n_tried, random_state=rng
+            )
+            with config_context(skip_parameter_validation=True):
+                trees.append(tree.fit(rows, folds.y, weights, check_input=False))
+        return trees
+
+    grown = side_by_side(grow, range(folds.n_folds), len(rows))
+    trees = [each.tree_ for of_a_fold in grown for each in of_a_fold]
+    sizes = [tree.node_count for tree in trees]
+    roots = np.cumsum(sizes) - sizes
+    children = np.vstack([np.column_stack([t.children_left, t.children_right]) for t in trees])
+    member = Trees(
+        roots.reshape(folds.n_folds, -1),
+        np.concatenate([tree.feature for tree in trees]),
+        np.concatenate([tree.threshold for tree in trees]),
+        np.where(children < 0, -1, children + np.repeat(roots, sizes)[:, None]),
+        np.concatenate([tree.value[:, 0].argmax(axis=1) for tree in trees]),
+        n_classes,
+    )
+    return member, (
+        lambda seen, _, fold: Opinion(
+            _scores(member.votes(seen["columns"], member.roots[[fold]])[0])
+        )
+    )
