@@ -18,10 +18,13 @@ def read(folders: list[Path]) -> Iterator[tuple[pd.DataFrame, np.ndarray]]:
     for path in sorted(path for folder in folders for path in folder.iterdir()):
         if path.suffix == ".npz":
             arrays = np.load(path)
-            yield pd.DataFrame(arrays["X"].astype(np.float32)).add_prefix("x"), arrays["y"]
+            yield (
+                pd.DataFrame(arrays["X"].astype(np.float32)).add_prefix("x"),
+                arrays["y"].astype(str),
+            )
         else:
             table = pd.read_csv(path).dropna(subset="target").reset_index(drop=True)
-            yield table.drop(columns="target"), table["target"].to_numpy()
+            yield table.drop(columns="target"), table["target"].to_numpy(str)
 
 
 def measure(X: pd.DataFrame, y: np.ndarray, k: int, seed: int, with_pool: bool) -> dict[str, Any]:
@@ -67,7 +70,7 @@ def measure(X: pd.DataFrame, y: np.ndarray, k: int, seed: int, with_pool: bool) 
         found[f"a cell times {factor} is named"] = np.mean([f"{name!r} is" in each for each in why])
     both = np.r_[train, batch[:ROWS_EXPLAINED]]
     coins = rng.permutation(len(both)) % 2
-    planted = X.iloc[both].assign(planted=4 * coins + rng.normal(size=len(both)))
+    planted = X.iloc[both].copy().assign(planted=4 * coins + rng.normal(size=len(both)))
     model.fit(planted[: len(train)], coins[: len(train)])
     leading = model.explain(planted[len(train) :]).contributions.idxmax(axis=1)
     return found | {"the deciding column leads": np.mean(leading == "planted")}

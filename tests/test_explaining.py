@@ -188,3 +188,12 @@ def test_columns_are_found_by_name(name):
 def test_a_post_hoc_model_keeps_no_identifiers():
     kept = MODELS["post-hoc"]().fit(*patients(40, 0)).examples_.given_cells.tolist()
     assert "York" in kept and "P0-1" not in kept
+
+
+def test_a_tiny_amount_among_counts_is_named():
+    X = pd.DataFrame({"count": np.arange(40) % 20 * 7 % 20, "size": np.sin(np.arange(40))})
+    model = posthoc().fit(X, X["size"] > 0)
+    assert (
+        "'count' is 0.012 (in training, 0 or 1 to 19)"
+        in model.explain(X[:1].assign(count=0.012)).why[0]
+    )

@@ -121,7 +121,12 @@ class Explaining:
             neighbours, names = likeness.examples.positions[nearest], likeness.columns.names
             nearby = likeness.examples.y[nearest]
             evidence = Evidence(
-                likeness, np.nan_to_num(contributions), unusual, asked.lacking(is_filled), nearby
+                likeness,
+                asked.numbers,
+                np.nan_to_num(contributions),
+                unusual,
+                asked.lacking(is_filled),
+                nearby,
             )
         else:
             if not hasattr(getattr(self, "estimators_", [self])[0], "examples_"):

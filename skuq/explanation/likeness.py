@@ -16,8 +16,8 @@ _NEAREST_EDGE = 1.5
 # A Gaussian's edge is about this many mean distances out. Beyond a longer tail's edge, a value is
 # less of a surprise, down to this share of it.
 _USUAL_EDGE, _LEAST_SURPRISE = 3, 0.1
-# How unusual a value is that a column of categories never had, and an empty cell likewise.
-_NEW_CATEGORY, _NEW_GAP = 3, 1.2
+# How unusual it is to be a column's first new category, empty cell, or small fraction.
+_NEW_CATEGORY, _NEW_GAP, _FRACTION_OF_A_COUNT = 3, 1.2, 2.5
 # Of the distances between the labelled texts or photos, this quantile is the edge.
 _EDGE_QUANTILE, _MOST_ROWS_FOR_AN_EDGE = 0.95, 500
 _FEWEST_AMOUNTS = 3
@@ -90,12 +90,12 @@ class Likeness:
         was_empty = self.columns.add_up(np.isnan(self.known).any(axis=0)[None]) > 0
         return np.where(self.columns.add_up(np.isnan(numbers)) > 0, _NEW_GAP * ~was_empty, found)
 
-    def range_of(self, column: int) -> tuple[float, float]:
-        values = self.examples.numbers[:, self.features[column][0]]
-        return float(values.min()), float(values.max())
+    def values_of(self, column: int) -> np.ndarray:
+        return self.examples.numbers[:, self.features[column][0]]
 
 
 def _unusual_numbers(known: np.ndarray, values: np.ndarray) -> np.ndarray:
+    are_counts = ~(known % 1 > 0).any(axis=0) & (np.fmax.reduce(known) > 1)
     known = np.where(np.isnan(known), filled_medians(known), known)
     found = _beyond_the_edges(known, values)
     # An amount a thousand times too small is hardly far from the others, except as a logarithm.
@@ -107,7 +107,7 @@ def _unusual_numbers(known: np.ndarray, values: np.ndarray) -> np.ndarray:
     known_logs = np.where(np.isnan(known_logs), median, known_logs)
     too_small = _beyond_the_edges(known_logs, np.minimum(logs, median))
     found[:, are_amounts] = np.fmax(found[:, are_amounts], too_small)
-    return found
+    return np.maximum(found, _FRACTION_OF_A_COUNT * (are_counts & (values > 0) & (values < 0.5)))
 
 
 def _beyond_the_edges(known: np.ndarray, values: np.ndarray) -> np.ndarray:

@@ -24,6 +24,7 @@ class Evidence:
     """What is known of some rows, besides their decisions."""
 
     likeness: Likeness
+    numbers: np.ndarray
     contributions: np.ndarray
     unusual: np.ndarray
     # (rows, input columns): the importance of the empty cells, in rows that suffer from them.
@@ -67,9 +68,17 @@ class Evidence:
             return f"{name} has the new value {shown!r}"
         if kind == DATE or not self.likeness.columns.keep_their_units:
             return f"{name} is {shown}, outside its known range"
-        low, high = map(number, self.likeness.range_of(column))
-        known = f"always {low}" if low == high else f"{low} to {high}"
-        return f"{name} is {shown} (in training, {known})"
+        values = self.likeness.values_of(column)
+        # A tiny amount lies between the zeros and the rest.
+        has_zeros = (
+            values.min() == 0 < self.numbers[row, self.likeness.features[column][0]] < values.max()
+        )
+        low, high = (
+            number(values[values > 0].min() if has_zeros else values.min()),
+            number(values.max()),
+        )
+        known = f"{low} to {high}" if low != high else low if has_zeros else f"always {low}"
+        return f"{name} is {shown} (in training, {'0 or ' * bool(has_zeros)}{known})"
 
     def on_gaps(self, row: int) -> str:
         if not (empty := _leading(self.lacking[row], 0)):

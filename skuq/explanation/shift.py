@@ -19,6 +19,8 @@ _ROWS_OF_A_PRIOR = 4
 _SMALLEST_SHIFT = 0.2
 # The share of the false alarms that the rows' novelty may raise. The columns divide the rest.
 _SHARE_OF_NOVELTY = 0.2
+# The labelled rows' novelties depend on each other, so their mean is this much less certain.
+_DOUBT_IN_NOVELTY = 1.2
 # The tests reach far into the tails, where the shares' errors are larger than their spread says.
 _DOUBT_IN_THE_SHARES = 1.5
 _TINY = 1e-12
@@ -51,7 +53,9 @@ def compare(
 
     both = np.concatenate([likeness.examples.novelty, novelty])
     rise = _scores(np.square(rankdata(both) / len(both))[:, None], likeness, shares)[0]
-    p_value = float(min(1, by_column.min(), student.sf(rise) / _SHARE_OF_NOVELTY))
+    p_value = float(
+        min(1, by_column.min(), student.sf(rise / _DOUBT_IN_NOVELTY) / _SHARE_OF_NOVELTY)
+    )
     order = np.argsort(-scores, kind="stable")
     named = order[by_column[order] < false_alarm_rate] if len(scores) > 1 else order[:0]
     return Shift(p_value < false_alarm_rate, likeness.columns.names[named].tolist(), p_value)
@@ -93,7 +97,9 @@ def _scores(features: np.ndarray, likeness: Likeness, shares: np.ndarray) -> np.
     squares = weights @ np.square(known - means[examples.classes])
     overall = np.maximum(batch.var(axis=0), known.var(axis=0))
     variances = (squares + _ROWS_OF_A_PRIOR * overall) / ((sizes - 1).clip(0) + _ROWS_OF_A_PRIOR)
-    expected = shares @ means
+    # Rows that happen to lack a rare value also show too little variance. The batch knows better.
+    between = mean_shares @ np.square(means - mean_shares @ means)
+    variances, expected = np.maximum(variances, batch.var(axis=0) - between), shares @ means
     variance = (
         np.square(mean_shares) @ (variances / sizes.clip(1))
         + overall / len(batch)
