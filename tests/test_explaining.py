@@ -102,7 +102,9 @@ def test_a_linear_models_contributions_are_its_terms(width):
     X, slopes = rng.normal(size=(90, width)), np.r_[5, -3, 1, np.zeros(width - 3)]
     line = LinearRegression().fit(X, X @ slopes)
     line.coef_, line.intercept_ = slopes, 0
-    model = skuq.PostHocRegressor(FrozenEstimator(line)).fit(X[:60], X[:60] @ slopes)
+    model = skuq.PostHocRegressor(FrozenEstimator(line), random_state=0).fit(
+        X[:60], X[:60] @ slopes
+    )
     found = np.asarray(model.explain(X[60:]).contributions)
     # Up to a constant for each column: the term of an ordinary value.
     offsets = found - X[60:] * slopes
@@ -169,7 +171,7 @@ def test_first_picks_reach_through_an_unfitted_pipeline():
 def test_several_targets_are_explained_together_and_one_by_one():
     X = patients(60, 0)[0][["age", "weight"]].assign(noise=np.random.default_rng(1).random(60))
     Y = pd.DataFrame({"a": X.age.mask(X.index < 10), "b": -1000 * X.weight})
-    model = skuq.PostHocRegressor(LinearRegression()).fit(X, Y)
+    model = skuq.PostHocRegressor(LinearRegression(), random_state=0).fit(X, Y)
     sizes = model.explain(X).contributions.mean()
     assert sizes["age"] == pytest.approx(sizes["weight"], rel=0.3) and sizes["noise"] < 1e-6
     assert "'weight' lowers it" in model.estimators_[1].explain(X.nlargest(1, "weight")).why[0]

@@ -89,7 +89,9 @@ def test_a_report_shows_a_planted_wrong_label_and_keeps_users_text_as_text():
     y = labels[codes]
     y[:10], y[12] = None, labels[2]
     X = X.rename(columns={"b": "<iframe>"}).set_axis(X.index + 1000)
-    model = make_pipeline(StandardScaler(), skuq.PostHocClassifier(LogisticRegression())).fit(X, y)
+    model = make_pipeline(
+        StandardScaler(), skuq.PostHocClassifier(LogisticRegression(), random_state=0)
+    ).fit(X, y)
     write_report(model, X, y, "report.html", title="<video>", notes=["<audio>"])
     page = Page()
     assert not page.tags & {"script", "iframe", "video", "audio"}
@@ -98,7 +100,8 @@ def test_a_report_shows_a_planted_wrong_label_and_keeps_users_text_as_text():
     assert "110 labelled rows, and was also given 10" in page.text
     first = re.search(r"Given as (.*?)\. It looks more like (.*?)\. .*? row (\d+)", page.text)
     assert first.groups() == (labels[2], labels[0], "1012")
-    assert f"right about {skuq.assess(model).accuracy:.0%}" in page.text
+    shown = float(re.search(r"right about ([\d.]+)%", page.text)[1])
+    assert shown == pytest.approx(100 * skuq.assess(model).accuracy, abs=0.5)
     assert is_report("report.html") and not is_report(__file__)
 
     with pytest.raises(ValueError, match="X has 50 rows, and the model was fitted on 120"):
@@ -121,10 +124,12 @@ def test_a_report_on_images_shows_them_also_when_nothing_could_be_tested():
 def test_a_regressors_report_names_a_wrong_target_and_a_useless_model():
     X, _ = table(90)
     y = (10 * X.b + X.a).rename("yield").mask(X.index == 7, 500)
-    write_report(skuq.PostHocRegressor(Ridge()).fit(X, y), X, y, "report.html")
+    write_report(skuq.PostHocRegressor(Ridge(), random_state=0).fit(X, y), X, y, "report.html")
     text = Page().text
     assert "predicts “yield”" in text and re.search("Given as 500.*? row 7 ", text)
     assert "not clearly better" not in text
     noise = np.random.default_rng(1).normal(size=90)
-    write_report(skuq.PostHocRegressor(Ridge()).fit(X, noise), X, noise, "report.html")
+    write_report(
+        skuq.PostHocRegressor(Ridge(), random_state=0).fit(X, noise), X, noise, "report.html"
+    )
     assert "not clearly better" in Page().text

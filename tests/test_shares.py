@@ -74,7 +74,9 @@ def test_a_long_batch_of_clear_classes_is_counted():
 
 
 def test_shares_and_shifts_reach_through_a_search():
-    pipeline = make_pipeline(StandardScaler(), skuq.PostHocClassifier(LogisticRegression(), cv=2))
+    pipeline = make_pipeline(
+        StandardScaler(), skuq.PostHocClassifier(LogisticRegression(), cv=2, random_state=0)
+    )
     search = GridSearchCV(pipeline, {}, cv=2).fit(*sample([30, 30], 0))
     (X, _), (scaler, model) = sample([80, 20], 1), search.best_estimator_
     assert skuq.estimate_shares(search, X, 0.8).equals(
@@ -96,7 +98,9 @@ def test_other_shares_are_no_shift_and_a_drifted_column_is():
 
 def test_a_regressor_tells_a_wider_spread_and_a_column_gone_empty():
     (X, _), (new, _) = sample([80], 0), sample([200], 1)
-    model = skuq.PostHocRegressor(make_pipeline(SimpleImputer(), Ridge())).fit(X, X.a + X.b)
+    model = skuq.PostHocRegressor(make_pipeline(SimpleImputer(), Ridge()), random_state=0).fit(
+        X, X.a + X.b
+    )
     assert not model.detect_shift(new)
     assert model.detect_shift(new.assign(d=4 * new.d)).columns == ["d"]
     assert "in column 'b'" in str(model.detect_shift(new.assign(b=np.nan)))
