@@ -94,6 +94,8 @@ def test_a_reason_quotes_the_cell_and_the_known_range_or_the_two_labels():
     assert found.why[0] == "Unlike the training data: 'weight' is 70000 (in training, 50.5 to 99)."
     assert found.why[1].startswith("Torn between") and "'ill'" in found.why[1]
     assert "'town' has the new value 'Rome'" in found.why[2]
+    blank = new[1:2].assign(age=np.nan, weight=np.nan, seen=pd.NaT)
+    assert model.explain(blank).why[0] == "3 cells are empty, above all 'age'."
 
 
 @pytest.mark.parametrize("width", [5, 40, 1100])

@@ -49,7 +49,8 @@ class Evidence:
         if odd:
             start = "Unlike the training data" if is_novel else "An unusual value"
             return f"{start}: {'; '.join(self._on_cell(row, column) for column in odd)}."
-        if not is_novel:
+        # Empty cells can be what makes a row novel, and have a sentence of their own.
+        if not is_novel or self.lacking[row].any():
             return ""
         if self.is_a_table:
             return "Unlike the training data as a whole, though no one cell stands out."
@@ -83,6 +84,8 @@ class Evidence:
     def on_gaps(self, row: int) -> str:
         if not (empty := _leading(self.lacking[row], 0)):
             return ""
+        if (count := np.count_nonzero(self.lacking[row])) > len(empty):
+            return f"{count} cells are empty, above all {self._joined(empty)}."
         start = "An empty cell matters" if len(empty) == 1 else "Empty cells matter"
         return f"{start}: {self._joined(empty)}."
 
