@@ -24,6 +24,9 @@ TITLES = {
     "rmse": "RMSE",
     "interval_score": "Interval score",
     "flagged": "Flagged",
+    "claimed": "Claimed error",
+    "regret": "Regret",
+    "in_the_top": "In the top",
 }
 SIZE = "samples_per_class"
 
@@ -83,7 +86,13 @@ def regression_means():
 
 def regressor_tables():
     means, columns = regression_means(), ["rmse", "interval_score", "coverage"]
+    searches = read("lowshot/experiments").rename(columns={"batch": SIZE})
+    picked = read("lowshot/picked").rename(columns={"pool": SIZE})
+    logs = np.log(picked["claimed_rmse"] / picked["rmse"])
+    picked["claimed"] = np.exp(logs.groupby([picked["method"], picked[SIZE]]).transform("mean"))
     return [
+        table(searches, ["regret", "in_the_top"], [1, 5], "At a time"),
+        table(picked, ["coverage", "flagged", "claimed"], ["no", "yes"], "With the pool"),
         table(means, columns, ["20", "50", "200"], "Rows"),
         table(means, [*columns, "flagged"], ["beyond"], "Tested"),
     ]
