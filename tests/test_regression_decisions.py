@@ -147,6 +147,21 @@ def test_the_assessment_finds_a_wrong_target(model):
     assert "second look: sample 7" in found.describe([f"sample {row}" for row in range(60)])
 
 
+def test_the_assessment_says_whether_more_labels_would_help():
+    (rows, truth), model = line(2000, 99, width=8), PostHocRegressor(Ridge(), random_state=0)
+    for n_rows, helps in (20, True), (400, False):
+        errors, gains = np.zeros(2), []
+        for X, y in (line(2 * n_rows, seed, width=8) for seed in range(6)):
+            for place, size in enumerate([2 * n_rows, n_rows]):
+                predicted = model.fit(X[:size], y[:size]).predict(rows)
+                errors[place] += root_mean_squared_error(truth, predicted)
+            gains.append(model.assess().expected_gain)
+        assert np.mean(gains) == pytest.approx(1 - errors[0] / errors[1], abs=0.07)
+        assert ("are likely to help" in repr(model.assess())) == helps
+    trained = PostHocRegressor(FrozenEstimator(Ridge().fit(X, y))).fit(rows[:40], truth[:40])
+    assert "More labels" not in repr(trained.assess())
+
+
 @MODELS
 def test_suggestions_go_where_labels_are_missing(model):
     (X, y), pool = line(200, 0, width=2), line(300, 1, width=2)[0]
@@ -206,7 +221,7 @@ def test_lowshot_measures_a_disc_in_pixels():
 
 
 def test_lowshot_learns_from_a_subset_of_many_rows(monkeypatch):
-    monkeypatch.setattr("skuq.committee.estimator.MOST_REFERENCE_ROWS", 200)
+    monkeypatch.setattr("skuq.committee.crossfit.MOST_REFERENCE_ROWS", 200)
     monkeypatch.setattr("skuq.committee.members.processes._MOST_ROWS_FOR_THE_SETTINGS", 100)
     model, (X, y) = clone(LOWSHOT).fit(*line(600, 0)), line(2000, 1)
     assert interval_coverage(y, model.predict_interval(X)) == pytest.approx(0.9, abs=0.03)

@@ -78,7 +78,7 @@ def test_a_pipeline_is_saved_and_explains_itself(model):
         assert_array_equal(each, expected)
     assert found.novel[1] and loaded[-1].n_unlabelled_ == 10
     explained = skuq.explain(loaded, rows)
-    assert explained.contributions.iloc[0].argmax() == 1 and explained.unusual.iloc[1].argmax() == 3
+    assert explained.contributions[0].argmax() == 1 and explained.unusual[1].argmax() == 3
     assert set(skuq.suggest_labels(loaded, X, 5, goal={"2": "max"})) < set(range(30, 40))
 
 

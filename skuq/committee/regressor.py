@@ -1,6 +1,7 @@
 """A committee's predictions of a number, and its intervals."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -29,6 +30,8 @@ from skuq.heldout.ranges import fit_ranges, held_out_excess
 from skuq.heldout.regression_assessment import RegressionAssessment, assess_errors
 from skuq.heldout.regression_pool import PoolAnswers, describe_pool
 from skuq.heldout.residuals import RegressionJudgement, Spread, judge_residuals
+
+_MOST_ROWS_ASKED_AGAIN = 200
 
 
 class Answer(NamedTuple):
@@ -131,12 +134,25 @@ class CommitteeRegressor(Experimenting, RegressorMixin, CommitteeEstimator):
         self, every_row: Inputs, given_y: np.ndarray, split: Split, groups: Any, seed: int
     ) -> Self:
         super()._fit_inputs(every_row, given_y, split, groups, seed)
+        if self.judgement_.record.is_cross_fitted:
+            self.judgement_ = replace(
+                self.judgement_, overfit=self._overfit(every_row, given_y, split)
+            )
         if pool := fresh_pool(every_row, split, groups):
             found = self._answer_read(pool.inputs)
             answers = PoolAnswers(found.mean, Spread(*found.spread.T), found.novelty, pool.evidence)
             tamed = self.judgement_.record.y.clip(self.tried_.y.min(), self.tried_.y.max())
             self.judgement_ = describe_pool(self.judgement_, answers, tamed, self._error_prior)
         return self
+
+    def _overfit(self, every_row: Inputs, given_y: np.ndarray, split: Split) -> float:
+        rows = np.arange(0, len(given_y), -(-len(given_y) // _MOST_ROWS_ASKED_AGAIN))
+        learned = self._answer_in_chunks(self._as_new(every_row.take(rows)), Request()).mean
+        held_out = self.held_out_predictions_[split.labelled[rows]]
+        own, other = (
+            np.abs(each - given_y[rows].astype(float)).sum() for each in (learned, held_out)
+        )
+        return float(1 - own / other) if own < other else 0.0
 
     def _pool(self, inputs: Inputs) -> None:
         """No member learns from the pool. It is consulted once they are fitted."""

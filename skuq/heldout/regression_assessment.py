@@ -18,6 +18,10 @@ _ERROR_LEFT = 0.75
 _HIDDEN_KURTOSIS, _SMALLEST_KURTOSIS = 1.5, 8
 # A row is a suspect if an error as large would turn up in fewer than this share of such tables.
 _SUSPECT_BELOW = 0.2
+# Of the error that is due to overfitting, doubling so many rows removes the first share. The second
+# is added for a model that explains all. Both fall with this power of the rows.
+_USUAL_ROWS, _GAIN, _GAIN_OF_SKILL, _FALL_OF_THE_GAIN = 20, 0.15, 0.25, 0.3
+_NOTABLE_GAIN = 0.03
 _OF_THE_POOL = "These figures are for rows like the unlabelled ones."
 
 
@@ -35,6 +39,9 @@ class RegressionAssessment:
         The mean absolute error.
     rmse_of_the_mean : float
         The error of always predicting the targets' mean, to compare with.
+    expected_gain : float
+        A rough forecast of the share by which twice the labels would lower ``rmse``. It is NaN for
+        a model that was trained elsewhere.
     confidence_level, width : float
         The median width of the intervals of that level.
     label_scores : ndarray of shape (n_samples,)
@@ -50,6 +57,7 @@ class RegressionAssessment:
     rmse_interval: tuple[float, float]
     mae: float
     rmse_of_the_mean: float
+    expected_gain: float
     confidence_level: float
     width: float
     label_scores: np.ndarray
@@ -79,6 +87,13 @@ class RegressionAssessment:
             f"Always predicting the mean would give {_rounded(self.rmse_of_the_mean)}.",
             f"A {100 * self.confidence_level:g}% interval is about {_rounded(self.width)} wide.",
         ]
+        if self.expected_gain >= _NOTABLE_GAIN:
+            lines.append(
+                "More labels are likely to help: twice as many would lower the error by roughly "
+                f"{self.expected_gain:.0%}."
+            )
+        elif not math.isnan(self.expected_gain):
+            lines.append("More labels are unlikely to lower the error much.")
         return "\n".join([*lines, *second_look("Targets", self.suspects, names), *self.remarks])
 
 
@@ -143,12 +158,15 @@ def assess_errors(
         variance += slope**2 * (judgement.pool.predicted.var() - own)
     # The mean is held out too.
     spread = math.sqrt(max(variance, 0)) * count / (count - 1)
+    skill = max(0, 1 - rmse / spread) if spread else 0
+    gain = (_GAIN + _GAIN_OF_SKILL * skill) * min(1, _USUAL_ROWS / len(errors)) ** _FALL_OF_THE_GAIN
     order = np.argsort(label_scores, kind="stable")
     return RegressionAssessment(
         rmse=rmse,
         rmse_interval=(float(low) * (_ERROR_LEFT if record.is_cross_fitted else 1), float(high)),
         mae=float(shares @ np.abs(errors)),
         rmse_of_the_mean=spread,
+        expected_gain=math.nan if judgement.overfit is None else gain * judgement.overfit,
         confidence_level=confidence_level,
         width=judgement.usual_width(confidence_level),
         label_scores=label_scores,

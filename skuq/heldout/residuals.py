@@ -131,6 +131,8 @@ class RegressionJudgement:
     # The targets' deviation, which a few wild ones do not set.
     target_spread: float
     pool: PoolSample | None = None
+    # The share of its held-out error that the model does not make on the rows that it learned.
+    overfit: float | None = None
 
     def usual_width(self, confidence_level: float) -> float:
         """Return the median width of the pool's intervals, or else of the held-out rows'."""
