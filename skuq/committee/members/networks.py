@@ -36,8 +36,8 @@ _ROWS_OF_A_CLASS, _EPOCHS_BY_CLASS = (5, 15, 50), (2, 4, 40)
 _ROWS_OF_A_TABLE, _EPOCHS_ON_A_TABLE = (100, 250, 500, 1000, 3000), (6, 40, 40, 12, 25)
 # Comparing features with more rows would take most of a prediction's time.
 _MOST_ROWS_REMEMBERED = 250
-# A regressor's networks earn more only once there are rows that the processes cannot learn.
-_ROWS_OF_A_REGRESSOR, _EPOCHS_OF_A_REGRESSOR = (80, 400, 1000, 2500), (25, 12, 12, _USUAL_EPOCHS)
+# Longer training makes a regressor more accurate only from several hundred rows on.
+_ROWS_OF_A_REGRESSOR, _EPOCHS_OF_A_REGRESSOR = (80, 400, 500, 1000), (25, 12, 12, _USUAL_EPOCHS)
 
 
 def _short_schedule(n_images: int, largest_batch: int) -> tuple[int, int]:
@@ -57,7 +57,7 @@ class FoldSettings(NetworkSettings):
         allowed=[one_of("auto"), COUNT],
         doc='Passes over the training rows. "auto" is 100, with two exceptions. The built-in MLP '
         "takes fewer on a table: 2 to 40 in a classifier, and down to 12 in a regressor of under "
-        "2,500 rows. The built-in ConvNet learns fewer than 600 images in down to 34 passes, with "
+        "1,000 rows. The built-in ConvNet learns fewer than 600 images in down to 34 passes, with "
         "at most 32 rows per step.",
     )
     n_members: int = parameter(
