@@ -104,3 +104,13 @@ def test_a_minor_cell_is_filled_with_what_the_others_say_of_it():
     filled = fit_filler(X)(X[:5], is_empty)
     assert_allclose(filled[:, [0, 3]], expected, atol=0.01)
     assert_array_equal(filled[:, 1:3], X[:5, 1:3])
+
+
+def test_a_row_that_an_encoder_fills_in_is_not_accepted():
+    rng = np.random.default_rng(0)
+    y = np.arange(300) % 3 // 2
+    X = np.column_stack([6 * y + rng.normal(size=300), rng.normal(size=300)])
+    model = LowShotClassifier(encoder=SimpleImputer(), random_state=0).fit(X, y)
+    with pytest.warns(UserWarning, match="1 row.* the encoder or a step"):
+        accepted = model.predict_accept([[0, 0], [np.nan, 0]])
+    assert accepted.tolist() == [True, False]

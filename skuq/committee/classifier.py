@@ -1,6 +1,7 @@
 """A committee's probabilities, label sets and accepted rows."""
 
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -210,6 +211,10 @@ class CommitteeClassifier(Batches, ClassifierMixin, CommitteeEstimator):
         """Choose the members. An estimator may also amend the training rows."""
         raise NotImplementedError
 
+    def _share_to_gain(self, training: Training, recipe: Recipe, held_out: Arrays) -> float:
+        """Return the share of the errors that twice the labels would remove."""
+        raise NotImplementedError
+
     def _terms(self, scores: Arrays) -> Arrays:
         """Return what is weighed, given the members' scores."""
         return scores
@@ -257,6 +262,9 @@ class CommitteeClassifier(Batches, ClassifierMixin, CommitteeEstimator):
             recipe.is_cross_fitted,
             training.pool and self._consult_on(training.pool),
         )
+        if recipe.is_cross_fitted and judgement.record and not self._is_a_stand_in:
+            share = self._share_to_gain(training, recipe, held_out.scores)
+            judgement = replace(judgement, record=replace(judgement.record, share_to_gain=share))
         self.class_prior_ = np.exp(judgement.log_prior) if training.pool else self.class_prior_
         return self.committee_, judgement
 

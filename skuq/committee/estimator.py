@@ -24,7 +24,7 @@ from skuq.committee.explaining import Explaining
 from skuq.committee.first_picks import first_picks
 from skuq.committee.gaps import Gaps, fit_gaps
 from skuq.committee.inputs import Inputs, are_new, digests_of
-from skuq.committee.pool import MOST_POOL_ROWS, Pool, Split, split_labels
+from skuq.committee.pool import MOST_POOL_ROWS, Pool, Split, is_a_pool, split_labels
 from skuq.heldout.columns import deciding_column, explained_shares
 from skuq.heldout.copies import Distinct, drop_copies
 from skuq.heldout.folds import Folds
@@ -68,6 +68,7 @@ class CommitteeEstimator(Explaining, MeasuresMixin, BaseEstimator):
     gaps_: Gaps | None
     deciding_column_: str | None
     _most_rows_per_chunk: ClassVar[int]
+    _is_a_stand_in = False
     # With metadata routing on, groups are never dropped on the way here.
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
 
@@ -115,7 +116,7 @@ class CommitteeEstimator(Explaining, MeasuresMixin, BaseEstimator):
         distinct = drop_copies(compared, encoded, groups, inputs.keys)
         training = self._training(inputs, encoded, given_y, distinct, seed)
         if split.has_a_pool:
-            pool = self._pool(every_row.take(np.arange(n_labelled, n_read)))
+            pool = self._pool(every_row.take(np.arange(n_labelled, n_read)), len(training.y))
             training = training._replace(pool=pool)
         with one_blas_thread():
             self._weigh_columns(training, inputs)
@@ -295,9 +296,9 @@ class CommitteeEstimator(Explaining, MeasuresMixin, BaseEstimator):
             rng,
         )
 
-    def _pool(self, inputs: Inputs) -> Pool | None:
+    def _pool(self, inputs: Inputs, n_labelled: int) -> Pool | None:
         is_new = are_new(digests_of(inputs), [self.digests_])
-        if not is_new.any():
+        if not is_a_pool(is_new.sum(), n_labelled):
             return None
         inputs = inputs.take(np.flatnonzero(is_new)[:MOST_POOL_ROWS])
         numbers = self._filled(inputs.numbers)

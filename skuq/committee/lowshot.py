@@ -79,7 +79,6 @@ class LowShotEstimator(FoldSettings, CommitteeEstimator, Composition):
         """
     # The kernels of this many rows stay in the cache.
     _most_rows_per_chunk = 512
-    _is_a_stand_in = False
 
     @property
     def net_(self) -> Net:

@@ -1,6 +1,7 @@
 """A committee of closed-form models and networks that calibrates itself."""
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,12 @@ from numpy.typing import ArrayLike
 from sklearn.base import is_regressor
 
 from skuq._utils.constraints import one_of
+from skuq._utils.filled import count_empty, unless_filled
 from skuq._utils.parameters import estimator, parameter
 from skuq.committee import leaks
-from skuq.committee.classifier import CommitteeClassifier
-from skuq.committee.crossfit import Committee, Seen, Training
+from skuq.committee.classifier import Answer, CommitteeClassifier, ErrorRate
+from skuq.committee.crossfit import Committee, Seen, Training, look
+from skuq.committee.estimator import Request
 from skuq.committee.inputs import Inputs
 from skuq.committee.lowshot import LowShotEstimator
 from skuq.committee.members.names import name_vectors
@@ -20,8 +23,10 @@ from skuq.committee.members.wrapped import wrap_classifier
 from skuq.committee.recipes import FEATURES, NETWORKS, Recipe, choose_recipe
 from skuq.committee.unlabelled import NAMES, POOL, with_the_names, with_the_pool
 from skuq.heldout.folds import Folds
-from skuq.heldout.judgement import Opinions
+from skuq.heldout.growth import share_of_errors_to_gain
+from skuq.heldout.judgement import Arrays, Opinions
 from skuq.heldout.weights import Challenger, WeightPrior
+from skuq.preprocessing import TableEncoder
 
 _FURTHER_MEMBER = Challenger(WeightPrior(0.7, spread=1.2), shares_left=(1, 0.1), log_odds=-2)
 # One sure mistake of a further member must not outweigh all that it gets right.
@@ -124,10 +129,32 @@ class LowShotClassifier(CommitteeClassifier, LowShotEstimator):
         prior = recipe.prior._replace(challengers=challengers)
         return training, recipe._replace(members=members, prior=prior)
 
+    def _share_to_gain(self, training: Training, recipe: Recipe, held_out: Arrays) -> float:
+        """One member speaks for the committee: the kernel, where there is one."""
+        name = "kernel" if "kernel" in recipe.members else next(iter(recipe.members))
+        seat: Any = recipe.members[name]
+        folds = training.folds.take(training.references)
+        rows = cache(lambda: look(recipe.views, training.reference_X)[seat.view])
+
+        def probe(learned: np.ndarray, judged: np.ndarray) -> np.ndarray:
+            model = seat.fit(rows()[learned], folds.y[learned], np.ones(learned.sum(), dtype=bool))
+            return model(rows()[judged]).argmax(axis=1)
+
+        return share_of_errors_to_gain(probe, held_out[name][training.references].argmax(1), folds)
+
     def _check_held_out(self, committee: Committee, held_out: Opinions, folds: Folds) -> None:
         networks: Any = committee.members.get(NETWORKS)
         if networks and networks.started_trained_:
             leaks.warn_if_too_good(held_out.scores, folds)
+
+    def _decide(self, X: Any, request: Request, error_rate: ErrorRate) -> Answer:
+        found = super()._decide(X, request, error_rate)
+        if self.encoder_ is None or isinstance(self.encoder_, TableEncoder):
+            return found
+        if not np.any(n_empty := count_empty(X)):
+            return found
+        is_filled = n_empty > count_empty(self.encoder_.transform(X))
+        return found._replace(accept=found.accept & unless_filled(is_filled))
 
     def _measures(self) -> tuple[str, ...]:
         return "novelty", "entropy", "max_prob", "expected_entropy", "mutual_information"

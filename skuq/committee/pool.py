@@ -9,6 +9,8 @@ from skuq._utils.missing import check_labels
 
 # A larger pool is sampled, so that a fit's time and a model's size are bounded.
 MOST_POOL_ROWS = 2000
+# A few rows that happen to lack a label show less of new rows than the labelled ones do.
+_FEWEST_ROWS, _FEWEST_ROWS_FOR_EACH_LABEL = 20, 0.25
 
 
 class Pool(NamedTuple):
@@ -44,6 +46,11 @@ class Split(NamedTuple):
         found = np.full((self.n_rows, *values.shape[1:]), blank, dtype=values.dtype)
         found[self.labelled] = values
         return found
+
+
+def is_a_pool(n_distinct: int, n_labelled: int) -> bool:
+    needed = max(_FEWEST_ROWS, _FEWEST_ROWS_FOR_EACH_LABEL * n_labelled)
+    return n_distinct >= min(needed, MOST_POOL_ROWS)
 
 
 def are_unlabelled(y: Any, missing_label: Any) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Calibrated probabilities and decisions for any classifier."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,10 @@ from skuq._utils.sklearn_private import take_rows
 from skuq.committee.classifier import CommitteeClassifier
 from skuq.committee.crossfit import Committee, Training
 from skuq.committee.inputs import Inputs
-from skuq.committee.members.wrapped import is_network, raw_outputs, wrap_classifier
+from skuq.committee.members.wrapped import fitted_copy_of, is_network, raw_outputs, wrap_classifier
 from skuq.committee.posthoc import MODEL, PostHocEstimator
 from skuq.committee.recipes import Recipe, table_distances
+from skuq.heldout.growth import share_of_errors_to_gain
 from skuq.heldout.judgement import Arrays
 from skuq.heldout.weights import WeightPrior, WeightsPrior
 from skuq.novelty.signals import Signal
@@ -133,6 +135,19 @@ class PostHocClassifier(CommitteeClassifier, PostHocEstimator):
         prior = _TRAINED if is_trained else _CROSS_FITTED
         recipe = Recipe([], {MODEL: seat}, prior, distances, signals, not is_trained)
         return training._replace(folds=folds), recipe
+
+    def _share_to_gain(self, training: Training, recipe: Recipe, held_out: Arrays) -> float:
+        def probe(learned: np.ndarray, judged: np.ndarray) -> np.ndarray:
+            model = fitted_copy_of(self.estimator, training, np.flatnonzero(learned))
+            rows = take_rows(training.given_X, np.flatnonzero(judged))
+            return replace(self._member().whole, model=model)(rows).argmax(axis=1)
+
+        predicted = held_out[MODEL].argmax(axis=1)
+        try:
+            return share_of_errors_to_gain(probe, predicted, training.folds)
+        except ValueError:
+            # The model's own settings, such as its neighbours or folds, ask for more rows.
+            return share_of_errors_to_gain(None, predicted, training.folds)
 
     def _terms(self, scores: Arrays) -> Arrays:
         return scores | {"probability": softmax(scores[MODEL], axis=-1)}

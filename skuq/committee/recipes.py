@@ -3,7 +3,6 @@
 The constants were fitted on design data and then rounded: see docs/lowshot.rst.
 """
 
-import math
 from functools import partial
 from typing import NamedTuple
 
@@ -19,6 +18,7 @@ from skuq.committee.crossfit import (
 )
 from skuq.committee.members.discriminant import fit_discriminant, fit_selective_discriminant
 from skuq.committee.members.laplace_kernel import fit_laplace_kernel
+from skuq.committee.members.trees import seat_trees
 from skuq.committee.members.whitened_kernel import fit_whitened_kernel
 from skuq.committee.views import tables
 from skuq.heldout.folds import Folds
@@ -83,10 +83,9 @@ _ON_DIRECTIONS: dict[str, Seat] = {
 def choose_recipe(training: Training, has_own_backbone: bool) -> Recipe:
     """Return the recipe for these rows. The networks are yet to be seated."""
     X, folds, rng = training.reference_X, training.folds, training.rng
-    per_class = np.bincount(folds.y, folds.evidence())
-    rows = math.exp(np.log(per_class).mean())
+    rows, n_classes = folds.rows_per_class(), folds.y.max() + 1
     n_varying = max(int(np.count_nonzero(np.ptp(X, axis=0))), 1)
-    size = _Size(*np.divide((rows, len(per_class), n_varying), _USUAL_SIZE))
+    size = _Size(*np.divide((rows, n_classes, n_varying), _USUAL_SIZE))
     if X.ndim > 2:
         recipe = _for_images(X, size, rng)
     else:
@@ -94,11 +93,11 @@ def choose_recipe(training: Training, has_own_backbone: bool) -> Recipe:
         if (
             "laplace" in recipe.members
             and rows >= _FEWEST_ROWS_FOR_TREES
-            and len(per_class) <= _MOST_CLASSES_FOR_TREES
+            and n_classes <= _MOST_CLASSES_FOR_TREES
         ):
             recipe = _with_trees(recipe)
         _judge_cells(recipe.distances, recipe.signals, folds)
-    if len(per_class) > MOST_CLASSES_FOR_KERNELS:
+    if n_classes > MOST_CLASSES_FOR_KERNELS:
         recipe = _without_kernels(recipe)
     if has_own_backbone:
         # It may be pretrained or fit the problem, so it starts as an equal and can move far.
@@ -114,8 +113,6 @@ def choose_recipe(training: Training, has_own_backbone: bool) -> Recipe:
 
 
 def _with_trees(recipe: Recipe) -> Recipe:
-    from skuq.committee.members.trees import seat_trees  # It needs torch.
-
     weights = {name: each.times(_LEFT_BY_TREES) for name, each in recipe.prior.weights.items()}
     prior = recipe.prior._replace(weights=weights | {"trees": _TREES})
     return recipe._replace(members=recipe.members | {"trees": seat_trees}, prior=prior)

@@ -11,15 +11,15 @@ from skuq.committee.crossfit import Training, look
 from skuq.committee.members.names import fit_names
 from skuq.committee.members.spreading import SpreadingSeat
 from skuq.committee.recipes import Recipe
-from skuq.committee.views.neighbourhoods import N_NEIGHBOURS, PoolScale, fit_pool_space
+from skuq.committee.views.neighbourhoods import PoolScale, fit_pool_space
 from skuq.committee.views.tables import is_embedding
 from skuq.heldout.weights import Challenger, WeightPrior
 
 POOL, NAMES = "pool", "names"
-_FEWEST_ROWS_OF_A_POOL = 3 * N_NEIGHBOURS
 _SPREAD_OF_THE_POOL, _SPREAD_OF_THE_NAMES = 0.6, 0.5
 # Of the weight that the names earn alone: what they keep, and how much the others give way.
-_SHARE_OF_THE_NAMES, _GIVING_WAY = 0.62, 0.15
+_SHARE_OF_THE_NAMES, _POWER_OF_THE_NAMES, _GIVING_WAY = 0.65, -0.15, 0.12
+_LEAST_WORTH_OF_NAMES = 0.02
 # A pool of this many rows for each labelled one gets half of its weight.
 _HALF_A_POOL = 0.15
 
@@ -35,7 +35,7 @@ class _Hope(NamedTuple):
 
 
 # Neighbours share a class where many columns of one kind add up: pixels, bases, counts of words.
-_FOR_EMBEDDINGS = _Hope(1.2, -0.25, 0.28, 0.42, 3)
+_FOR_EMBEDDINGS = _Hope(1.25, -0.55, 0.28, 0.56, 3)
 _FOR_MANY_OF_ONE_KIND = _Hope(1.2, 0, 0.1, 0.55, 2)
 _FOR_FEW_OF_ONE_KIND = _Hope(0.45, -0.4, 0.55, 0.2, 0.3)
 _FOR_MIXED_COLUMNS = _Hope(0.25, -0.3, 0.75, 0.1, -0.3)
@@ -43,7 +43,7 @@ _FEW_AND_MANY_COLUMNS = 16, 64
 
 
 def with_the_pool(recipe: Recipe, training: Training) -> Recipe:
-    if training.pool is None or len(training.pool.X) < _FEWEST_ROWS_OF_A_POOL:
+    if training.pool is None:
         return recipe
     view, rows, folds = "input", training.pool.X, training.folds
     if rows.ndim > 2:
@@ -51,9 +51,8 @@ def with_the_pool(recipe: Recipe, training: Training) -> Recipe:
     n_classes = int(folds.y.max()) + 1
     by_direction = view == "direction" or is_embedding(training.reference_X)
     space = fit_pool_space(rows, n_classes, by_direction, training.seed)
-    hope, counts = _hope(space.scale), np.bincount(folds.y, folds.evidence())
-    per_class = float(np.exp(np.log(counts).mean()))
-    size = len(rows) / (len(rows) + _HALF_A_POOL * counts.sum())
+    hope, per_class = _hope(space.scale), folds.rows_per_class()
+    size = len(rows) / (len(rows) + _HALF_A_POOL * folds.evidence().sum())
     weight = size * hope.weight * per_class**hope.power_of_the_weight
     share_left = min(1, hope.share_left * per_class**hope.power_of_the_share) ** size
     challenger = Challenger(WeightPrior(weight, _SPREAD_OF_THE_POOL), (share_left,), hope.log_odds)
@@ -76,9 +75,12 @@ def with_the_names(recipe: Recipe, training: Training, vectors: np.ndarray | Non
     if vectors is None:
         return recipe
     names, alone = fit_names(vectors, training)
+    if alone < _LEAST_WORTH_OF_NAMES:
+        return recipe
     prior, kept = recipe.prior, 1 / (1 + _GIVING_WAY * alone)
     weights = {name: each.times(kept) for name, each in prior.weights.items()}
-    weights[NAMES] = WeightPrior(_SHARE_OF_THE_NAMES * alone, _SPREAD_OF_THE_NAMES, gives_way=False)
+    share = _SHARE_OF_THE_NAMES * training.folds.rows_per_class() ** _POWER_OF_THE_NAMES
+    weights[NAMES] = WeightPrior(share * alone, _SPREAD_OF_THE_NAMES, gives_way=False)
     challengers = {
         name: each._replace(weight=each.weight.times(kept))
         for name, each in prior.challengers.items()

@@ -20,6 +20,7 @@ _ERRORS_LEFT = 0.9
 _N_BINS, _SMALLEST_VARIANCE = 10, 1e-3
 # Where one class has this share, the accuracy says little about the others, and does not lead.
 _DOMINANT_SHARE = 0.75
+_NOTABLE_GAIN = 0.01
 _MOST_CLASSES_SHOWN, _MOST_SUSPECTS_SHOWN = 12, 5
 # A row is a suspect if its label is less likely than this share of an even guess.
 _SUSPECT_BELOW = 0.5
@@ -39,6 +40,9 @@ class Assessment:
         Its 95% interval. The upper end allows that such a class is recognised.
     accuracy_of_guessing : float
         What always guessing the commonest class would reach.
+    expected_gain : float
+        A rough forecast of what twice the labels would add to the accuracy. It is NaN for a model
+        that was trained elsewhere.
     recall : DataFrame
         For each class, its held-out ``rows``, the share of them that is recognised
         (``recall``), and that share's 95% interval (``low`` and ``high``).
@@ -66,6 +70,7 @@ class Assessment:
     accuracy: float
     accuracy_interval: tuple[float, float]
     accuracy_of_guessing: float
+    expected_gain: float
     recall: pd.DataFrame
     mean_confidence: float
     calibration_error: float
@@ -99,6 +104,7 @@ class Assessment:
             lines = [*self._on_accuracy(), *self._on_recall(), *self._on_accepting()]
         else:
             lines = [*self._on_recall(), *self._on_accuracy(), *self._on_accepting()]
+        lines += self._on_more_labels()
         return "\n".join([*lines, *second_look("Labels", self.suspects, names), *self.remarks])
 
     def _on_accuracy(self) -> list[str]:
@@ -127,6 +133,19 @@ class Assessment:
         if len(hardest) > _MOST_CLASSES_SHOWN:
             lines.append(f"  and {len(hardest) - _MOST_CLASSES_SHOWN} more")
         return lines
+
+    def _on_more_labels(self) -> list[str]:
+        if math.isnan(self.expected_gain):
+            return []
+        if self.expected_gain >= _NOTABLE_GAIN:
+            return [
+                "More labels are likely to help: twice as many would make it right about "
+                f"{self.accuracy + self.expected_gain:.0%} of the time."
+            ]
+        return [
+            "More labels are unlikely to make it much more accurate, but they would make these "
+            "figures surer."
+        ]
 
     def _on_accepting(self) -> list[str]:
         rate = f"With at most {100 * self.error_rate:g}% errors"
@@ -201,12 +220,14 @@ def assess_record(
     recognised = map(estimate, hits / counts.clip(1e-12) + by_class, worth * counts)
     recall = pd.DataFrame(recognised, classes, ["recall", "low", "high"])
     recall.insert(0, "rows", counts.round().astype(int))
+    to_gain = record.share_to_gain
     bins = np.ceil(confidence * _N_BINS).astype(int)
     order = np.argsort(label_scores, kind="stable")
     return Assessment(
         accuracy=accuracy,
         accuracy_interval=(low, high),
         accuracy_of_guessing=float(record.shares.max()),
+        expected_gain=(1 - accuracy) * (math.nan if to_gain is None else to_gain),
         recall=recall,
         mean_confidence=float(shares @ confidence + easier),
         calibration_error=float(np.abs(np.bincount(bins, shares * (confidence - right))).sum()),

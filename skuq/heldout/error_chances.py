@@ -18,13 +18,11 @@ _LOG_ODDS = np.arange(12, -7, -_STEP)
 # stretch's logarithm.
 _SPREAD_OF_THE_SHIFT, _SPREAD_OF_THE_STRETCH = 0.7, 0.35
 # It also has a share of errors that no confidence removes, such as wrong labels.
-_FLOORS = {0: 0.55, 0.01: 0.3, 0.03: 0.12, 0.1: 0.03}
-# No calibration is exact, so rows that are less sure than a threshold say this little about it.
-_WEIGHT_OF_LESS_SURE_ROWS = 0.5
+_FLOORS = {0: 0.6, 0.01: 0.25, 0.03: 0.04, 0.12: 0.11}
 # The rate is to hold among the accepted rows of a batch of this size, and not just in the long run.
 _BATCH = 400
 # How often a fitted model may pass its rate on such a batch. It leaves room under one in twenty.
-_CHANCE_OF_PASSING = 0.03
+_CHANCE_OF_PASSING = 0.037
 
 
 def count_by_step(confidence: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -43,16 +41,15 @@ def _calibrations() -> tuple[np.ndarray, np.ndarray]:
     floors, chances = np.array(list(_FLOORS.items())).T[:, floor]
     log_odds = (_LOG_ODDS + _STEP / 2) * np.exp(_SPREAD_OF_THE_STRETCH * stretch)
     wrong = floors + (1 - floors) * expit(_SPREAD_OF_THE_SHIFT * shift - log_odds)
-    return np.log(chances) - (shift**2 + stretch**2) / 2, wrong.clip(1e-9, 1 - 1e-9)
+    log_prior = np.log(chances) - (shift**2 + stretch**2) / 2
+    return log_prior.ravel(), wrong.clip(1e-9, 1 - 1e-9)
 
 
-def _weigh_calibrations(right: np.ndarray, wrong: np.ndarray, steps: np.ndarray) -> np.ndarray:
-    """Return (calibrations, steps): how probable each is, for a threshold at each step."""
-    log_prior, errs = _calibrations()
-    used = np.flatnonzero(right + wrong)
-    explained = right[used] * np.log1p(-errs[:, used]) + wrong[used] * np.log(errs[:, used])
-    weights = np.where(used[:, None] <= steps, 1, _WEIGHT_OF_LESS_SURE_ROWS)
-    return softmax(log_prior + explained @ weights, axis=0)
+def _weigh_calibrations(right: np.ndarray, wrong: np.ndarray) -> np.ndarray:
+    """Return how probable each is."""
+    (log_prior, errs), used = _calibrations(), np.flatnonzero(right + wrong)
+    explained = np.log1p(-errs[:, used]) @ right[used] + np.log(errs[:, used]) @ wrong[used]
+    return softmax(log_prior + explained)
 
 
 def surest_rows(
@@ -64,14 +61,14 @@ def surest_rows(
     that could be accepted.
     """
     steps = np.flatnonzero(new)
-    belief, errs = _weigh_calibrations(right, wrong, steps), _calibrations()[1][:, steps]
+    belief, errs = _weigh_calibrations(right, wrong), _calibrations()[1][:, steps]
     counts = new[steps].cumsum()
     mean = (errs * new[steps]).cumsum(axis=1) / counts
     variety = (np.square(errs) * new[steps]).cumsum(axis=1) / counts - np.square(mean)
     spread = np.sqrt(mean * (1 - mean) * n_new / (_BATCH * counts) + variety.clip(0) / counts)
-    chances = (belief * ndtr((mean - rate) / spread)).sum(axis=0)
+    chances = belief @ ndtr((mean - rate) / spread)
     if not len(passing := np.flatnonzero(chances <= _CHANCE_OF_PASSING)):
         return math.inf, 0
     last = passing[-1]
     lowest = float(expit(_LOG_ODDS[steps[last]])) if steps[last] < len(_LOG_ODDS) - 1 else 0
-    return lowest, float(belief[:, last] @ mean[:, last])
+    return lowest, float(belief @ mean[:, last])

@@ -27,6 +27,10 @@ class Folds(NamedTuple):
         _, cell, sizes = np.unique(cells, return_inverse=True, return_counts=True)
         return 1 / sizes[cell]
 
+    def rows_per_class(self) -> float:
+        """Return the geometric mean, in which a small class counts as much as a large one."""
+        return float(np.exp(np.log(np.bincount(self.y, self.evidence())).mean()))
+
     def take(self, rows: np.ndarray) -> "Folds":
         """Return the folds of these rows alone."""
         return Folds(

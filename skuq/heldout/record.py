@@ -44,6 +44,8 @@ class Record:
     earlier_limits: np.ndarray | None = None
     # What the model says of the pool.
     pool: Predictions | None = None
+    # The share of the errors that twice the labels would remove, where more could be learned.
+    share_to_gain: float | None = None
 
     def least_confidence(self, rate: float) -> float:
         if self.earlier_limits is None:

@@ -4,12 +4,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import issparse
 from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import Pipeline
 
-from skuq._utils.notes import note
+from skuq._utils.filled import count_empty, unless_filled
 from skuq._utils.sklearn_private import count_rows
 from skuq.metrics.uncertainty import pass_through, unwrap
 
@@ -32,25 +31,10 @@ def _pass_and_watch(estimator: Any, X: Any) -> tuple[Any, Any, np.ndarray]:
     (transformers, final), is_filled = unwrap(estimator), np.zeros(count_rows(X), dtype=bool)
     for step in transformers:
         # skuq's encoder knows which columns it uses, and which had gaps in training too.
-        before = step.find_empty(X) if hasattr(step, "find_empty") else _count_empty(X)
+        before = step.find_empty(X) if hasattr(step, "find_empty") else count_empty(X)
         X = step.transform(X)
-        is_filled |= before > _count_empty(X)
+        is_filled |= before > count_empty(X)
     return final, X, is_filled
-
-
-def _count_empty(X: Any) -> Any:
-    cells = pd.DataFrame(X) if isinstance(X, list) and X and isinstance(X[0], list) else X
-    is_a_table = getattr(cells, "ndim", 0) == 2 and not issparse(cells)
-    return np.asarray(pd.isna(cells)).sum(axis=1) if is_a_table else 0
-
-
-def _unless_filled(is_filled: np.ndarray) -> np.ndarray:
-    if is_filled.any():
-        note(
-            f"{is_filled.sum():,} row(s) are not accepted, because a step of the pipeline fills in "
-            "or drops their empty cells. A low-shot estimator can take such rows as they are."
-        )
-    return ~is_filled
 
 
 def predict_set(estimator: Any, X: Any, confidence_level: float = 0.9) -> np.ndarray:
@@ -138,7 +122,7 @@ def predict_accept(estimator: Any, X: Any, error_rate: Any = 0.05) -> np.ndarray
         Whether each row is accepted.
     """
     final, rows, is_filled = _pass_and_watch(estimator, X)
-    return _method(final, "predict_accept")(rows, error_rate) & _unless_filled(is_filled)
+    return _method(final, "predict_accept")(rows, error_rate) & unless_filled(is_filled)
 
 
 def predict_decisions(estimator: Any, X: Any, **rates: Any) -> Any:
@@ -164,7 +148,7 @@ def predict_decisions(estimator: Any, X: Any, **rates: Any) -> Any:
 def _decide(final: Any, rows: Any, is_filled: np.ndarray, rates: dict[str, Any]) -> Any:
     found = _method(final, "predict_decisions")(rows, **rates)
     if hasattr(found, "accept"):
-        found = found._replace(accept=found.accept & _unless_filled(is_filled))
+        found = found._replace(accept=found.accept & unless_filled(is_filled))
     return found
 
 

@@ -31,6 +31,7 @@ from skuq.persistence.trusted import FUNCTIONS, HOLDERS, path_of
 _ESTIMATOR, _PART, _FUNCTION = "skuq estimator", "skuq part", "skuq function"
 _DISTRIBUTION, _TABLE = "skuq distribution", "skuq table"
 _JSON, _MOST_ITEMS_UNPACKED = "skuq json", 100
+_FILLED, _MOST_BLANKS = "skuq filled", 1000
 _INNER_ESTIMATORS = "FoldClassifiers", "FoldRegressors"
 _FUNCTION_NAMES = {function: name for name, function in FUNCTIONS.items()}
 
@@ -97,7 +98,14 @@ def _describe(value: Any) -> Any:
 
 
 def _packed(value: Any) -> Any:
-    """Make one text of many plain values. skops would spend a kilobyte on each."""
+    """Make one text of many plain values, on each of which skops would spend a kilobyte.
+
+    Of an array that is mostly blank, as the pool's rows leave it, keep the rest.
+    """
+    if type(value) is np.ndarray and value.dtype.kind in "if" and value.size > _MOST_BLANKS:
+        filled = np.flatnonzero(value != -1 if value.dtype.kind == "i" else ~np.isnan(value))
+        if len(filled) < value.size / 2:
+            return {_FILLED: filled, "values": value.ravel()[filled], "shape": value.shape}
     is_array = type(value) is np.ndarray and value.dtype == object and value.ndim == 1
     if (is_array or type(value) in (dict, list)) and len(value) > _MOST_ITEMS_UNPACKED:
         items = value.tolist() if is_array else value
@@ -182,6 +190,13 @@ class Restorer:
         if _JSON in record:
             items = json.loads(record[_JSON])
             return np.fromiter(items, object, len(items)) if record["is array"] else items
+        if _FILLED in record:
+            values = record["values"]
+            found = np.full(
+                record["shape"], -1 if values.dtype.kind == "i" else np.nan, values.dtype
+            )
+            found.flat[record[_FILLED]] = values
+            return found
         if _TABLE in record:
             return pd.DataFrame(record[_TABLE])
         if _FUNCTION in record and "arguments" not in record:

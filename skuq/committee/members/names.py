@@ -14,8 +14,12 @@ from skuq.committee.views.tables import unit_length
 
 # Some names are near to all rows. This share of that is taken off; the rest may be a common class.
 _CENTRING = 0.7
-# What the names' scores may be worth on their own, and how likely that is before any label.
-_CHANCES = {0: 0.3, 0.4: 0.1, 0.8: 0.14, 1.3: 0.14, 2: 0.14, 3: 0.09, 4.5: 0.05, 6.5: 0.04}
+# What the scores of names that mean something may be worth on their own, and how likely each is.
+_CHANCES = {0.4: 0.14, 0.8: 0.2, 1.3: 0.2, 2: 0.2, 3: 0.13, 4.5: 0.07, 6.5: 0.06}
+# Rows differ along such names by a multiple of what they do along any line. That sets the odds.
+_MULTIPLES, _CHANCES_OF_A_MEANING = (1.2, 2.5), (0.25, 0.8)
+# A doubt whether they mean anything lowers their weight by more than its own size.
+_CAUTION = 2.5
 
 
 @part
@@ -41,15 +45,19 @@ def fit_names(vectors: np.ndarray, training: Training) -> tuple[Names, float]:
     rows = training.reference_X if training.pool is None else training.pool.X
     rows = rows if len(rows) > len(folds.y) else training.reference_X
     vectors = (unit_length(vectors) - unit_length(vectors).mean(axis=0)).T
-    cosines = unit_length(rows) @ vectors
+    rows = unit_length(rows)
+    cosines = rows @ vectors
+    by_chance = rows.var(axis=0).mean() * np.square(vectors).sum(axis=0).mean() + TINY
     offsets = _CENTRING * cosines.mean(axis=0)
-    spread = (cosines - offsets).std() + TINY
+    spread = np.sqrt(max((cosines - offsets).var(), by_chance))
     names = Names(vectors / spread, offsets / spread)
 
     scores, own = names.scores(training.reference_X), (np.arange(len(folds.y)), folds.y)
-    log_shares = np.log(np.bincount(folds.y))
-    fits = [folds.evidence() @ log_softmax(w * scores + log_shares, axis=1)[own] for w in _CHANCES]
-    return names, float(softmax(fits + np.log(list(_CHANCES.values()))) @ list(_CHANCES))
+    weights, log_shares = np.array([0, *_CHANCES]), np.log(np.bincount(folds.y))
+    fits = [folds.evidence() @ log_softmax(w * scores + log_shares, axis=1)[own] for w in weights]
+    chance = np.interp(cosines.var(axis=0).mean() / by_chance, _MULTIPLES, _CHANCES_OF_A_MEANING)
+    belief = softmax(fits + np.log([1 - chance, *(chance * each for each in _CHANCES.values())]))
+    return names, float(belief @ weights * (1 - belief[0]) ** (_CAUTION - 1))
 
 
 def name_vectors(

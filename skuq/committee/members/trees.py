@@ -4,11 +4,9 @@ import math
 
 import numpy as np
 from sklearn import config_context
-from sklearn.tree import DecisionTreeClassifier
 
 from skuq._utils.parts import part
 from skuq.committee.crossfit import HeldOut, Member, Opinion, Seen, Training
-from skuq.training.threads import side_by_side
 
 _TREES_PER_FOLD = 6
 # A split tries this share of the columns, or of many columns this multiple of their root.
@@ -54,6 +52,11 @@ def _scores(votes: np.ndarray) -> np.ndarray:
 
 
 def seat_trees(training: Training, seen: Seen) -> tuple[Member, HeldOut]:
+    # Neither is needed to load a model, or for a post-hoc one.
+    from sklearn.tree import DecisionTreeClassifier
+
+    from skuq.training.threads import side_by_side
+
     folds, rows = training.folds.take(training.references), seen["columns"].astype(np.float32)
     width, n_classes = rows.shape[1], int(folds.y.max()) + 1
     n_tried = math.ceil(min(_SHARE_OF_THE_COLUMNS * width, _ROOTS_OF_THE_COLUMNS * width**0.5))

@@ -124,12 +124,12 @@ def cross_fit_model(
     X, folds = training.given_X, training.folds
     if is_trained:
         return estimator, [estimator] * folds.n_folds, _finite(run(estimator, X))
-    whole, by_fold, found = _fitted_copy(estimator, training, np.arange(len(folds.y))), [], []
+    whole, by_fold, found = fitted_copy_of(estimator, training, np.arange(len(folds.y))), [], []
     for fold in range(folds.n_folds):
         learned, own = folds.learned(fold), np.flatnonzero(folds.of_row == fold)
         is_whole = learned.all()
         by_fold.append(
-            whole if is_whole else _fitted_copy(estimator, training, np.flatnonzero(learned))
+            whole if is_whole else fitted_copy_of(estimator, training, np.flatnonzero(learned))
         )
         if len(own):
             found.append(run(by_fold[-1], take_rows(X, own)))
@@ -137,7 +137,7 @@ def cross_fit_model(
     return whole, by_fold, _finite(np.concatenate(found)[by_row])
 
 
-def _fitted_copy(estimator: Any, training: Training, rows: np.ndarray) -> Any:
+def fitted_copy_of(estimator: Any, training: Training, rows: np.ndarray) -> Any:
     """Fit a clone. One that takes groups gets the units, so that its own folds keep them whole."""
     X, units = take_rows(training.given_X, rows), training.folds.units[rows]
     if is_network(estimator):
