@@ -5,6 +5,8 @@ from functools import partial
 import numpy as np
 from sklearn.datasets import make_classification, make_friedman1
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.gaussian_process import GaussianProcessRegressor, kernels
+from sklearn.preprocessing import scale
 
 import skuq
 from benchmarks.timing import best_times, seconds
@@ -39,6 +41,11 @@ def regressor_fit() -> None:
     for n_rows in 50, 200, 5000:
         fit = partial(skuq.LowShotRegressor().fit, *make_friedman1(n_rows, noise=1, random_state=0))
         print(f"  {n_rows:,} rows: {best_times({'': fit}, 2)['']:.1f} s")
+    X, y = make_friedman1(500, noise=1, random_state=0)
+    kernel = 1 * kernels.Matern(10**0.5, nu=2.5) + kernels.WhiteKernel(0.1)
+    process = partial(GaussianProcessRegressor(kernel, normalize_y=True).fit, scale(X), y)
+    times = best_times({"ours": partial(skuq.LowShotRegressor().fit, X, y), "peer": process}, 3)
+    print(f"  500 rows: {times['ours'] / times['peer']:.2f} times a Gaussian process's")
 
 
 PARTS = one_row, image_fit, regressor_fit

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from skuq._registry import MODULE_OF_CLASS
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 
 # Imported on first use, so that the command line and the metrics start without torch.
 _HOMES = {

@@ -218,7 +218,7 @@ def test_a_data_frame_as_people_hold_it():
 
 
 def test_thousands_of_columns_and_more_rows_than_the_subset(monkeypatch):
-    monkeypatch.setattr("skuq.committee.estimator.MOST_REFERENCE_ROWS", 40)
+    monkeypatch.setattr("skuq.committee.crossfit.MOST_REFERENCE_ROWS", 40)
     X, y = gaussians([150, 30], 0, 1500, gap=8)
     model = quick(LowShotClassifier).fit(X, y)
     assert len(model.committee_.members["kernel"].whole.references) == 40

@@ -130,6 +130,22 @@ def test_stored_files_of_every_format_version(version):
         assert_allclose(found, expected[path.stem], rtol=1e-3, atol=1e-4, err_msg=path.name)
 
 
+@pytest.mark.filterwarnings("ignore::skuq.Note")
+@pytest.mark.parametrize("kind", ["LowShot", "PostHoc"])
+@pytest.mark.parametrize("task", ["Classifier", "Regressor"])
+def test_a_format_2_model_decides_as_it_did_and_accepts_no_more(kind, task):
+    expected, name = np.load(STORED / "models-v2" / "decisions.npz"), kind + task
+    skuq.save(skuq.load(STORED / "models-v2" / f"{name}.skops"), "again")
+    model, pets = skuq.load("again"), pd.read_csv(STORED / "pets.csv")
+    rows = pd.concat([pets, pets.assign(weight=pets["weight"] * 1.7)])
+    assert_array_equal(skuq.predict_novel(model, rows, 0.2), expected[f"{name} novel"])
+    if task == "Regressor":
+        assert_allclose(skuq.predict_interval(model, rows, 0.8), expected[f"{name} ranges"], 1e-4)
+    else:
+        assert_array_equal(skuq.predict_set(model, rows, 0.8), expected[f"{name} ranges"])
+        assert (skuq.predict_accept(model, rows, 0.2) <= expected[f"{name} accept"]).all()
+
+
 @pytest.mark.parametrize("name", ["LowShotClassifier", "lowshot-images"])
 def test_a_format_1_lowshot_decides_as_it_did_and_can_be_saved_again(name):
     expected = np.load(STORED / "models-v1" / f"{name}-decisions.npz")

@@ -154,7 +154,7 @@ class CommitteeRegressor(Experimenting, RegressorMixin, CommitteeEstimator):
         )
         return float(1 - own / other) if own < other else 0.0
 
-    def _pool(self, inputs: Inputs) -> None:
+    def _pool(self, inputs: Inputs, n_labelled: int) -> None:
         """No member learns from the pool. It is consulted once they are fitted."""
 
     def _recipe(self, training: Training) -> tuple[Training, RegressionRecipe]:
