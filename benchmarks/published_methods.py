@@ -1,4 +1,4 @@
-"""Write the tables of docs/methods_compared.rst from the trials in docs/results/methods."""
+"""Write the tables of docs/methods.rst from the trials in docs/results/methods."""
 
 import re
 
@@ -7,7 +7,7 @@ import numpy as np
 from benchmarks.pairs import RESULTS
 from benchmarks.published import SIZE, TITLES, read
 
-PAGE = RESULTS.parent / "methods_compared.rst"
+PAGE = RESULTS.parent / "methods.rst"
 PEER, UNWIDENED = "gaussian process", "networks without widening"
 
 

@@ -22,4 +22,5 @@ sphinx_gallery_conf = {
 html_theme = "pydata_sphinx_theme"
 html_title = "skuq"
 html_show_sourcelink = False
-html_sidebars = {"quickstart": []}
+html_sidebars = {"**": ["pages"]}
+html_theme_options = {"navbar_center": []}

@@ -1,4 +1,4 @@
-"""The tables of docs/methods_compared.rst, against the trials in docs/results/methods."""
+"""The tables of docs/methods.rst, against the trials in docs/results/methods."""
 
 import importlib
 from pathlib import Path

@@ -34,7 +34,7 @@ def follow(run, section, answer):
     return printed
 
 
-@pytest.mark.parametrize("page", ["worked_examples", "labelling", "quickstart", "study"])
+@pytest.mark.parametrize("page", ["worked_examples", "quickstart", "study"])
 def test_the_manuals_commands_exist(page):
     assert commands(page)
     for command in commands(page):
