@@ -1,10 +1,10 @@
-"""LowShotClassifier beside what a user would try instead, on a folder of real data.
+"""LowShotClassifier beside what a user would try instead, on real data.
 
-The folder may hold tables/*.csv with a column "target", embeddings/*.npz with X and y, and photos/
-with one subfolder per class.
+The folder holds embeddings/*.npz with X and y, and photos/ with one subfolder per class.
 """
 
 import warnings
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +17,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 import skuq
+from benchmarks import classifier_tables
 from benchmarks.pairs import load_pair, make_parser, publish, spread, trials
 from skuq._utils.groups import rank_within
 from skuq._utils.sklearn_private import take_rows
@@ -81,10 +82,29 @@ def compare(name, X, y, draws, unfamiliar):
 
 
 def tables(args):
-    for path in sorted(args.folder.glob("tables/*.csv*")):
-        table = pd.read_csv(path).dropna(subset="target")
-        y = table.pop("target").to_numpy()
-        yield from compare(path.name.split(".")[0], table, y, {1: 3, 5: 3, 10: 3, 50: 1}, {})
+    for name, X, y in classifier_tables.tables():
+        yield from compare(name, X, y, {1: 3, 5: 3, 10: 3, 50: 1}, {})
+
+
+def accepting(args):
+    """Labels are drawn at random, so the classes have their own shares."""
+    for name, X, y in classifier_tables.tables():
+        for size, trial in product((50, 150), range(8)) if len(y) >= 300 else ():
+            order = np.random.default_rng([size, trial]).permutation(len(y))
+            train, test = order[:size], order[size:][:600]
+            model = skuq.LowShotClassifier(random_state=trial).fit(X.iloc[train], y[train])
+            for rate in 0.05, 0.1, 0.2:
+                found = model.predict_decisions(X.iloc[test], error_rate=rate)
+                is_lost = found.accept & (found.label != y[test])
+                yield {
+                    "data": name,
+                    "method": f"{size} labels",
+                    "samples_per_class": f"{rate:.0%}",
+                    "trial": trial,
+                    "accepted": found.accept.mean(),
+                    "above": float(is_lost.sum() > rate * found.accept.sum()),
+                    "worst_class": pd.Series(is_lost).groupby(y[test]).mean().max(),
+                }
 
 
 def embeddings(args):
@@ -108,7 +128,7 @@ def photos(args):
 
 
 if __name__ == "__main__":
-    parts = {each.__name__: each for each in (tables, embeddings, photos)}
+    parts = {each.__name__: each for each in (tables, accepting, embeddings, photos)}
     parser = make_parser(__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("parts", nargs="*", default=list(parts), help=" ".join(parts))
