@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 import pytest
-from sklearn.datasets import load_wine, make_classification
+from sklearn.datasets import make_classification
 from sklearn.tree import DecisionTreeClassifier
 
 import skuq
@@ -12,12 +12,17 @@ from skuq import LowShotClassifier
 from skuq.committee.crossfit import look
 
 
+def thresholds(n_rows):
+    X = np.random.default_rng(0).lognormal(size=(n_rows, 12))
+    return X, np.where(X[:, 0] < 0.6, 0, np.where(X[:, 1] < 0.9, 1, 2))
+
+
 def test_the_stored_trees_vote_as_scikit_learns_do(monkeypatch):
     grown, fit = [], DecisionTreeClassifier.fit
     monkeypatch.setattr(
         DecisionTreeClassifier, "fit", lambda *a, **k: grown.append(a[0]) or fit(*a, **k)
     )
-    X, y = load_wine(return_X_y=True)
+    X, y = thresholds(240)
     committee = LowShotClassifier(random_state=0).fit(X[::2], y[::2]).committee_
     rows, trees = look(committee.views, X[1::2])["columns"], committee.members["trees"]
     expected = np.mean([np.eye(3)[tree.predict(rows)] for tree in grown], axis=0)
@@ -25,8 +30,7 @@ def test_the_stored_trees_vote_as_scikit_learns_do(monkeypatch):
 
 
 def test_thresholds_among_many_idle_columns_are_found():
-    X = np.random.default_rng(0).lognormal(size=(1200, 12))
-    y = np.where(X[:, 0] < 0.6, 0, np.where(X[:, 1] < 0.9, 1, 2))
+    X, y = thresholds(1200)
     assert LowShotClassifier(random_state=0).fit(X[:120], y[:120]).score(X[120:], y[120:]) > 0.95
 
 

@@ -22,7 +22,7 @@ from skuq.committee.members.trees import seat_trees
 from skuq.committee.members.whitened_kernel import fit_whitened_kernel
 from skuq.committee.views import tables
 from skuq.heldout.folds import Folds
-from skuq.heldout.weights import WeightPrior, WeightsPrior
+from skuq.heldout.weights import Challenger, WeightPrior, WeightsPrior
 from skuq.novelty import distances
 from skuq.novelty.signals import Signal
 
@@ -38,7 +38,7 @@ _EXTRA_WEIGHT_OF_A_LONE_ROW = 0.6
 _WEIGHT_OF_AN_OWN_BACKBONE = 0.4
 # The spread of a weight that depends much on the problem.
 _FREE = 1.2
-_TREES, _LEFT_BY_TREES = WeightPrior(0.68, spread=0.9), 0.77
+_TREES = Challenger(WeightPrior(0.8, spread=0.8), shares_left=(0.6,), log_odds=-2)
 _FEWEST_ROWS_FOR_TREES, _MOST_CLASSES_FOR_TREES = 3, 50
 _KERNELS = "kernel", "laplace"
 
@@ -113,8 +113,7 @@ def choose_recipe(training: Training, has_own_backbone: bool) -> Recipe:
 
 
 def _with_trees(recipe: Recipe) -> Recipe:
-    weights = {name: each.times(_LEFT_BY_TREES) for name, each in recipe.prior.weights.items()}
-    prior = recipe.prior._replace(weights=weights | {"trees": _TREES})
+    prior = recipe.prior._replace(challengers={"trees": _TREES})
     return recipe._replace(members=recipe.members | {"trees": seat_trees}, prior=prior)
 
 

@@ -58,7 +58,7 @@ def with_the_pool(recipe: Recipe, training: Training) -> Recipe:
     challenger = Challenger(WeightPrior(weight, _SPREAD_OF_THE_POOL), (share_left,), hope.log_odds)
     return recipe._replace(
         members=recipe.members | {POOL: SpreadingSeat(view, space)},
-        prior=recipe.prior._replace(challengers={POOL: challenger}),
+        prior=recipe.prior._replace(challengers={**recipe.prior.challengers, POOL: challenger}),
     )
 
 
