@@ -25,10 +25,13 @@ TITLES = {
     "interval_score": "Interval score",
     "flagged": "Flagged",
     "claimed": "Claimed error",
+    "accepted": "Accepted",
+    "above": "Fits above the rate",
+    "worst_class": "Worst class",
     "regret": "Regret",
     "in_the_top": "In the top",
 }
-SIZE = "samples_per_class"
+SIZE, RATES = "samples_per_class", ["5%", "10%", "20%"]
 
 
 def read(name):
@@ -47,7 +50,7 @@ def table(trials, columns, sizes, size_title="Per class"):
     titles = [TITLES[name] if size == sizes[0] else '""' for name, size in means]
     lines = [['""', *titles], [size_title, *(str(size) for _, size in means)]]
     for method, values in means.dropna(how="all").iterrows():
-        lines.append([method, *("–" if np.isnan(each) else f"{each:.3f}" for each in values)])
+        lines.append([method, *(f"{each:.3f}" for each in values)])
     return csv_table(lines, header_rows=2)
 
 
@@ -62,15 +65,21 @@ def classifier_tables():
         table(real, ["accuracy", "nll"], [1, 5, 10, 50]),
         table(real, ["test_ece"], [1, 5, 10, 50]),
         table(real, ["coverage", "share_of_labels", "false_alarms"], [5, 10, 50]),
+        table(read("lowshot/accepting"), ["accepted", "above", "worst_class"], RATES, "Rate"),
         table(embeddings, ["accuracy", "nll", "auc_test_ood"], [1, 5, 10]),
         table(
             read("lowshot/photos"), ["accuracy", "nll", "test_ece", "auc_cifar10", "auc_svhn"], [10]
         ),
     ]
     for pair in "fashion-mnist", "cifar10-subset":
-        for columns in ["accuracy", "test_ece"], ["nll", "auc_test_ood"]:
-            found.append(table(read(f"{pair}/results"), columns, [1, 5, 10, 50, 100, 250]))
+        columns = ["accuracy", "nll", "test_ece", "auc_test_ood"]
+        found.append(table(read(f"{pair}/results"), columns, [5]))
     return found
+
+
+def unlabelled_tables():
+    sizes = {"named": [1, 2, 5, 10], "tables": [1, 2, 5, 10], "few_shot": [1, 5]}
+    return [table(read(f"unlabelled/{name}"), ["accuracy"], sizes[name]) for name in sizes]
 
 
 def regression_means():
@@ -109,6 +118,7 @@ def quoted_speed_tables():
 
 PAGES = {
     "lowshot.rst": classifier_tables,
+    "unlabelled.rst": unlabelled_tables,
     "lowshot_regressor.rst": regressor_tables,
     "speed.rst": quoted_speed_tables,
 }
@@ -136,8 +146,7 @@ def draw():
     )
     figure = curve_grid(means.reset_index(), ["accuracy", "nll", "test_ece"])
     figure.suptitle(
-        f"Means over {real[has_every_size]['data'].nunique()} real tables that did not shape the "
-        "design"
+        f"Means over {real[has_every_size]['data'].nunique()} real tables, from labels alone"
     )
     (DOCS / "figures" / "lowshot-tables.png").write_bytes(png_bytes(figure))
 

@@ -12,12 +12,10 @@ from unittest import mock
 
 import numpy as np
 import torch
-from sklearn.datasets import make_classification
-from sklearn.ensemble import RandomForestClassifier
 from sklearn.neural_network import MLPClassifier
 
 import skuq
-from benchmarks import commands, committees, embedding, peers
+from benchmarks import commands, committees, embedding, loop, peers
 from benchmarks import study as long_studies
 from benchmarks.timing import Work, best_times, compare, seconds, time_and_memory
 from skuq.cli import main as command_line
@@ -117,23 +115,6 @@ def ensemble_fit() -> None:
     )
 
 
-def lowshot_fit() -> None:
-    def table(n_rows: int, n_columns: int) -> tuple[np.ndarray, np.ndarray]:
-        return make_classification(n_rows, n_columns, n_informative=10, n_classes=5, random_state=0)
-
-    print("\nLowShotClassifier's fit, in times a default random forest's")
-    for shape in (100, 50), (100, 7000):
-        models = {"lowshot": skuq.LowShotClassifier(), "forest": RandomForestClassifier()}
-        times = best_times(
-            {name: partial(each.fit, *table(*shape)) for name, each in models.items()}, 5
-        )
-        print(f"  {shape}: {times['lowshot']:.2f} s, {times['lowshot'] / times['forest']:.2f}")
-    small, large = (
-        seconds(partial(skuq.LowShotClassifier().fit, *table(n, 20))) for n in (5000, 50_000)
-    )
-    print(f"  5,000 rows of 20 columns: {small:.1f} s; 50,000 take {large / small:.1f} times that")
-
-
 def study() -> None:
     spent = []
     estimator_methods = {
@@ -188,11 +169,11 @@ def scale() -> None:
         print(f"  fit {count:,} images, one epoch: {elapsed:.1f} s, {memory:.0f} MB added")
 
 
-PARTS = prediction, gradient, convnet_fit, ensemble_fit, lowshot_fit, study, scale
+PARTS = prediction, gradient, convnet_fit, ensemble_fit, study, scale
 
 
 def main() -> None:
-    others = committees, embedding, commands, long_studies
+    others = loop, committees, embedding, commands, long_studies
     parts = {each.__name__: each for each in chain(PARTS, *(module.PARTS for module in others))}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"by default all of: {' '.join(parts)}")

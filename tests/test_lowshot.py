@@ -34,11 +34,12 @@ def covered(model, X, y):
 
 
 @pytest.mark.parametrize(
-    ("load", "most"), [(load_wine, 0.8), (load_digits, 0.8), (load_breast_cancer, 0.95)]
+    ("load", "most", "n_draws"),
+    [(load_wine, 0.8, 8), (load_digits, 0.8, 8), (load_breast_cancer, 0.95, 24)],
 )
-def test_it_beats_the_usual_ten_lines(load, most):
-    """Its log loss is at most this share of logistic regression's."""
-    data, cv = load(return_X_y=True), PerClassSubsampler(10, 8, random_state=0)
+def test_it_beats_the_usual_ten_lines(load, most, n_draws):
+    """Its log loss is at most this share of logistic regression's. Two classes vary more."""
+    data, cv = load(return_X_y=True), PerClassSubsampler(10, n_draws, random_state=0)
 
     def mean(model, scoring):
         return cross_val_score(model, *data, cv=cv, scoring=scoring).mean()

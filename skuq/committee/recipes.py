@@ -38,7 +38,7 @@ _EXTRA_WEIGHT_OF_A_LONE_ROW = 0.6
 _WEIGHT_OF_AN_OWN_BACKBONE = 0.4
 # The spread of a weight that depends much on the problem.
 _FREE = 1.2
-_TREES = Challenger(WeightPrior(0.8, spread=0.8), shares_left=(0.6,), log_odds=-2)
+_TREES = Challenger(WeightPrior(0.6, spread=0.9), shares_left=(0.8,), log_odds=-1.6)
 _FEWEST_ROWS_FOR_TREES, _MOST_CLASSES_FOR_TREES = 3, 50
 _KERNELS = "kernel", "laplace"
 
@@ -182,12 +182,13 @@ def _for_tables(X: np.ndarray, size: _Size) -> Recipe:
         },
         prior=WeightsPrior(
             {
-                "selective": WeightPrior(0.32 * scale * trend, spread=_FREE),
-                "kernel": WeightPrior(1.3 * scale / trend, spread=_FREE),
-                "laplace": WeightPrior(0.7 * scale / trend, spread=_FREE),
+                "selective": WeightPrior(0.21 * scale * trend * size.columns**0.1, spread=0.95),
+                "kernel": WeightPrior(1.25 * scale / trend, spread=0.95),
+                "laplace": WeightPrior(0.8 * scale / trend, spread=0.95),
                 NETWORKS: WeightPrior(_network_weight(size), spread=_FREE),
             },
             shared_spread=0.15,
+            degrees_of_freedom=12,
         ),
         distances={"nearest": _NEAREST_ROW},
         signals={

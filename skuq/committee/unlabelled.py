@@ -12,13 +12,13 @@ from skuq.committee.members.names import fit_names
 from skuq.committee.members.spreading import SpreadingSeat
 from skuq.committee.recipes import Recipe
 from skuq.committee.views.neighbourhoods import PoolScale, fit_pool_space
-from skuq.committee.views.tables import is_embedding
+from skuq.committee.views.tables import Direction, about_the_pool, is_embedding
 from skuq.heldout.weights import Challenger, WeightPrior
 
 POOL, NAMES = "pool", "names"
 _SPREAD_OF_THE_POOL, _SPREAD_OF_THE_NAMES = 0.6, 0.5
 # Of the weight that the names earn alone: what they keep, and how much the others give way.
-_SHARE_OF_THE_NAMES, _POWER_OF_THE_NAMES, _GIVING_WAY = 0.65, -0.15, 0.12
+_SHARE_OF_THE_NAMES, _POWER_OF_THE_NAMES, _GIVING_WAY = 0.65, -0.08, 0.12
 _LEAST_WORTH_OF_NAMES = 0.02
 # A pool of this many rows for each labelled one gets half of its weight.
 _HALF_A_POOL = 0.15
@@ -49,6 +49,10 @@ def with_the_pool(recipe: Recipe, training: Training) -> Recipe:
     if rows.ndim > 2:
         view, rows = "direction", look(recipe.views[:1], rows)["direction"]
     n_classes = int(folds.y.max()) + 1
+    views = [
+        about_the_pool(each, rows, training.reference_X) if isinstance(each, Direction) else each
+        for each in recipe.views
+    ]
     by_direction = view == "direction" or is_embedding(training.reference_X)
     space = fit_pool_space(rows, n_classes, by_direction, training.seed)
     hope, per_class = _hope(space.scale), folds.rows_per_class()
@@ -57,6 +61,7 @@ def with_the_pool(recipe: Recipe, training: Training) -> Recipe:
     share_left = min(1, hope.share_left * per_class**hope.power_of_the_share) ** size
     challenger = Challenger(WeightPrior(weight, _SPREAD_OF_THE_POOL), (share_left,), hope.log_odds)
     return recipe._replace(
+        views=views,
         members=recipe.members | {POOL: SpreadingSeat(view, space)},
         prior=recipe.prior._replace(challengers={**recipe.prior.challengers, POOL: challenger}),
     )

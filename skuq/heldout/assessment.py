@@ -17,7 +17,9 @@ _Z = float(norm.ppf(_UPPER_LEVEL))
 # The model in use has learned from more rows than a fold's, and may keep only this share of the
 # errors. The intervals' upper ends allow for that.
 _ERRORS_LEFT = 0.9
-_N_BINS, _SMALLEST_VARIANCE = 10, 1e-3
+_N_BINS = 10
+# A straight line's error beyond its rows counts so many times, since the truth may bend.
+_DOUBT_OF_A_STEP, _SMALLEST_VARIANCE = 3, 1e-3
 # Where one class has this share, the accuracy says little about the others, and does not lead.
 _DOMINANT_SHARE = 0.75
 _NOTABLE_GAIN = 0.01
@@ -193,7 +195,7 @@ def _step_to_the_pool(record: Record) -> tuple[float, np.ndarray | float, float]
     step = float(pool.confidence.mean() - mean)
     variance = np.average(np.square(held.confidence - mean), weights=held.evidence)
     by_class = pool.expected_recall(n_classes) - held.expected_recall(n_classes)
-    return step, by_class, 1 / (1 + step**2 / (variance + _SMALLEST_VARIANCE))
+    return step, by_class, 1 / (1 + _DOUBT_OF_A_STEP * step**2 / (variance + _SMALLEST_VARIANCE))
 
 
 def assess_record(
