@@ -18,7 +18,7 @@ from skuq.cli.new_rows import NewRows, beside_names, float_format, number_column
 from skuq.cli.options import by_class
 from skuq.committee.estimator import FALSE_ALARM_RATE
 from skuq.io.results import ResultFile
-from skuq.metrics.decisions import detect_shift, estimate_shares, explain, predict_decisions
+from skuq.metrics.decisions import detect_shift, explain, predict_decisions
 from skuq.metrics.uncertainty import pass_through, unwrap
 from skuq.persistence.models import load
 from skuq.preprocessing.pretrained.cache import kept_in
@@ -97,10 +97,11 @@ def _summary(model: Any, X: Any, found: pd.DataFrame, rates: dict[str, Any]) -> 
         shift = detect_shift(model, X, rates.get("false_alarm_rate", FALSE_ALARM_RATE))
         final, level = unwrap(model)[1], rates["confidence_level"]
         has_shares = not is_regressor(final) and final.judgement_.record is not None
-        counts = len(found) * estimate_shares(model, X, level) if has_shares else None
     if shift.is_shifted:
         yield str(shift)
-    if counts is not None:
+    if has_shares:
+        proba = found.iloc[:, -len(final.classes_) :].to_numpy()
+        counts = len(found) * final._shares_of(proba, level)
         yield f"How many rows each class has, with a {100 * level:g}% interval:"
         counts = counts.sort_values("share", ascending=False, kind="stable")
         for name, (count, low, high) in counts[:_MOST_CLASSES_SHOWN].iterrows():

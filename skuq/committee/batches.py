@@ -43,7 +43,9 @@ class Batches:
                 "This model comes from skuq 0.1, which kept no held-out predictions to estimate "
                 "shares by. Fit it again."
             )
-        proba = self.predict_proba(X)
+        return self._shares_of(self.predict_proba(X), confidence_level)
+
+    def _shares_of(self: Any, proba: np.ndarray, confidence_level: float = 0.9) -> pd.DataFrame:
         shares, draws = self._draw_shares(proba)
         low, high = share_intervals(shares, draws, len(proba), confidence_level)
         return pd.DataFrame({"share": shares, "low": low, "high": high}, self.classes_)

@@ -3,6 +3,7 @@
 import math
 from numbers import Real
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -39,6 +40,10 @@ class Limits(NamedTuple):
         return is_sure & (novelty <= self.highest_novelty)
 
 
+# Finding the limits takes longer than deciding on a row.
+_last_limits: WeakKeyDictionary[Record, tuple[tuple[bytes, float], Limits]] = WeakKeyDictionary()
+
+
 def error_rates(error_rate: Any, classes: np.ndarray) -> np.ndarray:
     """Return each class's rate."""
     if not hasattr(error_rate, "items"):
@@ -60,6 +65,14 @@ def find_limits(record: Record | None, rates: np.ndarray, highest_novelty: float
     nothing = Limits(math.inf, np.zeros(len(rates)), highest_novelty)
     if record is None or _tested_rows(record) < _rows_needed(rates.max()):
         return nothing
+    asked, last = (rates.tobytes(), highest_novelty), _last_limits.get(record)
+    if last is None or last[0] != asked:
+        last = _last_limits[record] = asked, _widest_limits(record, rates, nothing)
+    return last[1]
+
+
+def _widest_limits(record: Record, rates: np.ndarray, nothing: Limits) -> Limits:
+    highest_novelty = nothing.highest_novelty
     held, new = record.held_out, record.pool or record.held_out
     is_familiar = held.novelty <= highest_novelty
     right, wrong = (
