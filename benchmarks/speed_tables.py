@@ -27,17 +27,20 @@ _COSTS = [
     ("Reading 40 rows of 20,000 columns", "``pandas.read_csv``", "# times pandas.read_csv"),
     ("One row's decisions, for classes", "a forest's ``predict_proba``", "LowShotClassifier: #"),
     ("One row's decisions, for a number", "the same", "LowShotRegressor: #"),
+    ("All decisions for 50,000 rows, from 1,000 labels", "the same", "for 50,000 rows*s, #"),
     ("``LowShotClassifier``'s fit, 100 × 50", "a forest's fit", "(100, 50)*s, #"),
+    ("The same, 1,000 × 50", "a forest's fit", "(1000, 50)*s, #"),
     ("The same, 100 × 7,000", "a forest's fit", "(100, 7000)*s, #"),
-    ("The same, 50,000 × 20", "its own on 5,000 rows", "50,000 take #"),
+    ("The same, 150 classes × 5 × 384", "logistic regression's fit", "150 classes*s, #"),
+    ("The same, with a pool of 10,000 × 384", "``LabelSpreading``'s fit", "pool of 10,000*s, #"),
     ("The same, 100 small images", "the deep ensemble's fit", "# times the deep"),
+    ("``LowShotRegressor``'s fit, 500 × 10", "a Gaussian process's fit", "500 rows: # times"),
     ("Dropout's 50 draws", "the baseline's one", "MCDropoutClassifier takes #x"),
     ("A study of six trials", "its fits and predictions", "6 trials takes #x"),
     ("Bookkeeping for one of 4,000 trials", "for one of 400", "of 4,000: #"),
 ]
 _AMOUNTS = {
-    "Fitting ``LowShotClassifier`` on 100 × 50": "(100, 50): # s",
-    "The same on 5,000 × 20": "5,000 rows of 20 columns: # s",
+    "Fitting ``LowShotClassifier`` on 100 × 50": "(100, 50), over a forest's: # s",
     "Fitting ``LowShotRegressor`` on 50 × 10": "  50 rows: # s",
     "The same on 5,000 × 10": "  5,000 rows: # s",
     "Six trials, side by side on a thread each": "two one-thread trials at a time: # s",
@@ -49,6 +52,7 @@ _AMOUNTS = {
     "Memory for fitting on 500 images": "fit 500 *s, # MB",
     "The same for 5,000": "fit 5,000*s, # MB",
 }
+_GROWTH = re.compile(r"  (.+), ([\d,]+ and [\d,]+)(?: rows)?: (.+); (.+)")
 
 
 def speed_tables() -> list[list[list[str]]]:
@@ -68,5 +72,6 @@ def speed_tables() -> list[list[list[str]]]:
     return [
         [["Work", "Peer", "Times as fast"], *ratios(_PEERS)],
         [["Work", "Against", "Times as long"], *ratios(_COSTS)],
+        [["Work", "Sizes", "At the first", "At the second"], *map(list, _GROWTH.findall(output))],
         [["Work", "Amount"], *amounts],
     ]

@@ -152,3 +152,10 @@ def test_decisions_reach_through_a_pipeline_and_notes_are_public():
     with pytest.warns(skuq.Note, match="No row is accepted"):
         found = skuq.predict_decisions(pipeline, X, confidence_level=0.6)
     assert_array_equal(found.sets, skuq.predict_set(pipeline, X, 0.6))
+
+
+def test_a_member_may_share_a_parameters_name():
+    model = LowShotClassifier(estimators=[("lr", LogisticRegression())], random_state=0)
+    model = clone(model).set_params(lr=0.01, lr__C=3.0).fit(*gaussians([10, 10], 0))
+    assert (model.get_params()["lr"], model.get_params()["lr__C"]) == (0.01, 3.0)
+    assert "lr" in model.weights_

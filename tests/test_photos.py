@@ -125,9 +125,9 @@ def test_a_changed_image_is_embedded_again_whatever_its_date(embed, paths):
 def test_a_file_that_changes_while_it_is_read_is_not_kept(embed, paths, monkeypatch):
     original, expected = Path(paths[0]).read_bytes(), embed(paths[:1], cache=False)
 
-    def replace_first(path, resizing):
+    def replace_first(path, resizing, margin):
         Image.fromarray(IMAGES[7]).save(path)
-        return decode_reduced(path, resizing)
+        return decode_reduced(path, resizing, margin)
 
     with monkeypatch.context() as patch:
         patch.setattr(photos, "decode_reduced", replace_first)

@@ -4,6 +4,7 @@ import copy
 import dataclasses
 import os
 from collections.abc import Callable, Collection, Sequence
+from itertools import product
 from numbers import Real
 from typing import Any, Self, TypeVar
 
@@ -98,7 +99,8 @@ class LowShotEstimator(FoldSettings, CommitteeEstimator, Composition):
         dict
             The parameters by name.
         """
-        return self._get_params("estimators", deep)
+        # A member may share a parameter's name, as "lr" does. The bare name is the parameter's.
+        return self._get_params("estimators", deep) | super().get_params(deep=False)
 
     def set_params(self, **params: Any) -> Self:
         """Set parameters.
@@ -113,6 +115,13 @@ class LowShotEstimator(FoldSettings, CommitteeEstimator, Composition):
         self
             The estimator.
         """
+        own = self._get_param_names()
+        for name in filter(params.__contains__, own):
+            setattr(self, name, params.pop(name))
+        members = self.estimators if isinstance(self.estimators, list | tuple) else ()
+        for key, (name, member) in product(list(params), members):
+            if name in own and key.startswith(f"{name}__"):
+                member.set_params(**{key.removeprefix(f"{name}__"): params.pop(key)})
         return self._set_params("estimators", **params)
 
     def __sklearn_tags__(self) -> Tags:
@@ -129,7 +138,9 @@ class LowShotEstimator(FoldSettings, CommitteeEstimator, Composition):
                 raise ValueError(
                     f"estimators must hold pairs of a name and an estimator, but holds {entry!r}."
                 )
-        self._validate_names([name for name, _ in self.estimators or ()])
+        names = [name for name, _ in self.estimators or ()]
+        if len(set(names)) < len(names) or any("__" in name for name in names):
+            raise ValueError(f"The names in estimators are not unique, or hold '__': {names}.")
 
     def _n_folds(self) -> int:
         return int(self.n_members)

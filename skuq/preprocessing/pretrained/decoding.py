@@ -10,8 +10,9 @@ from PIL import ExifTags, Image, ImageOps
 
 from skuq._utils.images import opened, plain_image
 
-# Decoded pixels per resized pixel, along a side. At 2, a photo's features kept a cosine of 0.998.
-_MARGIN = 2.75
+# Decoded pixels per resized pixel, along a side, for features that keep a cosine of 0.999. A whole
+# frame is resized to a smaller side than one that will be cropped.
+MARGIN, MARGIN_OF_A_WHOLE_FRAME = 2.75, 4
 # In grey levels between neighbours. In a smoother picture, the model magnifies any difference.
 _LEAST_ROUGHNESS = 1.5
 _TURNED_ON_ITS_SIDE = 5, 6, 7, 8
@@ -91,12 +92,14 @@ def find_whole_frame(processor: Any) -> WholeFrame | None:
     return WholeFrame(Resizing((width, height), resample), colours[0], colours[1:] - colours[0])
 
 
-def decode_reduced(path: str | os.PathLike[str], resizing: Resizing) -> Image.Image | None:
+def decode_reduced(
+    path: str | os.PathLike[str], resizing: Resizing, margin: float = MARGIN
+) -> Image.Image | None:
     """Return a large JPEG as upright, resized RGB; None for a file that needs decoding in full."""
-    reduced, graininess = _decode_at(path, resizing, _MARGIN)
+    reduced, graininess = _decode_at(path, resizing, margin)
     # Grain needs more pixels. A fine pattern, such as a weave, leaves moiré unless it has all.
     if 1 < graininess <= 2:
-        reduced, graininess = _decode_at(path, resizing, 2 * _MARGIN)
+        reduced, graininess = _decode_at(path, resizing, 2 * margin)
     return reduced if graininess <= 2 else None
 
 

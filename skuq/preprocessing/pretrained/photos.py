@@ -19,6 +19,8 @@ from skuq._utils.images import opened, to_rgb
 from skuq.preprocessing.pretrained.batches import Embed, inference
 from skuq.preprocessing.pretrained.checkpoints import Checkpoint, loading
 from skuq.preprocessing.pretrained.decoding import (
+    MARGIN,
+    MARGIN_OF_A_WHOLE_FRAME,
     Resizing,
     WholeFrame,
     decode_reduced,
@@ -114,7 +116,8 @@ class PhotoEmbedder(NamedTuple):
         if resizing is None:
             return self._rgb(source)
         may_reduce = self.reduce_jpegs and isinstance(source, str | os.PathLike)
-        reduced = decode_reduced(source, resizing) if may_reduce else None
+        margin = MARGIN_OF_A_WHOLE_FRAME if self.whole else MARGIN
+        reduced = decode_reduced(source, resizing, margin) if may_reduce else None
         return reduced or resizing(self._rgb(source))
 
     def _rgb(self, source: Any) -> Image.Image:
