@@ -15,7 +15,7 @@ from sklearn.metrics import euclidean_distances
 
 import skuq
 from skuq.heldout.suggesting import covering_picks
-from skuq.io.pools import read_with_pool
+from skuq.io.gathering import read_with_pool
 from skuq.io.reading import ReadOptions
 from skuq.preprocessing import TableEncoder
 from tests.helpers import stripes

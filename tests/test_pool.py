@@ -207,3 +207,9 @@ def test_the_scorecard_tells_a_lack_of_labels_from_noise(make):
     noisy = make().fit(*gaussians([1500, 1500], 0, gap=3)).assess()
     scarce = make().fit(*embeddings(100, 0, noise=6)[:2]).assess()
     assert "More labels are unlikely" in repr(noisy) and "More labels are likely" in repr(scarce)
+
+
+def test_a_few_rows_that_are_all_right_are_no_reason_to_stop_labelling():
+    X, y = np.array([[0, 0.3], [0.4, 0], [0.2, 0.5], [2, 1.7], [1.8, 2], [2.3, 2.2]]), [*"aaabbb"]
+    found = PostHocClassifier(LogisticRegression(), random_state=0).fit(X, y).assess()
+    assert found.accuracy == pytest.approx(1) and "More labels are likely" in repr(found)

@@ -11,8 +11,8 @@ from PIL import Image
 
 import skuq
 from skuq.cli.parser import make_parser
+from skuq.io.gathering import read_with_pool
 from skuq.io.pictures import load_images
-from skuq.io.pools import read_with_pool
 from skuq.io.reading import ReadOptions
 
 DOCS = Path(__file__).parents[1] / "docs"

@@ -15,9 +15,9 @@ from skuq._utils.names import listed
 from skuq._utils.notes import note
 from skuq.cli.options import asked_features, by_class, naming_the_way_out, readable_rows
 from skuq.io.files import output_path
-from skuq.io.pools import read_with_pool
+from skuq.io.gathering import read_with_pool
 from skuq.io.reading import REGRESSION, ReadOptions, Rows
-from skuq.model_selection.pools import takes_pool
+from skuq.model_selection.unlabelled_rows import takes_pool
 from skuq.persistence.models import is_model_file, save
 from skuq.preprocessing import TableEncoder, TextFeatures
 from skuq.study.features import NO_FEATURES

@@ -22,7 +22,7 @@ _N_BINS = 10
 _DOUBT_OF_A_STEP, _SMALLEST_VARIANCE = 3, 1e-3
 # Where one class has this share, the accuracy says little about the others, and does not lead.
 _DOMINANT_SHARE = 0.75
-_NOTABLE_GAIN = 0.01
+_NOTABLE_GAIN = 0.005
 _MOST_CLASSES_SHOWN, _MOST_SUSPECTS_SHOWN = 12, 5
 # A row is a suspect if its label is less likely than this share of an even guess.
 _SUSPECT_BELOW = 0.5
@@ -139,14 +139,14 @@ class Assessment:
     def _on_more_labels(self) -> list[str]:
         if math.isnan(self.expected_gain):
             return []
-        if self.expected_gain >= _NOTABLE_GAIN:
+        if self.expected_gain > _NOTABLE_GAIN:
             return [
-                "More labels are likely to help: twice as many would make it right about "
-                f"{self.accuracy + self.expected_gain:.0%} of the time."
+                "More labels are likely to help: twice as many would add about "
+                f"{self.expected_gain:.0%} to the accuracy."
             ]
         return [
             "More labels are unlikely to make it much more accurate, but they would make these "
-            "figures surer."
+            "figures surer, and may let more rows through."
         ]
 
     def _on_accepting(self) -> list[str]:
@@ -222,16 +222,18 @@ def assess_record(
     recognised = map(estimate, hits / counts.clip(1e-12) + by_class, worth * counts)
     recall = pd.DataFrame(recognised, classes, ["recall", "low", "high"])
     recall.insert(0, "rows", counts.round().astype(int))
-    to_gain = record.share_to_gain
+    # A few rows may all be right by luck, so the errors are at least those that the model expects.
+    to_gain, mean_confidence = record.share_to_gain, float(shares @ confidence + easier)
     bins = np.ceil(confidence * _N_BINS).astype(int)
     order = np.argsort(label_scores, kind="stable")
     return Assessment(
         accuracy=accuracy,
         accuracy_interval=(low, high),
         accuracy_of_guessing=float(record.shares.max()),
-        expected_gain=(1 - accuracy) * (math.nan if to_gain is None else to_gain),
+        expected_gain=float(np.maximum(1 - accuracy, 1 - mean_confidence))
+        * (math.nan if to_gain is None else to_gain),
         recall=recall,
-        mean_confidence=float(shares @ confidence + easier),
+        mean_confidence=mean_confidence,
         calibration_error=float(np.abs(np.bincount(bins, shares * (confidence - right))).sum()),
         error_rate=float(rates.max()),
         share_accepted=limits.share_accepted,

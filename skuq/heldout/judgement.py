@@ -8,7 +8,7 @@ from scipy.special import log_softmax, softmax
 
 from skuq._utils.parts import part
 from skuq.heldout.folds import Folds
-from skuq.heldout.pool import Compared, move_to_the_pool
+from skuq.heldout.pool_shares import Compared, move_to_the_pool
 from skuq.heldout.record import Predictions, Record, keep_predictions
 from skuq.heldout.sets import LabelSets, fit_label_sets
 from skuq.heldout.shares import class_counts, effective

@@ -14,7 +14,6 @@ from sklearn.utils import check_consistent_length, column_or_1d
 from skuq._utils.groups import group_numbers, groups_argument
 from skuq._utils.missing import check_labels
 from skuq._utils.sklearn_private import count_rows, take_rows
-from skuq.model_selection.pools import ready_for_a_pool, takes_pool
 from skuq.model_selection.scoring import (
     Found,
     Scoring,
@@ -24,6 +23,7 @@ from skuq.model_selection.scoring import (
     score_regressor,
 )
 from skuq.model_selection.subsampler import check_drawable, draw_rows, rows_left
+from skuq.model_selection.unlabelled_rows import ready_for_a_pool, takes_pool
 
 
 class TrialData:
