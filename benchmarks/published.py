@@ -103,7 +103,7 @@ def regressor_tables():
         table(searches, ["regret", "in_the_top"], [1, 5], "At a time"),
         table(picked, ["coverage", "flagged", "claimed"], ["no", "yes"], "With the pool"),
         table(means, columns, ["20", "50", "200"], "Rows"),
-        table(means, [*columns, "flagged"], ["beyond"], "Tested"),
+        table(means, columns, ["beyond"], "Tested"),
     ]
 
 

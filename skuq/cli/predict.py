@@ -18,7 +18,7 @@ from skuq.cli.new_rows import NewRows, beside_names, float_format, number_column
 from skuq.cli.options import by_class
 from skuq.committee.estimator import FALSE_ALARM_RATE
 from skuq.io.results import ResultFile
-from skuq.metrics.decisions import detect_shift, explain, predict_decisions
+from skuq.metrics.decisions import detect_shift, explain_decisions, predict_decisions
 from skuq.metrics.uncertainty import pass_through, unwrap
 from skuq.persistence.models import load
 from skuq.preprocessing.pretrained.cache import kept_in
@@ -43,11 +43,10 @@ def run(args: Namespace) -> None:
     rates = _rates(final, args)
     rows = read_new_rows(model, args)
     with _embedding_once():
-        found = (_numbers if is_regressor(final) else _labels)(model, rows.X, rates)
-        if "accept" in found:
-            found["accept"] &= np.logical_not(rows.is_guessed)
-        if decides := "novel" in found:
-            found.insert(found.columns.get_loc("novelty"), "why", _why(model, rows.X, found, rates))
+        if decides := hasattr(final, "predict_decisions"):
+            found = _decided(model, rows, rates)
+        else:
+            found = _predicted(*pass_through(model, rows.X), rates)
         out.write(table := _table(rows, found.set_axis(rows.index)), float_format(found))
         print(f"Wrote {len(found):,} predictions: {out.path}")
         if n_blank := len(table) - len(found) - len(rows.faults):
@@ -63,14 +62,45 @@ def _embedding_once() -> Iterator[None]:
         yield
 
 
-def _why(model: Any, X: Any, found: pd.DataFrame, rates: dict[str, Any]) -> Any:
-    """Give a reason for each row that is handed to a person."""
-    why = np.full(len(found), None)
-    if len(rows := np.flatnonzero(~found["accept"] if "accept" in found else found["novel"])):
+def _decided(model: Any, rows: NewRows, rates: dict[str, Any]) -> pd.DataFrame:
+    final, found = unwrap(model)[1], predict_decisions(model, rows.X, **rates)
+    if is_regressor(final):
+        table = number_columns(final, {name: getattr(found, name) for name in _INTERVAL})
+        why = _why(model, rows.X, found, found.novel, rates)
+        return table.assign(novel=found.novel, why=why, novelty=found.novelty)
+    found = found._replace(accept=found.accept & np.logical_not(rows.is_guessed))
+    codes = pd.Index(final.classes_).get_indexer(found.label)
+    columns = {
+        "uncertainty": 1 - found.proba[np.arange(len(codes)), codes],
+        "label_set": _joined_sets(final.classes_, found.sets),
+        "novel": found.novel,
+        "accept": found.accept,
+        "why": _why(model, rows.X, found, ~found.accept, rates),
+        "novelty": found.novelty,
+    }
+    return _label_columns(final.classes_, found.proba, codes, columns)
+
+
+def _predicted(final: Any, X: Any, rates: dict[str, Any]) -> pd.DataFrame:
+    """Return the answers of a model that makes no decisions."""
+    if is_regressor(final):
+        columns = final.predict(X), final.predict_interval(X, **rates)
+        return pd.DataFrame(np.column_stack(columns), columns=_INTERVAL)
+    proba, measures = final.predict_with_uncertainty(X)
+    uncertainty = {"uncertainty": measures["auto"]}
+    return _label_columns(final.classes_, proba, proba.argmax(axis=1), uncertainty)
+
+
+def _why(
+    model: Any, X: Any, decisions: Any, is_handed_over: np.ndarray, rates: dict[str, Any]
+) -> Any:
+    why = np.full(len(is_handed_over), None)
+    if len(rows := np.flatnonzero(is_handed_over)):
+        theirs = type(decisions)(*(each[rows] for each in decisions))
+        is_few = len(rows) <= _MOST_ROWS_EXPLAINED_IN_FULL
         # The whole file has had its notes and checks.
         with warnings.catch_warnings(action="ignore", category=Note), any_category():
-            is_few = len(rows) <= _MOST_ROWS_EXPLAINED_IN_FULL
-            why[rows] = explain(model, take_rows(X, rows), contributions=is_few, **rates).why
+            why[rows] = explain_decisions(model, take_rows(X, rows), theirs, rates, is_few).why
     return pd.array(why, dtype="string")
 
 
@@ -140,41 +170,23 @@ def _error_rate(given: list[tuple[str, float]], classes: np.ndarray) -> Any:
     return others | by_class("--error-rate", named, classes)
 
 
-def _numbers(model: Any, X: Any, rates: dict[str, Any]) -> pd.DataFrame:
-    estimator, X = pass_through(model, X)
-    if hasattr(estimator, "predict_decisions"):
-        found = estimator.predict_decisions(X, **rates)
-        table = number_columns(estimator, {name: getattr(found, name) for name in _INTERVAL})
-        return table.assign(novel=found.novel, novelty=found.novelty)
-    columns = estimator.predict(X), estimator.predict_interval(X, **rates)
-    return pd.DataFrame(np.column_stack(columns), columns=_INTERVAL)
-
-
 def _in_a_set(label: str) -> str:
     """Quote a label that holds the bar which joins a set's labels."""
     return '"' + label.replace('"', '""') + '"' if set(label) & set('|"') else label
 
 
-def _labels(model: Any, X: Any, rates: dict[str, Any]) -> pd.DataFrame:
-    estimator = unwrap(model)[1]
-    classes, decisions = estimator.classes_.astype(str), {}
-    if hasattr(estimator, "predict_decisions"):
-        found = predict_decisions(model, X, **rates)
-        proba, codes = found.proba, pd.Index(estimator.classes_).get_indexer(found.label)
-        uncertainty = 1 - proba[np.arange(len(proba)), codes]
-        quoted = np.array([_in_a_set(label) for label in classes])
-        rows = list(map(bytes, found.sets))
-        joined = {row: " | ".join(quoted[np.frombuffer(row, bool)]) for row in set(rows)}
-        sets = [joined[row] for row in rows]
-        decisions = {"label_set": sets, "novel": found.novel, "accept": found.accept}
-        decisions["novelty"] = found.novelty
-    else:
-        proba, measures = estimator.predict_with_uncertainty(pass_through(model, X)[1])
-        codes, uncertainty = proba.argmax(axis=1), measures["auto"]
-    table = {
-        "label": classes[codes],
-        "probability": proba[np.arange(len(proba)), codes],
-        "uncertainty": uncertainty,
-    }
-    of_each = {f"p({name})": column for name, column in zip(classes, proba.T, strict=True)}
-    return pd.DataFrame(table | decisions | of_each)
+def _joined_sets(classes: np.ndarray, sets: np.ndarray) -> list[str]:
+    quoted = np.array([_in_a_set(label) for label in classes.astype(str)])
+    rows = list(map(bytes, sets))
+    joined = {row: " | ".join(quoted[np.frombuffer(row, bool)]) for row in set(rows)}
+    return [joined[row] for row in rows]
+
+
+def _label_columns(
+    classes: np.ndarray, proba: np.ndarray, codes: np.ndarray, between: dict[str, Any]
+) -> pd.DataFrame:
+    """Return the answer and its probability, these columns, and each class's probability."""
+    names = classes.astype(str)
+    answer = {"label": names[codes], "probability": proba[np.arange(len(proba)), codes]}
+    of_each = {f"p({name})": column for name, column in zip(names, proba.T, strict=True)}
+    return pd.DataFrame(answer | between | of_each)

@@ -174,10 +174,18 @@ def explain(estimator: Any, X: Any, *, contributions: bool = True, **rates: Any)
     Explanation
         With ``contributions``, ``unusual``, ``neighbours`` and ``why``.
     """
+    return explain_decisions(estimator, X, None, rates, contributions)
+
+
+def explain_decisions(
+    estimator: Any, X: Any, decisions: Any, rates: dict[str, Any], contributions: bool
+) -> Any:
+    """Explain X's decisions at these rates. They are made here if they are None."""
     steps, final = unwrap(estimator)
     _method(final, "explain")
     _, rows, is_filled = _pass_and_watch(estimator, X)
-    decisions = _decide(final, rows, is_filled, rates)
+    if decisions is None:
+        decisions = _decide(final, rows, is_filled, rates)
     return final._explain(X, steps, rows, decisions, rates, contributions, is_filled)
 
 
