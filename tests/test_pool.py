@@ -10,6 +10,7 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 import skuq
 from skuq import LowShotClassifier, PostHocClassifier
+from skuq.committee.members.taught import Lessons
 from skuq.committee.pool import MOST_POOL_ROWS
 from tests.helpers import gaussians
 
@@ -92,6 +93,44 @@ def test_clusters_that_have_nothing_to_do_with_the_classes_do_no_harm():
         model.fit(*with_a_pool(X[known], y[known], X[100:700]))
         gains.append(model.score(X[700:], y[700:]) - before)
     assert np.mean(gains) > -0.015
+
+
+def test_a_class_that_dominates_the_pool_is_not_shared_out_among_the_others():
+    (pool, kinds, _), (new, truth, _) = embeddings(2000, 100), embeddings(500, 101)
+    pool = pool[(kinds == 0) | (np.arange(2000) < 25)]
+    recalls = []
+    for seed in range(6):
+        X, y, _ = embeddings(15, seed)
+        model = LowShotClassifier(class_prior=[0.2] * 5, random_state=0)
+        recalls.append(model.fit(*with_a_pool(X, y, pool)).score(new[::5], truth[::5]))
+        recalls[-1] -= model.fit(X, y).score(new[::5], truth[::5])
+    assert np.mean(recalls) > -0.05, recalls
+
+
+def test_a_pool_of_other_classes_alone_gets_little_weight():
+    X, y, _ = embeddings(1000, 0, noise=1)
+    weights = [
+        LowShotClassifier(random_state=0).fit(*with_a_pool(X[:2], y[:2], pool)).weights_["pool"]
+        for pool in (X[5:][y[5:] < 2], X[y >= 2])
+    ]
+    assert weights[1] < weights[0] / 3
+
+
+def test_sure_guesses_teach_a_shrunk_discriminant_of_all_rows():
+    X, y, _ = embeddings(60, 0)
+    X, y = X[:, :8], y.clip(0, 2)
+    first, marks = firsts(y, 1), np.eye(3, dtype=np.float32)[y]
+    rest = np.setdiff1d(np.arange(60), first)
+    axes = np.linalg.svd(X)[2].T.astype(np.float32)
+    found = Lessons(X[first], X[rest], axes).teach(marks[first], 100 * marks[rest])
+
+    means = np.array([X[y == label].mean(axis=0) for label in range(3)])
+    within = (X - means[y]).T @ (X - means[y])
+    ridge = 2.5 * np.square(X).sum() / X.shape[1]
+    slopes = np.linalg.solve(within + ridge * np.eye(X.shape[1]), means.T)
+    expected = X[rest] @ slopes - 0.85 * np.diag(means @ slopes) / 2
+    expected -= expected.mean(axis=1, keepdims=True)
+    np.testing.assert_allclose(found(X[rest]), expected / expected.std(), atol=1e-4)
 
 
 @MODELS

@@ -3,7 +3,7 @@
 A labelled row is only a source, and never a link, so a held-out row is as new as any other.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
@@ -12,6 +12,8 @@ from scipy.special import softmax
 from skuq._utils.parts import part
 from skuq.committee.algebra import TINY
 from skuq.committee.crossfit import HeldOut, Member, Opinion, Seen, Training
+from skuq.committee.members.discriminant import Linear
+from skuq.committee.members.taught import Lessons
 from skuq.committee.views.neighbourhoods import Placed, PoolSpace
 from skuq.committee.views.tables import unit_length
 
@@ -25,18 +27,22 @@ _WEIGHT_OF_A_GUESS, _MOST_WEIGHT_OF_THE_POOL = 0.1, 40
 _PENALTY, _PENALTY_OF_GUESSES = 0.2, 0.5
 # A guess counts in full from this multiple of its class's mean score. Weaker ones may be strangers.
 _TYPICAL_SCORE = 1.2
+_WEIGHT_IN_A_HINT = 1.2
 
 
 @part
 class SpreadLabels:
-    """Each class's share at every row of the pool, and a linear model."""
+    """Each class's share at every row of the pool, a linear model, and one that both taught."""
 
     shares: np.ndarray
     coefficients: np.ndarray
+    taught: Linear | None = None
 
-    def __call__(self, neighbours: sparse.csr_array, smoothed: np.ndarray) -> np.ndarray:
+    def __call__(
+        self, neighbours: sparse.csr_array, smoothed: np.ndarray, scaled: np.ndarray
+    ) -> np.ndarray:
         scores = np.log(neighbours @ self.shares + _FLOOR / self.shares.shape[1])
-        scores = scores + smoothed @ self.coefficients
+        scores = scores + smoothed @ self.coefficients + (self.taught(scaled) if self.taught else 0)
         return scores - scores.mean(axis=1, keepdims=True)
 
 
@@ -57,21 +63,28 @@ class Spreading:
             return Opinion(scores)
         return Opinion(scores, np.stack([each(*rows) if each else scores for each in self.by_fold]))
 
-    def place(self, seen: Seen) -> tuple[sparse.csr_array, np.ndarray]:
-        placed = self.space(seen[self.view])
-        return placed.neighbours, _smoothed(placed, self.space) - self.centre
+    def place(self, seen: Seen) -> tuple[sparse.csr_array, np.ndarray, np.ndarray]:
+        placed = self.space(scaled := self.space.scale(seen[self.view]))
+        return placed.neighbours, _smoothed(placed, self.space) - self.centre, scaled
 
 
 @dataclass(frozen=True)
 class SpreadingSeat:
-    """``space`` was fitted on this view of the pool."""
+    """``space`` was fitted on ``pool``, which is this view of its rows."""
 
     view: str
+    pool: np.ndarray
     space: PoolSpace
+    weight_of_the_taught: float
+    # What else is known of the pool's rows, as logits.
+    hints: np.ndarray | float = 0
 
     def __call__(self, training: Training, seen: Seen) -> tuple[Member, HeldOut]:
         folds = training.folds.take(training.references)
-        pool, labelled = self.space.own_rows(), self.space(seen[self.view])
+        scaled = self.space.scale(seen[self.view])
+        pool, labelled = self.space.own_rows(), self.space(scaled)
+        weight, axes = self.weight_of_the_taught, self.space.axes
+        lessons = Lessons(scaled, self.space.scale(self.pool), axes) if weight else None
         links = pool.neighbours + pool.neighbours.T
         degrees = links.sum(axis=1)[:, None]
         walk = sparse.csr_array(links * (_SHARE_PASSED_ON / degrees))
@@ -81,11 +94,17 @@ class SpreadingSeat:
         known = known.astype(np.float32)
 
         def fit(learned: np.ndarray) -> SpreadLabels:
-            rows = np.flatnonzero(learned)
-            marks = np.eye(folds.y.max() + 1, dtype=np.float32)[folds.y[rows]]
-            shares = _spread(walk, labelled.neighbours[rows].T @ marks / degrees)
-            coefficients = _self_trained(known[rows], marks, unlabelled)
-            return SpreadLabels(shares, _WEIGHT_OF_THE_LINEAR_MODEL * coefficients)
+            marks = np.eye(folds.y.max() + 1, dtype=np.float32)[folds.y] * learned[:, None]
+            shares = _spread(walk, labelled.neighbours.T @ marks / degrees)
+            coefficients = _self_trained(known, marks, unlabelled)
+            found = SpreadLabels(shares, _WEIGHT_OF_THE_LINEAR_MODEL * coefficients)
+            if lessons is None:
+                return found
+            own = found(pool.neighbours, unlabelled, lessons.pool)
+            taught = lessons.teach(marks, _WEIGHT_IN_A_HINT * own + self.hints)
+            return replace(
+                found, taught=Linear(weight * taught.coefficients, weight * taught.intercepts)
+            )
 
         whole = fit(np.ones(len(folds.y), dtype=bool))
         by_fold = [

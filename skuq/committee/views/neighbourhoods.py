@@ -7,6 +7,7 @@ from scipy import sparse
 from sklearn.utils.extmath import randomized_svd
 
 from skuq._utils.parts import part
+from skuq.committee.algebra import TINY
 from skuq.committee.views.tables import unit_length
 
 N_NEIGHBOURS = 7
@@ -19,6 +20,7 @@ _COMPONENTS_PER_CLASS, _EXTRA_COMPONENTS, _MOST_COMPONENTS = 5, 10, 128
 _STEEPNESS_OF_THE_FADING, _LAST_COMPONENT = 4, 1.8
 # Small components are raised, and rows drawn towards one length, by these powers.
 _WHITENING, _EVENING = 0.1, 0.5
+_LEAST_SAY_OF_THE_LABELS = 0.3
 _SMALLEST_VARIANCE = 1e-6
 _ROWS_AT_ONCE = 512
 
@@ -48,7 +50,20 @@ class PoolScale:
         return unit_length(scaled) if self.by_direction else scaled
 
 
-def fit_pool_scale(pool: np.ndarray, by_direction: bool) -> PoolScale:
+def centre_of_the_classes(known: np.ndarray, y: np.ndarray, pool: np.ndarray) -> np.ndarray:
+    """Estimate the mean of the classes' means, about which directions tell the classes apart.
+
+    The labelled rows' estimate is noisy, and the pool's mean lies inside any class that dominates
+    it. So this moves from the second to the first as far as they differ by more than that noise.
+    """
+    mean, sizes = pool.mean(axis=0, dtype=float), np.bincount(y)
+    gap = (1 / sizes[y]) @ known / len(sizes) - mean
+    noise = pool.var(axis=0, dtype=float).sum() * np.mean(1 / sizes) / len(sizes)
+    return mean + max(1 - noise / (gap @ gap + TINY), _LEAST_SAY_OF_THE_LABELS) * gap
+
+
+def fit_pool_scale(pool: np.ndarray, origin: np.ndarray | None) -> PoolScale:
+    """With an ``origin``, only a row's direction from there counts."""
     ordered, n_cut = np.sort(pool, axis=0), int(_TAIL * len(pool))
     is_rare = ordered[n_cut] == ordered[-1 - n_cut]
     low, high = (np.where(is_rare, ordered[i], ordered[j]) for i, j in ((0, n_cut), (-1, ~n_cut)))
@@ -61,8 +76,8 @@ def fit_pool_scale(pool: np.ndarray, by_direction: bool) -> PoolScale:
     else:
         is_flag = ((cut == low) | (cut == high)).all(axis=0)
         gain[varies] = 1 / np.where(is_flag, ranges / 2, cut.std(axis=0, dtype=float))[varies]
-    centre = cut.mean(axis=0, dtype=float)
-    return PoolScale(low, high, centre, gain, bool(is_of_one_kind), by_direction)
+    centre = cut.mean(axis=0, dtype=float) if origin is None else origin
+    return PoolScale(low, high, centre, gain, bool(is_of_one_kind), origin is not None)
 
 
 @part
@@ -73,8 +88,9 @@ class PoolSpace:
     axes: np.ndarray
     points: np.ndarray
 
-    def __call__(self, X: np.ndarray) -> Placed:
-        points = _evened(self.scale(X) @ self.axes)
+    def __call__(self, scaled: np.ndarray) -> Placed:
+        """Place rows that have been through ``scale``."""
+        points = _evened(scaled @ self.axes)
         return Placed(points, self._neighbours(points))
 
     def own_rows(self) -> Placed:
@@ -101,8 +117,10 @@ class PoolSpace:
         return sparse.csr_array((weights, found.ravel(), starts), (len(points), len(self.points)))
 
 
-def fit_pool_space(pool: np.ndarray, n_classes: int, by_direction: bool, seed: int) -> PoolSpace:
-    scale = fit_pool_scale(pool, by_direction)
+def fit_pool_space(
+    pool: np.ndarray, n_classes: int, origin: np.ndarray | None, seed: int
+) -> PoolSpace:
+    scale = fit_pool_scale(pool, origin)
     rows, middle = (
         scale(pool).astype(np.float32),
         _COMPONENTS_PER_CLASS * n_classes + _EXTRA_COMPONENTS,
@@ -115,6 +133,18 @@ def fit_pool_space(pool: np.ndarray, n_classes: int, by_direction: bool, seed: i
     gains *= np.sqrt(len(rows)) / np.linalg.norm(gains * sizes)
     axes = (axes.T * gains).astype(np.float32)
     return PoolSpace(scale, axes, _evened(rows @ axes))
+
+
+def remoteness(known: np.ndarray, pool: np.ndarray) -> float:
+    """Return the chance that a known row is farther from the pool than one of the pool's own.
+
+    It is near a half if the pool holds rows like the known ones.
+    """
+    known, pool = (unit_length(each - pool.mean(axis=0)) for each in (known, pool))
+    own = np.arange(0, len(pool), -(-len(pool) // _ROWS_AT_ONCE))
+    cosines = pool[own] @ pool.T
+    cosines[np.arange(len(own)), own] = -1
+    return float(np.mean((known @ pool.T).max(axis=1)[:, None] < cosines.max(axis=1)))
 
 
 def _evened(points: np.ndarray) -> np.ndarray:

@@ -21,8 +21,6 @@ _LARGEST_QUARTILE_RATIO_OF_AN_EMBEDDING = 3
 _LARGEST_COLUMN_OF_AN_EMBEDDING = 6
 _USUAL_WIDTH, _WIDEST_EMBEDDING = 384, 1024
 _SKETCH_WIDTH = 512
-# As a share of the usual one, it is added to each column's spread in the pool.
-_SMALLEST_SPREAD = 0.2
 
 
 @part
@@ -101,12 +99,9 @@ def fit_direction(X: np.ndarray) -> Direction:
     return Direction(centre, gain, unit_length((X - centre) * gain).mean(axis=0))
 
 
-def about_the_pool(view: Direction, pool: np.ndarray, X: np.ndarray) -> Direction:
-    """Take out what all rows share, which a few labelled ones cannot tell from their classes."""
-    centre, spreads = pool.mean(axis=0, dtype=float), pool.std(axis=0, dtype=float)
-    usual = np.median(spreads) + _ROUNDING
-    gain = np.where(view.gain == 1, usual / (spreads + _SMALLEST_SPREAD * usual), view.gain)
-    return Direction(centre, gain, unit_length((X - centre) * gain).mean(axis=0))
+def about(view: Direction, centre: np.ndarray, X: np.ndarray) -> Direction:
+    """Take directions from this centre, which leaves out what all rows share."""
+    return Direction(centre, view.gain, unit_length((X - centre) * view.gain).mean(axis=0))
 
 
 def is_embedding(X: np.ndarray) -> bool:
