@@ -63,11 +63,11 @@ def test_accepted_rows_keep_the_rate_and_intervals_hold_the_accuracy(model):
 @MODELS
 def test_novel_rows_are_never_accepted_and_too_few_labels_accept_none(model):
     X, y = gaussians([30, 30], 0, gap=8)
-    far = X * np.array([6, 1, 1, 1])
     assert model.fit(X, y).predict_accept(X).mean() > 0.8
-    novel = far[model.predict_novel(far)]
-    assert len(novel) > 50 and not model.predict_accept(novel).any()
-    assert model.predict_proba(novel).max() > model.predict_proba(X).max(axis=1).min()
+    found = model.predict_decisions(np.vstack([X * [gain, 1, 1, 1] for gain in (0.6, 1, 3, 6)]))
+    assert found.novel[-60:].sum() > 50 and not found.accept[found.novel].any()
+    # Their probabilities alone would let some through.
+    assert found.proba[found.novel].max() > found.proba[found.accept].max(axis=1).min()
     with pytest.warns(Note, match="5% takes at least 32 labelled rows.* only 20"):
         assert not model.fit(X[::3], y[::3]).predict_accept(X).any()
     assert "no row can go through" in str(model.assess())
