@@ -18,7 +18,7 @@ from skuq.committee.views.neighbourhoods import (
     fit_pool_space,
     remoteness,
 )
-from skuq.committee.views.tables import Direction, about, is_embedding
+from skuq.committee.views.tables import Direction, direction_from, is_embedding
 from skuq.heldout.weights import Challenger, WeightPrior
 
 POOL, NAMES = "pool", "names"
@@ -67,7 +67,8 @@ def with_the_pool(recipe: Recipe, training: Training) -> Recipe:
     if view == "direction" or is_embedding(known):
         origin = centre_of_the_classes(known, folds.y[training.references], rows)
         views = [
-            about(each, origin, known) if isinstance(each, Direction) else each for each in views
+            direction_from(origin, each.gain, known) if isinstance(each, Direction) else each
+            for each in views
         ]
     space = fit_pool_space(rows, int(folds.y.max()) + 1, origin, training.seed)
     hope, per_class = _hope(space.scale), folds.rows_per_class()

@@ -7,7 +7,7 @@ from scipy import sparse
 from sklearn.utils.extmath import randomized_svd
 
 from skuq._utils.parts import part
-from skuq.committee.algebra import TINY
+from skuq.committee.algebra import TINY, class_means
 from skuq.committee.views.tables import unit_length
 
 N_NEIGHBOURS = 7
@@ -57,7 +57,7 @@ def centre_of_the_classes(known: np.ndarray, y: np.ndarray, pool: np.ndarray) ->
     it. So this moves from the second to the first as far as they differ by more than that noise.
     """
     mean, sizes = pool.mean(axis=0, dtype=float), np.bincount(y)
-    gap = (1 / sizes[y]) @ known / len(sizes) - mean
+    gap = class_means(known, y, np.ones(len(y), dtype=bool)).mean(axis=0) - mean
     noise = pool.var(axis=0, dtype=float).sum() * np.mean(1 / sizes) / len(sizes)
     return mean + max(1 - noise / (gap @ gap + TINY), _LEAST_SAY_OF_THE_LABELS) * gap
 
@@ -140,7 +140,8 @@ def remoteness(known: np.ndarray, pool: np.ndarray) -> float:
 
     It is near a half if the pool holds rows like the known ones.
     """
-    known, pool = (unit_length(each - pool.mean(axis=0)) for each in (known, pool))
+    mean = pool.mean(axis=0)
+    known, pool = unit_length(known - mean), unit_length(pool - mean)
     own = np.arange(0, len(pool), -(-len(pool) // _ROWS_AT_ONCE))
     cosines = pool[own] @ pool.T
     cosines[np.arange(len(own)), own] = -1

@@ -96,12 +96,11 @@ def fit_direction(X: np.ndarray) -> Direction:
     # Beside thousands of n-grams, it keeps the share that it has beside a usual embedding.
     growth = max(1, min(len(sizes) / _WIDEST_EMBEDDING, (len(sizes) / _USUAL_WIDTH) ** 0.5))
     gain[is_large] = growth * limit / 2 / spreads[is_large]
+    return direction_from(centre, gain, X)
+
+
+def direction_from(centre: np.ndarray, gain: np.ndarray, X: np.ndarray) -> Direction:
     return Direction(centre, gain, unit_length((X - centre) * gain).mean(axis=0))
-
-
-def about(view: Direction, centre: np.ndarray, X: np.ndarray) -> Direction:
-    """Take directions from this centre, which leaves out what all rows share."""
-    return Direction(centre, view.gain, unit_length((X - centre) * view.gain).mean(axis=0))
 
 
 def is_embedding(X: np.ndarray) -> bool:
