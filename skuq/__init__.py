@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 from skuq._registry import MODULE_OF_CLASS
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 # Imported on first use, so that the command line and the metrics start without torch.
 _HOMES = {
     **MODULE_OF_CLASS,
-    "PostHocClassifier": "committee.posthoc_classifier",
-    "PostHocRegressor": "committee.posthoc_regressor",
+    "PostHocClassifier": "estimators.posthoc",
+    "PostHocRegressor": "estimators.posthoc",
     "predict_uncertainty": "metrics.uncertainty",
     "predict_set": "metrics.decisions",
     "predict_interval": "metrics.decisions",
@@ -32,10 +32,10 @@ __all__ = list(_HOMES)
 # For editors and type checkers alone, which cannot follow the lazy import.
 if TYPE_CHECKING:
     from skuq._utils.notes import Note as Note
-    from skuq.committee.lowshot_classifier import LowShotClassifier as LowShotClassifier
-    from skuq.committee.lowshot_regressor import LowShotRegressor as LowShotRegressor
-    from skuq.committee.posthoc_classifier import PostHocClassifier as PostHocClassifier
-    from skuq.committee.posthoc_regressor import PostHocRegressor as PostHocRegressor
+    from skuq.estimators.lowshot import LowShotClassifier as LowShotClassifier
+    from skuq.estimators.lowshot import LowShotRegressor as LowShotRegressor
+    from skuq.estimators.posthoc import PostHocClassifier as PostHocClassifier
+    from skuq.estimators.posthoc import PostHocRegressor as PostHocRegressor
     from skuq.methods.baseline import BaselineClassifier as BaselineClassifier
     from skuq.methods.baseline import BaselineRegressor as BaselineRegressor
     from skuq.methods.dropconnect import MCDropConnectClassifier as MCDropConnectClassifier

@@ -11,7 +11,6 @@ class Method(NamedTuple):
     regressor: str | None
     colour: str
     marker: str
-    regressor_module: str | None = None  # where it is not the classifier's
 
 
 # The keys are the names on the command line, in the order of a study's table. The colours are
@@ -40,12 +39,7 @@ METHODS = {
         "methods.evidential", "EvidentialClassifier", "EvidentialRegressor", "#663300", "8"
     ),
     "lowshot": Method(
-        "committee.lowshot_classifier",
-        "LowShotClassifier",
-        "LowShotRegressor",
-        "#000000",
-        "*",
-        "committee.lowshot_regressor",
+        "estimators.lowshot", "LowShotClassifier", "LowShotRegressor", "#000000", "*"
     ),
 }
 METHOD_OF_CLASS = {
@@ -54,11 +48,7 @@ METHOD_OF_CLASS = {
     for class_name in (method.classifier, method.regressor)
     if class_name is not None
 }
-MODULE_OF_CLASS = {method.classifier: method.module for method in METHODS.values()} | {
-    method.regressor: method.regressor_module or method.module
-    for method in METHODS.values()
-    if method.regressor is not None
-}
+MODULE_OF_CLASS = {cls: METHODS[name].module for cls, name in METHOD_OF_CLASS.items()}
 PAPER_METHODS = ("baseline", "dropout", "dropconnect", "ensemble", "duq", "flipout", "gradient")
 # What a user would try first, as colours and markers. A study runs them beside the methods.
 POOL_YARDSTICKS = {"spreading": ("#117733", "H"), "selftraining": ("#CC6677", "x")}

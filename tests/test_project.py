@@ -42,23 +42,26 @@ MAY_IMPORT = {
     "_registry": set(),
     "nn": set(),
     "novelty": set(),
-    "heldout": {"novelty"},
     "metrics": set(),
     "datasets": set(),
     "training": {"nn"},
     "base": {"training", "nn"},
     "methods": {"base", "training", "nn"},
     "preprocessing": {"training"},
-    "explanation": {"preprocessing"},
-    "committee": {
+    "sample": {"preprocessing"},
+    "committee": {"sample", "novelty", "preprocessing", "base", "training", "nn"},
+    "heldout": {"committee", "sample", "novelty", "metrics"},
+    "explanation": {"heldout", "committee", "sample", "preprocessing"},
+    "active": {"heldout", "committee", "sample"},
+    "estimators": {
+        "active",
+        "preprocessing",
         "explanation",
         "heldout",
+        "committee",
+        "sample",
         "novelty",
-        "metrics",
-        "preprocessing",
-        "base",
         "training",
-        "nn",
     },
     "model_selection": {"metrics"},
     "plot": {"model_selection", "metrics"},
@@ -68,6 +71,7 @@ MAY_IMPORT = {
         "skuq",
         "io",
         "committee",
+        "sample",
         "novelty",
         "heldout",
         "metrics",
@@ -92,7 +96,9 @@ MAY_IMPORT = {
     "report": {"skuq", "explanation", "io", "plot", "metrics"},
     "cli": {
         "report",
-        "committee",
+        "active",
+        "heldout",
+        "novelty",
         "model_selection",
         "skuq",
         "study",
@@ -160,22 +166,72 @@ def test_imports_point_one_way(part):
 
 
 def test_no_modules_import_each_other():
-    """The graph is that of the source's own import statements, module by module."""
+    """Imports inside functions count too."""
+    order = list(graphlib.TopologicalSorter(import_graph(SOURCE)).static_order())
+    assert order.index("skuq.heldout.stacking") < order.index("skuq.estimators.posthoc")
+
+
+def test_a_cycle_through_a_function_would_be_found():
+    Path("skuq").mkdir()
+    Path("skuq/a.py").write_text("from skuq import b")
+    Path("skuq/b.py").write_text("def late():\n    import skuq.a")
+    with pytest.raises(graphlib.CycleError):
+        graphlib.TopologicalSorter(import_graph(Path("skuq"))).prepare()
+
+
+def import_graph(source):
     files = {
-        ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
-        for path in (ROOT / "skuq").rglob("*.py")
+        ".".join(path.relative_to(source.parent).with_suffix("").parts).removesuffix(
+            ".__init__"
+        ): path
+        for path in source.rglob("*.py")
     }
-    graph = {}
-    for module, path in files.items():
-        nodes = ast.parse(path.read_text(encoding="utf-8")).body
-        imports = [node for node in nodes if isinstance(node, ast.ImportFrom)]
-        graph[module] = {
-            name if (name := f"{node.module}.{alias.name}") in files else node.module
-            for node in imports
-            for alias in node.names
-        }
-    order = list(graphlib.TopologicalSorter(graph).static_order())
-    assert order.index("skuq.heldout.weights") < order.index("skuq.committee.posthoc_classifier")
+
+    def imported(node):
+        if isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING":
+            return
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            names = (f"{node.module}.{alias.name}" for alias in node.names)
+            yield from (name if name in files else node.module for name in names)
+        for child in ast.iter_child_nodes(node):
+            yield from imported(child)
+
+    return {
+        name: set(imported(ast.parse(path.read_text(encoding="utf-8"))))
+        for name, path in files.items()
+    }
+
+
+@pytest.mark.parametrize(
+    "name", [kind + task for kind in ("LowShot", "PostHoc") for task in ("Classifier", "Regressor")]
+)
+def test_a_committee_estimator_has_few_ancestors(name):
+    assert len([each for each in getattr(skuq, name).__mro__[1:] if "skuq" in each.__module__]) <= 3
+
+
+def test_a_small_table_needs_no_torch_in_python_or_in_the_commands():
+    script = """
+import sys, numpy as np, pandas as pd, skuq
+from skuq.cli import main
+table = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 3)), columns=list("abc"))
+gaps = table.assign(a=np.nan)
+for model, y in (skuq.LowShotClassifier(), table.a > 0), (skuq.LowShotRegressor(), table.a):
+    skuq.save(model.fit(table, y), "model")
+    skuq.load("model").explain(gaps)
+table.assign(kind=np.where(table.a > 0, "up", "down")).to_csv("in.csv", index=False)
+gaps.to_csv("new.csv", index=False)
+for command in (
+    "fit in.csv --target kind --out model --report report.html",
+    "predict model new.csv --out out.csv",
+    "suggest model new.csv --n 3 --out next.csv",
+    "suggest new.csv --n 3 --out first.csv",
+):
+    assert main(command.split()) == 0
+sys.exit("torch" in sys.modules)
+"""
+    subprocess.run([sys.executable, "-W", "ignore", "-c", script], check=True)
 
 
 def test_posthoc_around_a_scikit_learn_model_imports_no_torch():

@@ -42,12 +42,6 @@ def number_rows(X: np.ndarray) -> np.ndarray:
     return pd.factorize(row_digests(X))[0]
 
 
-def rows_by_pattern(marks: np.ndarray) -> list[np.ndarray]:
-    """Return the positions of each set of rows that have the same cells marked."""
-    kinds = number_rows(np.packbits(marks, axis=1))
-    return np.split(np.argsort(kinds, kind="stable"), np.bincount(kinds).cumsum()[:-1])
-
-
 def row_digests(X: np.ndarray) -> np.ndarray:
     """Return a number for each row that, in practice, only an equal row shares."""
     # Adding zero turns -0.0 into 0.0.
@@ -69,18 +63,18 @@ def groups_argument(estimator: Any, groups: np.ndarray | None) -> dict[str, Any]
     if groups is None:
         return {}
     if get_config()["enable_metadata_routing"]:
-        return {"groups": groups} if _asks_for_groups(estimator, "fit") else {}
+        return {"groups": groups} if asks_for_groups(estimator, "fit") else {}
     prefix = ""
     while isinstance(estimator, Pipeline):
         name, estimator = estimator.steps[-1]
         prefix += f"{name}__"
     is_a_search = hasattr(estimator, "refit") and has_fit_parameter(estimator, "params")
     if has_fit_parameter(estimator, "groups") or (
-        is_a_search and _asks_for_groups(getattr(estimator, "cv", None), "split")
+        is_a_search and asks_for_groups(getattr(estimator, "cv", None), "split")
     ):
         return {f"{prefix}groups": groups}
     return {}
 
 
-def _asks_for_groups(thing: Any, method: str) -> bool:
+def asks_for_groups(thing: Any, method: str) -> bool:
     return bool(get_routing_for_object(thing).consumes(method, ["groups"]))

@@ -1,4 +1,4 @@
-"""How any estimator offers its measures of uncertainty."""
+"""How an estimator offers its measures of uncertainty."""
 
 from collections.abc import Collection, Sequence
 from typing import Any, ClassVar
@@ -28,7 +28,7 @@ class MeasuresMixin:
         ndarray of shape (n_samples,)
             The uncertainty.
         """
-        name = _resolve_measures(self, measure)[measure]
+        name = resolve_measures(self, measure)[measure]
         return self._predict(X, [name])[name]
 
     def predict_with_uncertainty(
@@ -50,7 +50,7 @@ class MeasuresMixin:
         uncertainty : dict of ndarray
             Each measure, under the name it was asked by.
         """
-        names = _resolve_measures(self, measures)
+        names = resolve_measures(self, measures)
         found = self._predict(X, {self._prediction_name, *names.values()})
         return found[self._prediction_name], {key: found[name] for key, name in names.items()}
 
@@ -66,7 +66,7 @@ class MeasuresMixin:
         raise NotImplementedError
 
 
-def _resolve_measures(estimator: Any, asked: str | Sequence[str]) -> dict[str, str]:
+def resolve_measures(estimator: Any, asked: str | Sequence[str]) -> dict[str, str]:
     """Map each measure that was asked for to its name in ``measures_``."""
     offered, names = estimator.measures_, [asked] if isinstance(asked, str) else asked
     for name in names:

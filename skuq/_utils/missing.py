@@ -1,10 +1,17 @@
-"""The spellings of a missing value, and what stands in for a missing number."""
+"""Missing values: their spellings, rows without a label, and cells that a step fills in."""
+
+from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from scipy.sparse import issparse
+from sklearn.utils import indexable
 
 from skuq._utils.names import tidy
+from skuq._utils.notes import note
+from skuq._utils.sklearn_private import count_rows, take_rows
 
 _NEVER_A_VALUE = {
     *("", "na", "n/a", "n.a.", "n.a", "<na>", "nan", "-nan", "nat", "null", "(null)", "\\n"),
@@ -70,3 +77,58 @@ def filled_medians(values: np.ndarray) -> np.ndarray:
     ordered, n_filled = np.sort(values, axis=0), (~np.isnan(values)).sum(axis=0)
     middle = np.take_along_axis(ordered, np.stack([(n_filled - 1) // 2, n_filled // 2]), axis=0)
     return np.where(n_filled > 0, middle.mean(axis=0), 0.0).astype(np.float64)
+
+
+def are_unlabelled(y: Any, missing_label: Any) -> np.ndarray:
+    """Mark the cells of y that are None, NaN, blank or the user's own mark."""
+    cells = np.asarray(y, dtype=object)
+    codes, labels = pd.factorize(cells.ravel())
+    # In an array of texts, NumPy has made "-1" of -1.
+    marks = ["", *([] if missing_label is None else [missing_label, str(missing_label)])]
+    is_a_mark = [(each.strip() if isinstance(each, str) else each) in marks for each in labels]
+    return np.array([*is_a_mark, True])[codes].reshape(cells.shape)
+
+
+def without_the_pool(y: Any, missing_label: Any, *others: Any) -> list[Any]:
+    """Return the labels that y has, and the same rows of the other arrays."""
+    cells = np.asarray(y, dtype=object)
+    rows = np.flatnonzero(~are_unlabelled(cells, missing_label).reshape(len(cells), -1).all(axis=1))
+    if not len(rows):
+        raise ValueError(f"None of the {len(cells)} rows to score has a label.")
+    labels = pd.DataFrame(cells[rows]).infer_objects().to_numpy()
+    check_labels(labels := labels.ravel() if labels.shape[1] == 1 else labels, "y", rows)
+    if len(rows) == len(cells):
+        return [y, *others]
+    return [
+        labels,
+        *(each if each is None else take_rows(each, rows) for each in indexable(*others)),
+    ]
+
+
+def pass_and_watch(steps: Iterable[Any], X: Any) -> tuple[Any, np.ndarray]:
+    """Transform X, and mark the rows whose empty cells a step fills in or drops."""
+    is_filled = np.zeros(count_rows(X), dtype=bool)
+    for step in steps:
+        # skuq's encoder knows which columns it uses, and which had gaps in training too.
+        before = step.find_empty(X) if hasattr(step, "find_empty") else _count_empty(X)
+        X = step.transform(X)
+        if np.any(before):
+            is_filled |= before > _count_empty(X)
+    return X, is_filled
+
+
+def _count_empty(X: Any) -> Any:
+    cells = pd.DataFrame(X) if isinstance(X, list) and X and isinstance(X[0], list) else X
+    is_a_table = getattr(cells, "ndim", 0) == 2 and not issparse(cells)
+    return np.asarray(pd.isna(cells)).sum(axis=1) if is_a_table else 0
+
+
+def unless_filled(accept: np.ndarray, is_filled: Any) -> np.ndarray:
+    """Hold back the rows in which a model would take a filling for a measurement."""
+    if np.any(is_filled):
+        note(
+            f"{is_filled.sum():,} row(s) are not accepted, because the encoder or a step of the "
+            "pipeline fills in or drops their empty cells. A low-shot estimator can take such "
+            "rows as they are."
+        )
+    return accept & np.logical_not(is_filled)

@@ -8,6 +8,7 @@ from contextvars import ContextVar
 from typing import Any
 
 _IN_A_COMMAND = ContextVar("in a command", default=False)
+_IS_SILENT = ContextVar("notes are silent", default=False)
 
 
 class Note(UserWarning):
@@ -15,7 +16,18 @@ class Note(UserWarning):
 
 
 def note(text: str) -> None:
-    warnings.warn(text, Note, stacklevel=3)
+    if not _IS_SILENT.get():
+        warnings.warn(text, Note, stacklevel=3)
+
+
+@contextmanager
+def without_notes() -> Iterator[None]:
+    """Give no notes in this thread meanwhile. A warning filter would hold for all threads."""
+    before = _IS_SILENT.set(True)
+    try:
+        yield
+    finally:
+        _IS_SILENT.reset(before)
 
 
 def option(name: str, value: Any = None, *, in_python: str = "") -> str:

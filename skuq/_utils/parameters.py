@@ -56,6 +56,11 @@ def with_default(owner: Any, name: str, *, default: Any) -> Any:
     return dataclasses.field(default=default, metadata=owner.__dataclass_fields__[name].metadata)
 
 
+def same_as(owner: Any, name: str) -> Any:
+    """Declare a parameter as another class does, without inheriting from it."""
+    return with_default(owner, name, default=owner.__dataclass_fields__[name].default)
+
+
 @dataclass_transform(kw_only_default=True, eq_default=False, field_specifiers=(parameter,))
 def estimator(cls: _Class) -> _Class:
     """Write a class's keyword-only ``__init__`` from its own and its bases' parameters.

@@ -3,13 +3,11 @@
 import dataclasses
 from typing import TypeVar, dataclass_transform
 
-PARTS: dict[str, type] = {}
-
 _Class = TypeVar("_Class", bound=type)
 
 
 @dataclass_transform(frozen_default=True, eq_default=False)
 def part(cls: _Class) -> _Class:
-    """Make a frozen dataclass. Its name and its fields' names belong to the model format."""
-    PARTS[cls.__name__] = dataclasses.dataclass(frozen=True, eq=False, repr=False)(cls)
+    """Make a frozen dataclass. ``skuq.persistence.names`` says how a model file calls it."""
+    dataclasses.dataclass(frozen=True, eq=False, repr=False)(cls)
     return cls

@@ -7,9 +7,9 @@ import torch
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 
-from skuq._utils.classes import encode_classes
 from skuq._utils.missing import check_labels
 from skuq._utils.parameters import estimator
+from skuq._utils.targets import encode_classes
 from skuq.base.network_estimator import NetworkEstimator
 from skuq.nn.losses import CrossEntropy, Loss
 from skuq.nn.network import Model

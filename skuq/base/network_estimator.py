@@ -14,19 +14,14 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 from torch import Tensor, nn
 
+from skuq._utils.arrays import ARRAY_CHECKS, check_pixel_range, check_row_shape, pixel_range
 from skuq._utils.measures import MeasuresMixin
 from skuq._utils.missing import check_labels
+from skuq._utils.network_settings import NetworkSettings
 from skuq._utils.parameters import check_parameters, estimator
+from skuq._utils.scales import tame_wild_cells
 from skuq._utils.seeds import draw_seed
-from skuq._utils.wild import tame_wild_cells
 from skuq.base.backbone import make_backbone
-from skuq.base.settings import NetworkSettings
-from skuq.base.validation import (
-    ARRAY_CHECKS,
-    check_pixel_range,
-    check_row_shape,
-    pixel_range,
-)
 from skuq.nn.losses import Loss
 from skuq.nn.network import Model, Network
 from skuq.nn.scaling import Scaler

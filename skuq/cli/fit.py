@@ -19,10 +19,9 @@ from skuq.io.gathering import read_with_pool
 from skuq.io.reading import REGRESSION, ReadOptions, Rows
 from skuq.model_selection.unlabelled_rows import takes_pool
 from skuq.persistence.models import is_model_file, save
-from skuq.preprocessing import TableEncoder, TextFeatures
+from skuq.preprocessing import TableEncoder
 from skuq.study.features import NO_FEATURES
 from skuq.study.methods import make_method, with_encoder
-from skuq.training.callbacks import EpochProgress
 
 # The estimator's parameter for each option that says something of the classes.
 _BY_CLASS = {"class_prior": "class_prior", "cost": "costs", "describe": "class_names"}
@@ -57,7 +56,7 @@ def run(args: Namespace) -> None:
         model.fit(rows.X, y, **groups_argument(model, rows.groups))
     encoder = getattr(estimator, "encoder_", None) if model is estimator else model[0]
     for column, step in getattr(encoder, "text_features_", {}).items():
-        if isinstance(step, TextFeatures):
+        if hasattr(step, "ngrams_"):
             print(f"Chosen for {column!r}: {_describe_choice(step)}")
     _note_the_reading(estimator, rows)
     save(model, out)
@@ -117,7 +116,13 @@ def _estimator(rows: Rows, args: Namespace) -> Any:
             raise ValueError(f"--method {args.method} takes no {option}; use lowshot.")
         classes = np.unique(rows.labels[rows.is_labelled])
         estimator.set_params(**{parameter: by_class(option, pairs, classes)})
-    return estimator.set_params(callbacks=[EpochProgress()])
+    has_pixels = rows.X.ndim > 2 and asked_features(args) in (None, NO_FEATURES)
+    if args.method != "lowshot" or args.epochs or has_pixels:
+        # Otherwise, a callback would call in networks that are not needed.
+        from skuq.training.callbacks import EpochProgress
+
+        estimator.set_params(callbacks=[EpochProgress()])
+    return estimator
 
 
 def _row_names(rows: Rows) -> list[str] | None:
@@ -133,7 +138,7 @@ def _describe_rows(rows: Rows) -> str:
     return f"{len(labels):,} rows{of}" + f", and {n_pool:,} without a label" * bool(n_pool)
 
 
-def _describe_choice(features: TextFeatures) -> str:
+def _describe_choice(features: Any) -> str:
     names = [features.model_.name_] if features.model_ else []
     return " with ".join(names + ["character n-grams"] * bool(features.ngrams_))
 

@@ -33,8 +33,6 @@ class NewRows(NamedTuple):
     further: pd.DataFrame
     # The file as it was read.
     read: Rows
-    # Where the model's encoder fills in an empty cell.
-    is_guessed: np.ndarray | bool = False
 
 
 def read_new_rows(model: Any, args: Namespace) -> NewRows:
@@ -55,10 +53,7 @@ def read_new_rows(model: Any, args: Namespace) -> NewRows:
         X, faults = _readable(rows, first, layout, args)
     given = set(map(fold, layout.given)) - set(map(fold, getattr(first, "drop", ())))
     further = rows.X[[name for name in rows.X.columns.tolist() if fold(name) not in given]]
-    is_guessed = isinstance(first, TableEncoder) and first.fill_empty and first.find_empty(X)
-    return NewRows(
-        X, X.index, faults, table_names(rows, layout, further), further, rows, is_guessed
-    )
+    return NewRows(X, X.index, faults, table_names(rows, layout, further), further, rows)
 
 
 def _expected_layout(first: Any) -> Layout:
@@ -74,7 +69,7 @@ def _readable(
 ) -> tuple[pd.DataFrame, dict[int, str]]:
     """Return the rows that can be read, with their numbers as floats, and the others' faults."""
     # A post-hoc estimator has no encoder, but knows the kinds of its model's columns.
-    first = getattr(getattr(first, "reader_", None), "encoder", None) or first
+    first = getattr(getattr(first, "summariser_", None), "encoder", None) or first
     kinds = getattr(first, "kinds_", None) or dict.fromkeys(layout.used, "number")
     kinds = {name: kind for name, kind in kinds.items() if kind in ("number", "date")}
     styles, cells = getattr(first, "styles_", {}), rows.X

@@ -15,7 +15,7 @@ from skuq._utils.notes import note
 from skuq.io.reading import Rows
 from skuq.io.sources import match_labels
 from skuq.preprocessing import TableEncoder
-from skuq.preprocessing.pretrained.checkpoints import ModelUnavailableError
+from skuq.preprocessing.pretrained import ModelUnavailableError
 from skuq.study.features import NO_FEATURES, choose_features, lasting_name, make_features
 
 

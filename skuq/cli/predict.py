@@ -1,6 +1,5 @@
 """``skuq predict``: predict labels or numbers with a saved model."""
 
-import warnings
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,14 +11,15 @@ import numpy as np
 import pandas as pd
 from sklearn.base import is_regressor
 
-from skuq._utils.notes import Note
+from skuq._utils.notes import without_notes
 from skuq._utils.sklearn_private import take_rows
 from skuq.cli.new_rows import NewRows, beside_names, float_format, number_columns, read_new_rows
 from skuq.cli.options import by_class
-from skuq.committee.estimator import FALSE_ALARM_RATE
+from skuq.heldout.prevalence import share_table
 from skuq.io.results import ResultFile
 from skuq.metrics.decisions import detect_shift, explain_decisions, predict_decisions
 from skuq.metrics.uncertainty import pass_through, unwrap
+from skuq.novelty.score import FALSE_ALARM_RATE
 from skuq.persistence.models import load
 from skuq.preprocessing.pretrained.cache import kept_in
 from skuq.preprocessing.tables.encoder import any_category
@@ -68,7 +68,6 @@ def _decided(model: Any, rows: NewRows, rates: dict[str, Any]) -> pd.DataFrame:
         table = number_columns(final, {name: getattr(found, name) for name in _INTERVAL})
         why = _why(model, rows.X, found, found.novel, rates)
         return table.assign(novel=found.novel, why=why, novelty=found.novelty)
-    found = found._replace(accept=found.accept & np.logical_not(rows.is_guessed))
     codes = pd.Index(final.classes_).get_indexer(found.label)
     columns = {
         "uncertainty": 1 - found.proba[np.arange(len(codes)), codes],
@@ -99,7 +98,7 @@ def _why(
         theirs = type(decisions)(*(each[rows] for each in decisions))
         is_few = len(rows) <= _MOST_ROWS_EXPLAINED_IN_FULL
         # The whole file has had its notes and checks.
-        with warnings.catch_warnings(action="ignore", category=Note), any_category():
+        with without_notes(), any_category():
             why[rows] = explain_decisions(model, take_rows(X, rows), theirs, rates, is_few).why
     return pd.array(why, dtype="string")
 
@@ -123,15 +122,14 @@ def _summary(model: Any, X: Any, found: pd.DataFrame, rates: dict[str, Any]) -> 
         if "accept" in found
         else novel
     )
-    with warnings.catch_warnings(action="ignore", category=Note):
+    with without_notes():
         shift = detect_shift(model, X, rates.get("false_alarm_rate", FALSE_ALARM_RATE))
         final, level = unwrap(model)[1], rates["confidence_level"]
-        has_shares = not is_regressor(final) and final.judgement_.record is not None
     if shift.is_shifted:
         yield str(shift)
-    if has_shares:
+    if not is_regressor(final):
         proba = found.iloc[:, -len(final.classes_) :].to_numpy()
-        counts = len(found) * final._shares_of(proba, level)
+        counts = len(found) * share_table(proba, final.calibration_.record, final.classes_, level)
         yield f"How many rows each class has, with a {100 * level:g}% interval:"
         counts = counts.sort_values("share", ascending=False, kind="stable")
         for name, (count, low, high) in counts[:_MOST_CLASSES_SHOWN].iterrows():

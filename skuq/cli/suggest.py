@@ -13,6 +13,7 @@ from skuq._utils.missing import missing_labels
 from skuq._utils.names import fold, fold_label, listed
 from skuq._utils.notes import note
 from skuq._utils.sklearn_private import take_rows
+from skuq.active.picks import first_picks
 from skuq.cli.new_rows import (
     array_names,
     float_format,
@@ -21,7 +22,6 @@ from skuq.cli.new_rows import (
     table_names,
 )
 from skuq.cli.options import asked_features, naming_the_way_out, readable_rows
-from skuq.committee.first_picks import first_picks
 from skuq.io.answers import NOT_FOUND, locate, read_answers
 from skuq.io.reading import LABEL, Columns, ReadOptions, Rows
 from skuq.io.results import ResultFile

@@ -1,1 +1,1 @@
-"""One cross-fitting core, and the low-shot and post-hoc estimators on it."""
+"""Members on shared folds: the recipes, the cross-fitting, and the table of priors."""

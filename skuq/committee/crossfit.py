@@ -1,7 +1,7 @@
-"""Members on shared folds.
+"""The second step of a fit: members on shared folds.
 
-A *seat* is fitted into a *member*, which has an opinion on new rows. It also gives each training
-row the opinion of a model that never saw that row's fold.
+A *learner* is fitted into a *member*, which scores new rows. It also gives each training row its
+*out-of-fold* scores, from a model that never saw that row's fold.
 """
 
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -9,45 +9,33 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+from sklearn import get_config
 from sklearn.utils import gen_batches
 
 from skuq._utils.parts import part
-from skuq.committee.pool import Pool
-from skuq.heldout.folds import Folds
-from skuq.heldout.judgement import Arrays, Opinions
+from skuq._utils.threads import one_blas_thread, side_by_side
+from skuq.novelty.score import Signal
+from skuq.sample.folds import Folds
+from skuq.sample.preparation import Sample, flat
+from skuq.sample.rows import Inputs
 
-# Beyond this, the closed-form members and the distances use a subset, so that time grows linearly.
-MOST_REFERENCE_ROWS = 1000
-# More classes do without kernels, and each keeps as many reference rows as one of these does.
-MOST_CLASSES_FOR_KERNELS = 200
+# The names of the members that others must find, and of the distance in the networks' features.
+NETWORKS, PROCESSES, MODEL, FEATURES = "networks", "processes", "model", "features"
+# The distance by which a regressor without a variance of its own gets one.
+RELEVANT = "relevant"
 # From so many reference rows, in all and in each class, a fold's model is much like the whole one.
 _ROWS_OF_A_STEADY_COMMITTEE, _ROWS_OF_A_STEADY_CLASS = 400, 40
+# The kernels of so many rows stay in the cache. A user's own model gets more at once.
+_ROWS_PER_CHUNK, _ROWS_FOR_A_WRAPPED_MODEL, _VALUES_PER_CHUNK = 512, 4096, 2**20
 
+Arrays = dict[str, np.ndarray]
 # Rows by the name of the view: "input" as numbers, "given" as they came, and the views' own.
-Seen = dict[str, Any]
+Views = dict[str, Any]
 View = Callable[[np.ndarray], Arrays]
 Model = Callable[[Any], np.ndarray]
 
 
-class Training(NamedTuple):
-    """The labelled rows, without their copies."""
-
-    # A table without empty or wild cells, or images; and class numbers, or targets.
-    X: np.ndarray
-    y: np.ndarray
-    # The same as the user gave them, for the user's own models.
-    given_X: Any
-    given_y: np.ndarray
-    folds: Folds
-    # The positions of the reference rows, and those rows of X.
-    references: np.ndarray
-    reference_X: np.ndarray
-    seed: int
-    rng: np.random.RandomState
-    pool: Pool | None = None
-
-
-class Opinion(NamedTuple):
+class Output(NamedTuple):
     """What a member says of some rows."""
 
     # (rows, classes) scores, or a regressor's (rows, outputs).
@@ -58,16 +46,29 @@ class Opinion(NamedTuple):
     distances: Mapping[str, np.ndarray] = {}
 
 
-class Member(Protocol):
-    """A fitted seat."""
+class Outputs(NamedTuple):
+    """What a committee says of some rows, by the member's or the distance's name."""
 
-    def opinion(self, seen: Seen, by_fold: bool) -> Opinion: ...
+    scores: Arrays
+    by_fold: Arrays
+    distances: Arrays
+    # The rows as numbers, and how near they are to the training rows' scale, from 1 down to 0.
+    numbers: Any = None
+    nearness: Any = 1
+    # The class numbers of a trained model that keeps its own labels.
+    labels: Any = None
+
+
+class Member(Protocol):
+    """A fitted learner."""
+
+    def output(self, views: Views, by_fold: bool) -> Output: ...
 
 
 # Takes some training rows of one fold: their views, their positions, and the fold's number.
-HeldOut = Callable[[Seen, np.ndarray, int], Opinion]
-# Takes the training rows, and the views of the reference rows among them.
-Seat = Callable[[Training, Seen], tuple[Member, HeldOut]]
+OutOfFold = Callable[[Views, np.ndarray, int], Output]
+# Takes the sample, and the views of its reference rows.
+Learner = Callable[[Sample, Views], tuple[Member, OutOfFold]]
 
 
 @part
@@ -78,25 +79,27 @@ class CrossFit:
     by_fold: list[Any]
     whole: Any = None
 
-    def opinion(self, seen: Seen, by_fold: bool) -> Opinion:
-        rows = seen[self.view]
+    def output(self, views: Views, by_fold: bool) -> Output:
+        rows = views[self.view]
         scores = self.whole(rows)
         if not by_fold:
-            return Opinion(scores)
-        return Opinion(scores, np.stack([each(rows) if each else scores for each in self.by_fold]))
+            return Output(scores)
+        return Output(scores, np.stack([each(rows) if each else scores for each in self.by_fold]))
 
 
 @dataclass(frozen=True)
 class ClosedForm:
-    """The seat of a model that ``fit(rows, y, learned)`` makes from one view of the rows."""
+    """A learner whose models ``fit(rows, y, learned)`` makes from one view of the rows.
+
+    That function gets all reference rows, and marks for those that it may learn from. Only scales
+    may come from the others. Every class counts alike, whatever its size.
+    """
 
     view: str
     fit: Callable[[np.ndarray, np.ndarray, np.ndarray], Model]
 
-    def __call__(self, training: Training, seen: Seen) -> tuple[Member, HeldOut]:
-        from skuq.training.threads import side_by_side  # A post-hoc estimator needs no torch.
-
-        folds, rows = training.folds.take(training.references), seen[self.view]
+    def __call__(self, sample: Sample, views: Views) -> tuple[Member, OutOfFold]:
+        folds, rows = sample.reference_folds, views[self.view]
         every_row = np.ones(len(rows), dtype=bool)
 
         def fit(learned: np.ndarray) -> Any:
@@ -106,25 +109,45 @@ class ClosedForm:
         subsets = [every_row, *map(folds.learned, range(folds.n_folds))]
         whole, *by_fold = side_by_side(fit, subsets, len(rows))
         return CrossFit(self.view, by_fold, whole), (
-            lambda seen, _, fold: Opinion((by_fold[fold] or whole)(seen[self.view]))
+            lambda views, _, fold: Output((by_fold[fold] or whole)(views[self.view]))
         )
 
 
-class DistanceSeat(NamedTuple):
+class Distance(NamedTuple):
     """A distance that ``fit(rows, learned, outside)`` makes from one view of the rows."""
 
     view: str
     fit: Callable[[np.ndarray, np.ndarray, np.ndarray], Model]
 
-    def __call__(self, folds: Folds, seen: Seen) -> CrossFit:
+    def __call__(self, folds: Folds, views: Views) -> CrossFit:
         by_fold = []
         for fold in range(folds.n_folds):
             learned, outside = folds.learned(fold), folds.of_row != fold
             # If one unit holds every row, its fold has nothing outside it.
             by_fold.append(
-                self.fit(seen[self.view], learned, outside if outside.any() else learned)
+                self.fit(views[self.view], learned, outside if outside.any() else learned)
             )
         return CrossFit(self.view, by_fold)
+
+
+class Recipe(NamedTuple):
+    """Who sits on a committee, and what is expected of them. A regressor's first member leads."""
+
+    views: list[View]
+    members: dict[str, Learner]
+    # A StackingPrior, or a regressor's ForecastPrior.
+    prior: Any
+    distances: dict[str, Distance]
+    # A signal with a member's name is how weakly that member's best class stands out.
+    signals: dict[str, Signal]
+    # The member that shows what more labels would add.
+    probed: str | None = None
+    # Whether the one member is the user's model, was trained elsewhere, and keeps its own labels.
+    is_wrapper: bool = False
+    is_trained: bool = False
+    keeps_labels: bool = False
+    # Warns of, or refuses, members that are wrong in a way that calibration cannot mend.
+    check: "Callable[[Committee, Outputs, Sample], None] | None" = None
 
 
 @part
@@ -132,30 +155,76 @@ class Committee:
     """The fitted views, members and distances."""
 
     views: list[View]
-    members: dict[str, Member]
+    members: dict[str, Any]
     distances: dict[str, CrossFit]
     # Whether the whole model may stand for each fold's, and one fold's distance for their mean.
     is_steady: bool = False
+    is_wrapper: bool = False
+    keeps_labels: bool = False
 
-    def consult(
-        self, seen: Seen, by_fold: bool, with_distances: bool, parts: bool = False
-    ) -> Opinions:
-        """Return what all members say of new rows. A distance is the mean of the folds'.
+    def look(self, rows: Inputs) -> Views:
+        """Return every view of rows that have no empty cell."""
+        views = {} if rows.numbers is None else look(self.views, rows.numbers)
+        return views | {"given": flat(rows.numbers) if rows.given is None else rows.given}
 
-        ``parts`` says that the differences between the folds are wanted for their own sake.
+    def __call__(
+        self, rows: Inputs, by_fold: bool, distances: bool, exactly: bool = False
+    ) -> Outputs:
+        """Return what all members say of some new rows. A distance is the mean of the folds'.
+
+        ``exactly`` says that the differences between the folds are wanted for their own sake.
         """
-        found, is_quick = Opinions({}, {}, {}), self.is_steady and not parts
+        views, is_quick = self.look(rows), self.is_steady and not exactly
+        found = Outputs({}, {}, {}, rows.numbers, views.get("nearness", 1))
         for name, member in self.members.items():
             is_spared = is_quick and isinstance(member, CrossFit) and member.view != "given"
-            scores, of_folds, distances = member.opinion(seen, by_fold and not is_spared)
+            scores, of_folds, own = member.output(views, by_fold and not is_spared)
             found.scores[name] = scores
+            found.distances.update(own)
             if by_fold:
                 found.by_fold[name] = scores[None] if of_folds is None else of_folds
-            found.distances.update(distances)
-        for name, each in self.distances.items() if with_distances else ():
+        if rows.numbers is None and distances:
+            # Of input that cannot be read as numbers, only the model's output can be unusual.
+            views["input"] = found.scores[MODEL]
+            found = found._replace(numbers=views["input"])
+        for name, each in self.distances.items() if distances else ():
             used = each.by_fold[:1] if self.is_steady else each.by_fold
-            found.distances[name] = np.mean([of(seen[each.view]) for of in used], axis=0)
-        return found
+            found.distances[name] = np.mean([of(views[each.view]) for of in used], axis=0)
+        return self.with_labels(found, views["given"])
+
+    def with_labels(self, outputs: Outputs, X: Any) -> Outputs:
+        if not self.keeps_labels:
+            return outputs
+        return outputs._replace(labels=self.members[MODEL].whole.labels(X, outputs.scores[MODEL]))
+
+    def in_chunks(self, task: Callable[[Inputs], Any], rows: Inputs) -> list[Any]:
+        """Do a task that asks this committee on each chunk of the rows, in a bounded workspace."""
+        found, size = dict[int, Any](), _chunk_size(rows.numbers, self.is_wrapper)
+
+        def work(chunk: slice) -> None:
+            with np.errstate(over="ignore", invalid="ignore"):
+                found[chunk.start] = task(rows if chunk == slice(0, n_rows) else rows.take(chunk))
+
+        chunks = list(gen_batches(n_rows := rows.n_rows, size))
+        if self.is_wrapper:
+            list(map(work, chunks))
+        elif NETWORKS in self.members:
+            with one_blas_thread():
+                self.members[NETWORKS].work(work, n_rows, size)
+        else:
+            side_by_side(work, chunks, n_rows)
+        return [found[start] for start in sorted(found)]
+
+    def on_all(self, rows: Inputs, by_fold: bool) -> Outputs:
+        """Return the outputs and distances of up to a few thousand rows at once."""
+        chunks = self.in_chunks(lambda chunk: self(chunk, by_fold, True), rows)
+        scores, of_folds, distances = (
+            {name: np.concatenate([each[name] for each in parts], axis) for name in parts[0]}
+            for parts, axis in zip(zip(*chunks, strict=True), (0, 1, 0), strict=False)
+        )
+        labels = np.concatenate([each.labels for each in chunks]) if self.keeps_labels else None
+        numbers = scores[MODEL] if rows.numbers is None else rows.numbers
+        return Outputs(scores, of_folds, distances, numbers, labels=labels)
 
     def without(self, names: Collection[str]) -> "Committee":
         """Dismiss some members."""
@@ -163,59 +232,57 @@ class Committee:
         return replace(self, members=members)
 
 
-def choose_references(folds: Folds, rng: np.random.RandomState) -> np.ndarray:
-    growth = max(1, (folds.y.max() + 1) / MOST_CLASSES_FOR_KERNELS)
-    return folds.spread_subset(int(growth * MOST_REFERENCE_ROWS), rng)
-
-
-def is_steady(folds: Folds) -> bool:
-    counts = np.bincount(folds.y, folds.evidence())
-    return bool(
-        counts.sum() >= _ROWS_OF_A_STEADY_COMMITTEE and counts.min() >= _ROWS_OF_A_STEADY_CLASS
-    )
-
-
-def look(views: Sequence[View], X: np.ndarray) -> Seen:
-    """Return every view of the rows."""
-    seen = {"input": X}
+def look(views: Sequence[View], X: np.ndarray) -> Views:
+    found = {"input": X}
     for view in views:
-        seen |= view(X)
-    return seen
+        found |= view(X)
+    return found
 
 
-def cross_fit(
-    training: Training,
-    views: Sequence[View],
-    seats: Mapping[str, Seat],
-    distance_seats: Mapping[str, DistanceSeat],
-    chunk_size: int,
-) -> tuple[Committee, Opinions]:
+@one_blas_thread()
+def cross_fit(recipe: Recipe, sample: Sample) -> tuple[Committee, Outputs]:
     """Return the committee, and what it says of each training row without that row's fold."""
-    folds, references = training.folds, training.references
-    of_references = look(views, training.reference_X)
-    seated = {name: seat(training, of_references) for name, seat in seats.items()}
+    X, folds, of_references = sample.X, sample.folds, look(recipe.views, sample.reference_X)
+    fitted = {name: learner(sample, of_references) for name, learner in recipe.members.items()}
+    if X is None:
+        X = fitted[MODEL][1]({}, np.arange(len(folds.y)), 0).scores
+        of_references = {"input": X[sample.references]}
     distances = {
-        name: each(folds.take(references), of_references) for name, each in distance_seats.items()
+        name: each(sample.reference_folds, of_references) for name, each in recipe.distances.items()
     }
-    found = Opinions({}, {}, {})
+    found, scored = Outputs({}, {}, {}, X), X if sample.masked_X is None else sample.masked_X
 
-    def enter(table: Arrays, name: str, rows: np.ndarray, values: np.ndarray) -> None:
-        if name not in table:
-            table[name] = np.empty((len(folds.y), *values.shape[1:]))
-        table[name][rows] = values
+    def enter(table: Arrays, rows: np.ndarray, by_name: Mapping[str, np.ndarray]) -> None:
+        for name, values in by_name.items():
+            if name not in table:
+                table[name] = np.empty((len(X), *values.shape[1:]))
+            table[name][rows] = values
 
     for fold in np.unique(folds.of_row):
         own = np.flatnonzero(folds.of_row == fold)
-        for rows in (own[chunk] for chunk in gen_batches(len(own), chunk_size)):
-            seen = look(views, training.X[rows])
-            measured = {
-                name: each.by_fold[fold](seen[each.view]) for name, each in distances.items()
-            }
-            for name, (_, held_out) in seated.items():
-                opinion = held_out(seen, rows, fold)
-                enter(found.scores, name, rows, opinion.scores)
-                measured |= opinion.distances
-            for name, values in measured.items():
-                enter(found.distances, name, rows, values)
-    members = {name: member for name, (member, _) in seated.items()}
-    return Committee(list(views), members, distances, is_steady(folds.take(references))), found
+        for rows in (own[chunk] for chunk in gen_batches(len(own), _chunk_size(X, False))):
+            views = look(recipe.views, scored[rows])
+            for name, each in distances.items():
+                enter(found.distances, rows, {name: each.by_fold[fold](views[each.view])})
+            for name, (_, out_of_fold) in fitted.items():
+                output = out_of_fold(views, rows, fold)
+                enter(found.scores, rows, {name: output.scores})
+                enter(found.distances, rows, output.distances)
+
+    counts = np.bincount(sample.reference_folds.y, sample.reference_folds.sample_weight())
+    is_steady = (
+        counts.sum() >= _ROWS_OF_A_STEADY_COMMITTEE and counts.min() >= _ROWS_OF_A_STEADY_CLASS
+    )
+    members = {name: member for name, (member, _) in fitted.items()}
+    committee = Committee(
+        recipe.views, members, distances, bool(is_steady), recipe.is_wrapper, recipe.keeps_labels
+    )
+    if recipe.check:
+        recipe.check(committee, found, sample)
+    return committee, committee.with_labels(found, sample.given_X)
+
+
+def _chunk_size(X: np.ndarray | None, is_wrapper: bool) -> int:
+    most = _ROWS_FOR_A_WRAPPED_MODEL if is_wrapper else _ROWS_PER_CHUNK
+    allowed = min(_VALUES_PER_CHUNK, get_config()["working_memory"] * 2**20 // 8)
+    return most if X is None else int(np.clip(allowed // X[0].size, 1, most))

@@ -1,87 +1,112 @@
-"""Who sits on the regressor's committee for each kind of input, and what is expected of them.
-
-The constants were chosen on design data and then rounded: see docs/lowshot_regressor.rst.
-"""
+"""Who sits on a regressor's committee, for each kind of input."""
 
 from collections.abc import Mapping
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from skuq.committee.crossfit import DistanceSeat, Seat, Training, View, look
-from skuq.committee.gaussian_process import ProcessPrior
+from skuq._utils.threads import one_blas_thread
+from skuq.committee.crossfit import (
+    FEATURES,
+    MODEL,
+    NETWORKS,
+    PROCESSES,
+    RELEVANT,
+    Distance,
+    Learner,
+    Recipe,
+    View,
+    look,
+)
 from skuq.committee.members.processes import ProcessChoice, fit_processes
-from skuq.committee.recipes import NETWORKS, image_distances, table_distances
+from skuq.committee.members.wrapped import WrapRegressor, refuse_a_counter
+from skuq.committee.priors import (
+    ErrorPrior,
+    Guards,
+    Normal,
+    ProcessPrior,
+    Regression,
+    Signals,
+    Stacking,
+)
+from skuq.committee.recipes import check_names, image_distances, table_distances
 from skuq.committee.views import projections
-from skuq.heldout.folds import Folds
-from skuq.heldout.forecasting import RELEVANT, Belief
-from skuq.heldout.residuals import ErrorPrior
-from skuq.heldout.warps import Warp
-from skuq.novelty import distances
-from skuq.novelty.signals import Signal
+from skuq.committee.warps import fit_warp
+from skuq.novelty.distances import fit_nearest_relevant_row
+from skuq.novelty.score import Signal
+from skuq.sample.folds import Folds
+from skuq.sample.preparation import Sample
 
-PROCESSES = "processes"
-
-_DOUBT_IN_A_TREND = 0.2
-_ERRORS = ErrorPrior(scale=1.2, rows=20, rows_for_a_quantile=100, fitted_rows=1)
-# Among very many columns, a process finds more pattern by chance and is surer than it should be.
-_ERRORS_OF_MANY_COLUMNS = _ERRORS._replace(scale=1.5, rows=10)
-_NETWORKS_ON_TABLES, _NETWORKS_ON_IMAGES = Belief(0.15, 0.15), Belief(0.3, 0.3)
-# It may be pretrained or fit the problem, so it starts as an equal and can move far.
-_OWN_BACKBONE = Belief(0.5, 0.5)
-# Columns that were chosen for their correlation seem to explain more than they do.
-_FAVOUR_FOR_CHOSEN_COLUMNS = -2
+# A trend predicts well, but would send every experiment to a corner of the pool.
 _WITHOUT_TRENDS = ProcessPrior(
-    matern=Belief(0, 1), line=Belief(-4, 1), curve=Belief(-3, 1), sharpness=Belief(0, 0.7)
+    matern=Normal(0, 1), line=Normal(-4, 1), curve=Normal(-3, 1), sharpness=Normal(0, 0.7)
 )
 
 
-class RegressionRecipe(NamedTuple):
-    """All that depends on the kind of input. The first member leads."""
+class ForecastPrior(NamedTuple):
+    """What is expected of a regressor's members, and of their errors."""
 
-    views: list[View]
-    members: dict[str, Seat]
-    warp: Warp
-    # The shares that the other members are expected to get.
-    shares: dict[str, Belief]
-    # The share of a column's trend by which a forecast may be off, beyond that column's range.
-    doubt_in_a_trend: float
     errors: ErrorPrior
-    distances: dict[str, DistanceSeat]
-    signals: dict[str, Signal]
-    # Members of which nothing is known. They get a share only if the held-out rows call for it.
-    challengers: Mapping[str, Belief] = {}
-    is_cross_fitted: bool = True
+    doubt_in_a_trend: float
+    # The other members' shares. A candidate gets one only if the held-out rows call for it.
+    shares: Mapping[str, Normal] = {}
+    candidates: Mapping[str, Normal] = {}
 
 
-def choose_regression_recipe(training: Training, has_own_backbone: bool) -> RegressionRecipe:
-    """Return the recipe for these rows. The networks are yet to be seated."""
-    X, y = training.reference_X, training.y[training.references]
+@one_blas_thread()
+def lowshot_regression_recipe(
+    sample: Sample, networks: dict[str, Any] | None, further: dict[str, Any]
+) -> Recipe:
+    """``networks`` holds their settings, if they sit."""
+    X, y = sample.reference_X, sample.y[sample.references]
     if X.ndim > 2:
-        (views, choices), errors = _for_images(X, training.rng), _ERRORS
-        share, novelty = _NETWORKS_ON_IMAGES, image_distances()
+        (views, choices), (distances, signals) = _for_images(X, sample.rng), image_distances()
     else:
-        views, (choices, errors) = [], _for_tables(X)
-        share, novelty = _NETWORKS_ON_TABLES, regression_distances(y, training.folds)
-    # The processes of all the rows settle the warp, which the other members need.
-    units = training.folds.units[training.references]
-    processes = fit_processes(look(views, X), y, units, choices, training.rng)
-    members: dict[str, Seat] = {PROCESSES: processes}
-    shares = {NETWORKS: _OWN_BACKBONE if has_own_backbone else share}
-    return RegressionRecipe(
-        views, members, processes.whole.warp, shares, _DOUBT_IN_A_TREND, errors, *novelty
+        views, choices, (distances, signals) = [], _for_tables(X), _distances(y, sample.folds)
+    check_names(further, [PROCESSES, NETWORKS, *choices])
+    # The processes of all the rows settle the warp, which the networks need.
+    processes = fit_processes(look(views, X), y, sample.reference_folds.units, choices, sample.rng)
+    members: dict[str, Learner] = {PROCESSES: processes}
+    shares, check = {}, None
+    if networks is not None:
+        from skuq.committee.members.networks import FoldRegressors, warn_of_a_leak  # torch
+
+        learner, check = FoldRegressors(**networks).under(processes.whole.warp), warn_of_a_leak
+        members[NETWORKS], shares[NETWORKS] = learner.learn, Stacking.networks_on_tables
+        if X.ndim > 2:
+            shares[NETWORKS], signals[FEATURES] = Stacking.networks_on_images, Guards.image_features
+        if learner.has_own_backbone():
+            shares[NETWORKS] = Stacking.further_regressor
+    members |= {name: WrapRegressor(each, False) for name, each in further.items()}
+    is_wide = X.ndim == 2 and projections.is_too_wide(X)
+    errors = Regression.errors_of_many_columns if is_wide else Regression.errors
+    if sample.masked_X is not None:
+        # The processes' own variance knows nothing of the gaps.
+        errors = Stacking.wrapped_errors
+    candidates = dict.fromkeys(further, Stacking.further_regressor)
+    prior = ForecastPrior(errors, Regression.doubt_in_a_trend, shares, candidates)
+    return Recipe(views, members, prior, distances, signals, check=check)
+
+
+def posthoc_regression_recipe(sample: Sample, learner: Learner, is_trained: bool) -> Recipe:
+    prior = ForecastPrior(Stacking.wrapped_errors, Stacking.wrapped_doubt_in_a_trend)
+    novelty = _distances(fit_warp(sample.y)(sample.y[sample.references]), sample.folds)
+    return Recipe(
+        [], {MODEL: learner}, prior, *novelty, None, True, is_trained, check=refuse_a_counter
     )
 
 
-def regression_distances(
-    y: np.ndarray, folds: Folds
-) -> tuple[dict[str, DistanceSeat], dict[str, Signal]]:
-    """Return what tells an unfamiliar row of numbers, for any regressor."""
-    seats, signals = table_distances(folds)
-    seats[RELEVANT] = DistanceSeat("input", partial(distances.fit_nearest_relevant_row, y=y))
-    signals[RELEVANT] = Signal(weight=1, handicap=0.5, smallest_spread=0.05)
-    return seats, signals
+def search_choices(X: np.ndarray) -> dict[str, ProcessChoice]:
+    """Return the processes that choose experiments."""
+    choices = _for_tables(X)
+    return {name: choices[name]._replace(prior=_WITHOUT_TRENDS) for name in ("plain", "alike")}
+
+
+def _distances(y: np.ndarray, folds: Folds) -> tuple[dict[str, Distance], dict[str, Signal]]:
+    distances, signals = table_distances(folds)
+    distances[RELEVANT] = Distance("input", partial(fit_nearest_relevant_row, y=y))
+    return distances, signals | {RELEVANT: Signals.nearest_row}
 
 
 def _alike(view: str) -> ProcessChoice:
@@ -92,11 +117,9 @@ def _components(view: str) -> ProcessChoice:
     return ProcessChoice(view, projections.fit_components, 0, 1)
 
 
-def _for_tables(X: np.ndarray) -> tuple[dict[str, ProcessChoice], ErrorPrior]:
-    is_wide = projections.is_too_wide(X)
-    favour = _FAVOUR_FOR_CHOSEN_COLUMNS if is_wide else 0
-    errors = _ERRORS_OF_MANY_COLUMNS if is_wide else _ERRORS
-    processes = {
+def _for_tables(X: np.ndarray) -> dict[str, ProcessChoice]:
+    favour = Regression.chosen_columns_log_odds if projections.is_too_wide(X) else 0
+    return {
         "straightened": ProcessChoice(
             "input", projections.fit_straightened, 0.7, 1.5, favour=favour
         ),
@@ -104,13 +127,6 @@ def _for_tables(X: np.ndarray) -> tuple[dict[str, ProcessChoice], ErrorPrior]:
         "components": _components("input"),
         "alike": _alike("input"),
     }
-    return processes, errors
-
-
-def search_choices(X: np.ndarray) -> dict[str, ProcessChoice]:
-    """Return the processes that choose experiments."""
-    choices = _for_tables(X)[0]
-    return {name: choices[name]._replace(prior=_WITHOUT_TRENDS) for name in ("plain", "alike")}
 
 
 def _for_images(

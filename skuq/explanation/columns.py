@@ -1,13 +1,10 @@
 """Trace the numbers that a model reads back to the columns that the user gave."""
 
-import os
 from collections.abc import Sequence
-from pathlib import PurePath
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from PIL import Image
 from scipy.sparse import issparse
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
@@ -15,11 +12,12 @@ from sklearn.preprocessing import FunctionTransformer
 from skuq._utils.names import fold
 from skuq.preprocessing import TableEncoder
 from skuq.preprocessing.tables.frames import as_frame, is_frame
+from skuq.sample.rows import is_a_photo
 
 NUMBER, DATE, CATEGORY, TEXT, PHOTO, OTHER = "number", "date", "category", "text", "photo", "input"
 
 
-class Columns(NamedTuple):
+class InputColumns(NamedTuple):
     """The input columns. Input that is no table has one."""
 
     names: pd.Index
@@ -77,12 +75,10 @@ def kind_of_rows(X: Any) -> str:
         return OTHER
     table = as_table(X)
     first = next(iter(X if table is None else table.iloc[:, 0]))
-    if isinstance(first, str):
-        return PHOTO if PurePath(first).suffix.lower() in Image.registered_extensions() else TEXT
-    return PHOTO if isinstance(first, os.PathLike | Image.Image) or np.ndim(first) > 1 else OTHER
+    return PHOTO if is_a_photo(first) else TEXT if isinstance(first, str) else OTHER
 
 
-def trace_columns(X: Any, steps: Sequence[Any], width: int) -> Columns:
+def trace_columns(X: Any, steps: Sequence[Any], width: int) -> InputColumns:
     """Follow X's columns through fitted transformers, to numbers of this width.
 
     Where a step mixes columns, as PCA does, its outputs take their place.
@@ -90,15 +86,15 @@ def trace_columns(X: Any, steps: Sequence[Any], width: int) -> Columns:
     table = as_table(X)
     if table is None:
         kind = kind_of_rows(X)
-        return Columns(pd.Index([kind]), np.zeros(width, dtype=int), {0: kind})
-    found = Columns(table.columns, np.arange(table.shape[1]), {}, table, True)
+        return InputColumns(pd.Index([kind]), np.zeros(width, dtype=int), {0: kind})
+    found = InputColumns(table.columns, np.arange(table.shape[1]), {}, table, True)
     names = [str(name) for name in table.columns.tolist()]
     for step in _flattened(steps):
         found, names = _through(step, found, names)
     if len(found.owners) == width and found.cells is not None:
         return found
     if table.shape[1] == 1:
-        return Columns(table.columns, np.zeros(width, dtype=int), {0: kind_of_rows(X)}, table)
+        return InputColumns(table.columns, np.zeros(width, dtype=int), {0: kind_of_rows(X)}, table)
     return found if len(found.owners) == width else _on_their_own([f"x{i}" for i in range(width)])
 
 
@@ -110,11 +106,11 @@ def _flattened(steps: Sequence[Any]) -> list[Any]:
     return [step for each in nested for step in each if hasattr(step, "transform")]
 
 
-def _on_their_own(names: list[str]) -> Columns:
-    return Columns(pd.Index(names), np.arange(len(names)), {})
+def _on_their_own(names: list[str]) -> InputColumns:
+    return InputColumns(pd.Index(names), np.arange(len(names)), {})
 
 
-def _through(step: Any, before: Columns, names: list[str]) -> tuple[Columns, list[str]]:
+def _through(step: Any, before: InputColumns, names: list[str]) -> tuple[InputColumns, list[str]]:
     """Return the columns after one step, and the names of its outputs."""
     owners, fitted_on = before.owners.tolist(), getattr(step, "feature_names_in_", None)
     # A step finds its columns by their names, or else by their places.

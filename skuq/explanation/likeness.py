@@ -7,7 +7,7 @@ from sklearn.metrics import euclidean_distances, pairwise_distances_chunked
 from sklearn.preprocessing import normalize
 
 from skuq._utils.missing import filled_medians
-from skuq.explanation.columns import CATEGORY, DATE, NUMBER, Columns
+from skuq.explanation.columns import CATEGORY, DATE, NUMBER, InputColumns
 from skuq.explanation.examples import Examples
 
 N_NEIGHBOURS = 3
@@ -27,7 +27,7 @@ _TINY, _MEGABYTES = 1e-12, 64
 class Likeness:
     """The labelled rows, by input column."""
 
-    def __init__(self, examples: Examples, columns: Columns) -> None:
+    def __init__(self, examples: Examples, columns: InputColumns) -> None:
         self.examples, self.columns, self.features = examples, columns, columns.features
         self.known = examples.with_gaps
         self.kinds = {

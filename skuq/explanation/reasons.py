@@ -20,7 +20,7 @@ _LONGEST_CELL = 40
 
 
 @dataclass
-class Evidence:
+class Findings:
     """What is known of some rows, besides their decisions."""
 
     likeness: Likeness
@@ -148,15 +148,15 @@ def reasons_for_labels(
     classes: np.ndarray,
     labels: np.ndarray,
     accepts_any: bool,
-    evidence: Evidence | None,
+    findings: Findings | None,
 ) -> np.ndarray:
     """``accepts_any`` says whether the model could accept a row at all."""
     names, found = [listed([label]) for label in classes], []
     others = np.where(labels[:, None] == np.arange(len(classes)), -1, decisions.proba)
     for row, (label, rival) in enumerate(zip(labels, others.argmax(axis=1), strict=True)):
         sure, is_accepted = decisions.proba[row, label], decisions.accept[row]
-        parts = _on_input(row, decisions.novel[row], evidence)
-        lacks_cells = evidence is not None and evidence.lacking[row].any()
+        parts = _on_input(row, decisions.novel[row], findings)
+        lacks_cells = findings is not None and findings.lacking[row].any()
         if (decisions.novel[row] or lacks_cells) and not is_accepted:
             found.append(" ".join(parts))
             continue
@@ -173,24 +173,24 @@ def reasons_for_labels(
             parts.append(f"Probably {own}, but {other} cannot be ruled out.")
         else:
             parts.append(f"Probably {own}, but at this error rate no row can go through yet.")
-        if evidence is not None and len(parts) == 1:
-            parts.append(evidence.on_label(row, names[label], names, sure < _SURE))
+        if findings is not None and len(parts) == 1:
+            parts.append(findings.on_label(row, names[label], names, sure < _SURE))
         found.append(" ".join(parts).strip())
     return np.array(found, dtype=object)
 
 
-def reasons_for_numbers(decisions: Any, evidence: Evidence | None) -> np.ndarray:
+def reasons_for_numbers(decisions: Any, findings: Findings | None) -> np.ndarray:
     found, has_one_target = [], decisions.prediction.ndim == 1
     for row, is_novel in enumerate(decisions.novel):
-        if not (parts := _on_input(row, is_novel, evidence)):
+        if not (parts := _on_input(row, is_novel, findings)):
             if has_one_target:
                 parts.append(f"About {number(decisions.prediction[row])}.")
-            parts.append("" if evidence is None else evidence.on_number(row, has_one_target))
+            parts.append("" if findings is None else findings.on_number(row, has_one_target))
         found.append(" ".join(parts).strip() or "Like the training data.")
     return np.array(found, dtype=object)
 
 
-def _on_input(row: int, is_novel: bool, evidence: Evidence | None) -> list[str]:
-    if evidence is None:
+def _on_input(row: int, is_novel: bool, findings: Findings | None) -> list[str]:
+    if findings is None:
         return ["Unlike the training data."] if is_novel else []
-    return list(filter(None, [evidence.on_novelty(row, is_novel), evidence.on_gaps(row)]))
+    return list(filter(None, [findings.on_novelty(row, is_novel), findings.on_gaps(row)]))

@@ -4,14 +4,19 @@ Each test compares a bounded feature's mean in the batch with the mean that the 
 at the batch's shares. Its variance allows for the few labels, the batch's size and those shares.
 """
 
+from typing import Any
+
 import numpy as np
 from scipy.stats import rankdata, t
+from sklearn.utils import indexable
 from sklearn.utils.extmath import randomized_svd
 
+from skuq._utils.sklearn_private import count_rows, take_rows
 from skuq.explanation.likeness import Likeness
 from skuq.explanation.results import Shift
+from skuq.preprocessing.tables.frames import as_frame, is_frame
 
-MOST_ROWS = 2000
+_MOST_ROWS = 2000
 _DIRECTIONS_OF_AN_EMBEDDING = 12
 # A class's variance leans on that of all rows, as if by this many rows.
 _ROWS_OF_A_PRIOR = 4
@@ -24,6 +29,14 @@ _DOUBT_IN_NOVELTY = 1.2
 # The tests reach far into the tails, where the shares' errors are larger than their spread says.
 _DOUBT_IN_THE_SHARES = 1.5
 _TINY = 1e-12
+
+
+def rows_to_test(X: Any) -> Any:
+    """Return a sample of a large batch."""
+    if count_rows(X) <= _MOST_ROWS:
+        return X
+    sample = np.random.default_rng(0).choice(count_rows(X), _MOST_ROWS, replace=False)
+    return take_rows(as_frame(X) if is_frame(X) else indexable(X)[0], sample)
 
 
 def compare(
@@ -63,7 +76,7 @@ def compare(
 
 def _degrees_of_freedom(likeness: Likeness, shares: np.ndarray, n_rows: int) -> float:
     """The variances are known from both samples, and the smaller one counts most."""
-    sizes = np.bincount(likeness.examples.classes, likeness.examples.evidence, shares.shape[1])
+    sizes = np.bincount(likeness.examples.classes, likeness.examples.sample_weight, shares.shape[1])
     of_a_mean = np.square(shares.mean(axis=0)) @ (1 / sizes.clip(1)) + 1 / n_rows
     return float(2 * (1 / of_a_mean + _ROWS_OF_A_PRIOR))
 
@@ -91,7 +104,7 @@ def _scores(features: np.ndarray, likeness: Likeness, shares: np.ndarray) -> np.
     """Return each feature's difference in standard errors. The labelled rows come first."""
     examples, mean_shares = likeness.examples, shares.mean(axis=0)
     known, batch = np.split(features, [len(examples.y)])
-    weights = (examples.classes == np.arange(shares.shape[1])[:, None]) * examples.evidence
+    weights = (examples.classes == np.arange(shares.shape[1])[:, None]) * examples.sample_weight
     sizes = weights.sum(axis=1, keepdims=True)
     means = (weights @ known + _TINY * known.mean(axis=0)) / (sizes + _TINY)
     squares = weights @ np.square(known - means[examples.classes])

@@ -1,4 +1,4 @@
-"""Decisions from held-out scores. Plain NumPy, with no knowledge of networks."""
+"""Calibration on out-of-fold scores, and the decisions that rest on it. It needs no torch."""
 
 from skuq.heldout.assessment import Assessment
 from skuq.heldout.decisions import Decisions, RegressionDecisions

@@ -1,22 +1,28 @@
-"""Which predictions can go through unseen, at stated rates of errors in all and for each class."""
+"""Which predictions can go through unseen, at stated rates of errors in all and for each class.
+
+Probabilities that were calibrated on a few rows are themselves uncertain, and the best of many
+thresholds flatters its own errors. So no single calibration is trusted. Many are weighed by how
+well they explain the held-out rows, and choosing a threshold does not bias that weighing.
+"""
 
 import math
+from functools import cache
 from numbers import Real
 from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
+import pandas as pd
+from scipy.special import expit, ndtr, softmax
 
 from skuq._utils.constraints import FRACTION, check_argument
 from skuq._utils.names import listed
-from skuq.heldout.error_chances import count_by_step, surest_rows
+from skuq.committee.priors import Accepting
 from skuq.heldout.record import Predictions, Record
 
 ERROR_RATE = 0.05
-# A class's probabilities are uncertain too, so they may expect only this share of its rate.
-_SHARE_OF_THE_RATE = 0.7
-# A kind of mistake that is as common as the rate may be absent from all held-out rows this often.
-_CHANCE_OF_NO_EXAMPLE = 0.2
+# Confidence is sorted into steps of its log odds, the surest first.
+_STEP = 0.1
+_LOG_ODDS = np.arange(12, -7, -_STEP)
 
 
 class Limits(NamedTuple):
@@ -40,10 +46,6 @@ class Limits(NamedTuple):
         return is_sure & (novelty <= self.highest_novelty)
 
 
-# Finding the limits takes longer than deciding on a row.
-_last_limits: WeakKeyDictionary[Record, tuple[tuple[bytes, float], Limits]] = WeakKeyDictionary()
-
-
 def error_rates(error_rate: Any, classes: np.ndarray) -> np.ndarray:
     """Return each class's rate."""
     if not hasattr(error_rate, "items"):
@@ -60,33 +62,31 @@ def error_rates(error_rate: Any, classes: np.ndarray) -> np.ndarray:
     return np.array([given.get(label, ERROR_RATE) for label in labels], dtype=float)
 
 
-def find_limits(record: Record | None, rates: np.ndarray, highest_novelty: float) -> Limits:
-    """Return the widest limits that the held-out rows support."""
+def find_limits(
+    record: Record, rates: np.ndarray, highest_novelty: float, least: float = 0
+) -> Limits:
+    """Return the widest limits that the held-out rows support, down to the ``least`` confidence."""
     nothing = Limits(math.inf, np.zeros(len(rates)), highest_novelty)
-    if record is None or _tested_rows(record) < _rows_needed(rates.max()):
+    if _tested_rows(record) < _rows_needed(rates.max()):
         return nothing
-    asked, last = (rates.tobytes(), highest_novelty), _last_limits.get(record)
-    if last is None or last[0] != asked:
-        last = _last_limits[record] = asked, _widest_limits(record, rates, nothing)
-    return last[1]
+    return _widest_limits(record, rates, nothing, least)
 
 
-def _widest_limits(record: Record, rates: np.ndarray, nothing: Limits) -> Limits:
+def _widest_limits(record: Record, rates: np.ndarray, nothing: Limits, least: float) -> Limits:
     highest_novelty = nothing.highest_novelty
     held, new = record.held_out, record.pool or record.held_out
     is_familiar = held.novelty <= highest_novelty
     right, wrong = (
-        count_by_step(held.confidence, held.evidence * is_familiar * each)
+        _count_by_step(held.confidence, held.sample_weight * is_familiar * each)
         for each in (~record.is_wrong, record.is_wrong)
     )
-    total = float(new.evidence.sum())
+    total = float(new.sample_weight.sum())
 
     def surest(candidates: np.ndarray) -> tuple[float, float, np.ndarray]:
-        counts = count_by_step(new.confidence, new.evidence * candidates)
-        lowest, errors = surest_rows(right, wrong, counts, total, rates.max())
+        counts = _count_by_step(new.confidence, new.sample_weight * candidates)
+        lowest, errors = _surest_rows(right, wrong, counts, total, rates.max())
         return max(lowest, least), errors, candidates & (new.confidence >= lowest)
 
-    least = record.least_confidence(rates.max())
     lowest, _, accepted = surest((new.novelty <= highest_novelty) & (new.confidence >= least))
     if not accepted.any():
         return nothing
@@ -101,18 +101,18 @@ def _widest_limits(record: Record, rates: np.ndarray, nothing: Limits) -> Limits
     lowest, errors, accepted = surest(accepted & ~is_a_rival.any(axis=1))
     if not accepted.any():
         return nothing._replace(guarded=int(guarded))
-    weights = new.evidence * accepted / total
+    weights = new.sample_weight * accepted / total
     lost = np.bincount(new.rivals.ravel(), (weights[:, None] * new.rival_proba).ravel(), len(rates))
     share = float(weights.sum())
     return Limits(lowest, rival_proba, highest_novelty, share, float(errors), lost / record.shares)
 
 
 def _tested_rows(record: Record) -> int:
-    return round(float(record.held_out.evidence @ (record.evidence_in_class > 0)))
+    return round(float(record.held_out.sample_weight @ (record.weight_in_class > 0)))
 
 
 def _rows_needed(rate: float) -> int:
-    return math.ceil(math.log(_CHANCE_OF_NO_EXAMPLE) / math.log(1 - rate))
+    return math.ceil(math.log(Accepting.chance_of_no_example) / math.log(1 - rate))
 
 
 def _by_expected_losses(new: Predictions, accepted: np.ndarray, cases: np.ndarray) -> np.ndarray:
@@ -121,7 +121,7 @@ def _by_expected_losses(new: Predictions, accepted: np.ndarray, cases: np.ndarra
     ``cases`` is how many each class may lose. One more row counts, right at the limit.
     """
     rivals, proba = new.rivals[accepted], new.rival_proba[accepted]
-    weights = np.broadcast_to(new.evidence[accepted, None], proba.shape).ravel()
+    weights = np.broadcast_to(new.sample_weight[accepted, None], proba.shape).ravel()
     order = np.lexsort((proba.ravel(), rivals.ravel()))
     rivals, proba, lost = (
         rivals.ravel()[order],
@@ -130,7 +130,7 @@ def _by_expected_losses(new: Predictions, accepted: np.ndarray, cases: np.ndarra
     )
     lost_before = lost.cumsum() - lost
     lost_before -= lost_before[np.searchsorted(rivals, rivals)]
-    allowed = _SHARE_OF_THE_RATE * cases
+    allowed = Accepting.share_of_a_class_rate * cases
     limits = allowed - np.bincount(rivals, lost, len(cases))
     np.maximum.at(limits, rivals, np.minimum(proba, allowed[rivals] - lost_before))
     return limits
@@ -140,13 +140,13 @@ def _by_lost_cases(record: Record, is_lost: np.ndarray, rates: np.ndarray) -> np
     """Return the same from each class's own held-out rows, in case its probabilities are off."""
     held, limits = record.held_out, np.full(len(rates), np.inf)
     own_proba = (held.rival_proba * (held.rivals == record.labels[:, None])).sum(axis=1)
-    sizes = np.bincount(record.labels, record.evidence_in_class, len(rates))
-    n_lost = np.bincount(record.labels, record.evidence_in_class * is_lost, len(rates))
+    sizes = np.bincount(record.labels, record.weight_in_class, len(rates))
+    n_lost = np.bincount(record.labels, record.weight_in_class * is_lost, len(rates))
     # A single lost case may be a wrong label, however small its class.
-    allowed = np.where(n_lost > 1 + 1e-9, _SHARE_OF_THE_RATE * rates * sizes, np.inf)
+    allowed = np.where(n_lost > 1 + 1e-9, Accepting.share_of_a_class_rate * rates * sizes, np.inf)
     for row in np.flatnonzero(is_lost)[np.argsort(own_proba[is_lost], kind="stable")]:
         label = record.labels[row]
-        allowed[label] -= record.evidence_in_class[row]
+        allowed[label] -= record.weight_in_class[row]
         if allowed[label] < 0:
             limits[label] = min(limits[label], own_proba[row])
     return limits
@@ -171,3 +171,71 @@ def why_none(record: Record, limits: Limits, rates: np.ndarray, classes: np.ndar
         f"{start} is lower than the {count} held-out rows can vouch for, even among the surest "
         "predictions. Label more rows, or allow a higher rate."
     )
+
+
+def _count_by_step(confidence: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Add up the rows' weights, each at the surest step that its confidence reaches."""
+    steps = np.searchsorted(-expit(_LOG_ODDS[:-1]), -confidence)
+    return np.bincount(steps, weights, len(_LOG_ODDS))
+
+
+@cache
+def _calibrations() -> tuple[np.ndarray, np.ndarray]:
+    """Return each one's log prior, and its (calibrations, steps) chance of an error."""
+    shift, stretch, floor = (
+        each.reshape(-1, 1)
+        for each in np.meshgrid(
+            np.arange(-3, 4, 0.4), np.arange(-4, 3, 0.6), range(len(Accepting.floors))
+        )
+    )
+    floors, chances = np.array(Accepting.floors).T[:, floor]
+    log_odds = (_LOG_ODDS + _STEP / 2) * np.exp(Accepting.spread_of_the_stretch * stretch)
+    wrong = floors + (1 - floors) * expit(Accepting.spread_of_the_shift * shift - log_odds)
+    log_prior = np.log(chances) - (shift**2 + stretch**2) / 2
+    return log_prior.ravel(), wrong.clip(1e-9, 1 - 1e-9)
+
+
+def _weigh_calibrations(right: np.ndarray, wrong: np.ndarray) -> np.ndarray:
+    """Return how probable each is."""
+    (log_prior, errs), used = _calibrations(), np.flatnonzero(right + wrong)
+    explained = np.log1p(-errs[:, used]) @ right[used] + np.log(errs[:, used]) @ wrong[used]
+    return softmax(log_prior + explained)
+
+
+def _surest_rows(
+    right: np.ndarray, wrong: np.ndarray, new: np.ndarray, n_new: float, rate: float
+) -> tuple[float, float]:
+    """Return the confidence down to which rows can be accepted, or infinity, and their errors.
+
+    ``right`` and ``wrong`` count the held-out rows by step. ``new`` counts those of ``n_new`` rows
+    that could be accepted.
+    """
+    steps = np.flatnonzero(new)
+    belief, errs = _weigh_calibrations(right, wrong), _calibrations()[1][:, steps]
+    counts = new[steps].cumsum()
+    mean = (errs * new[steps]).cumsum(axis=1) / counts
+    variety = (np.square(errs) * new[steps]).cumsum(axis=1) / counts - np.square(mean)
+    spread = np.sqrt(
+        mean * (1 - mean) * n_new / (Accepting.batch * counts) + variety.clip(0) / counts
+    )
+    chances = belief @ ndtr((mean - rate) / spread)
+    if not len(passing := np.flatnonzero(chances <= Accepting.chance_of_passing)):
+        return math.inf, 0
+    last = passing[-1]
+    lowest = float(expit(_LOG_ODDS[steps[last]])) if steps[last] < len(_LOG_ODDS) - 1 else 0
+    return lowest, float(belief @ mean[:, last])
+
+
+def outcomes(record: Record, limits: Limits, positions: np.ndarray) -> pd.DataFrame:
+    """Return what becomes of the held-out rows within these limits, by their positions."""
+    held, proba = record.held_out, record.proba
+    is_own = record.labels[:, None] == np.arange(len(record.shares))
+    columns = {
+        "label": record.labels,
+        "predicted": held.predicted,
+        # The other class that fits best, however rare it is.
+        "resembles": np.where(is_own, -1, proba / record.shares).argmax(axis=1),
+        "accepted": limits.are_met(proba, held.predicted, held.novelty),
+        "weight": record.weight_in_class,
+    }
+    return pd.DataFrame(columns, positions)[record.weight_in_class > 0]

@@ -1,4 +1,4 @@
-"""How good a model is, by its held-out rows."""
+"""How good a classifier is, by its held-out rows."""
 
 import math
 from collections.abc import Sequence
@@ -9,17 +9,13 @@ import numpy as np
 import pandas as pd
 from scipy.stats import beta, norm
 
+from skuq.committee import priors
 from skuq.heldout.accepting import Limits
 from skuq.heldout.record import Record
 
 _UPPER_LEVEL = 0.975
 _Z = float(norm.ppf(_UPPER_LEVEL))
-# The model in use has learned from more rows than a fold's, and may keep only this share of the
-# errors. The intervals' upper ends allow for that.
-_ERRORS_LEFT = 0.9
-_N_BINS = 10
-# A straight line's error beyond its rows counts so many times, since the truth may bend.
-_DOUBT_OF_A_STEP, _SMALLEST_VARIANCE = 3, 1e-3
+_N_BINS, _SMALLEST_VARIANCE = 10, 1e-3
 # Where one class has this share, the accuracy says little about the others, and does not lead.
 _DOMINANT_SHARE = 0.75
 _NOTABLE_GAIN = 0.005
@@ -189,13 +185,17 @@ def _step_to_the_pool(record: Record) -> tuple[float, np.ndarray | float, float]
     they say.
     """
     held, pool, n_classes = record.held_out, record.pool, len(record.shares)
-    if pool is None or not record.evidence_in_class.any():
+    if pool is None or not record.weight_in_class.any():
         return 0, 0, 1
-    mean = np.average(held.confidence, weights=held.evidence)
+    mean = np.average(held.confidence, weights=held.sample_weight)
     step = float(pool.confidence.mean() - mean)
-    variance = np.average(np.square(held.confidence - mean), weights=held.evidence)
+    variance = np.average(np.square(held.confidence - mean), weights=held.sample_weight)
     by_class = pool.expected_recall(n_classes) - held.expected_recall(n_classes)
-    return step, by_class, 1 / (1 + _DOUBT_OF_A_STEP * step**2 / (variance + _SMALLEST_VARIANCE))
+    return (
+        step,
+        by_class,
+        1 / (1 + priors.Scorecard.doubt_of_a_step * step**2 / (variance + _SMALLEST_VARIANCE)),
+    )
 
 
 def assess_record(
@@ -208,15 +208,17 @@ def assess_record(
 ) -> Assessment:
     """Sum up the held-out rows, and what accepting within these limits gives."""
     right, confidence = ~record.is_wrong, record.held_out.confidence
-    evidence = record.held_out.evidence * record.evidence_in_class.any()
-    total, is_untested = evidence.sum(), record.evidence_in_class == 0
-    shares = evidence / total if total else np.full(len(right), np.nan)
-    estimate = partial(_estimate, errors_left=_ERRORS_LEFT if record.is_cross_fitted else 1)
+    sample_weight = record.held_out.sample_weight * record.weight_in_class.any()
+    total, is_untested = sample_weight.sum(), record.weight_in_class == 0
+    shares = sample_weight / total if total else np.full(len(right), np.nan)
+    estimate = partial(
+        _estimate, errors_left=priors.Scorecard.errors_left if record.is_cross_fitted else 1
+    )
     easier, by_class, worth = _step_to_the_pool(record)
     accuracy, low, _ = estimate(shares @ right + easier, worth * total)
     high = estimate(shares @ (right | is_untested) + easier, worth * total)[2]
     counts, hits = (
-        np.bincount(record.labels, record.evidence_in_class * each, len(classes))
+        np.bincount(record.labels, record.weight_in_class * each, len(classes))
         for each in (1, right)
     )
     recognised = map(estimate, hits / counts.clip(1e-12) + by_class, worth * counts)

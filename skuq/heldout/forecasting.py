@@ -7,18 +7,17 @@ import numpy as np
 from scipy.optimize import lsq_linear
 
 from skuq._utils.parts import part
-from skuq.heldout.judgement import Opinions
-from skuq.heldout.ranges import ColumnRanges
-from skuq.heldout.warps import Warp
+from skuq._utils.targets import inverse_spreads, relevance
+from skuq.committee.crossfit import PROCESSES, RELEVANT, Committee, Outputs
+from skuq.committee.priors import Normal, Stacking
+from skuq.committee.regression_recipes import ForecastPrior
+from skuq.committee.warps import Warp, fit_warp
+from skuq.heldout.bounds import evident_bounds
+from skuq.sample.folds import Folds
+from skuq.sample.preparation import Sample
 
 # A Gaussian's mean by three points, after Gauss and Hermite.
 _POINTS, _SHARES = np.sqrt(3) * np.array([-1, 0, 1]), np.array([1, 4, 1]) / 6
-# Of a row at the usual distance from the others, this share of the variance is due to distance.
-_SHARE_OF_DOUBT = 0.3
-# In nats: what a challenger must add to the held-out rows' likelihood to keep its seat.
-_PRICE_OF_A_SEAT = 2
-# The distance by which a model without a variance of its own gets one.
-RELEVANT = "relevant"
 # In ranges of the target. It keeps a constant target's errors finite.
 SMALLEST_VARIANCE = 1e-18
 
@@ -32,11 +31,31 @@ class Forecast(NamedTuple):
     noise: np.ndarray
 
 
-class Belief(NamedTuple):
-    """A Gaussian prior."""
+@part
+class ColumnRanges:
+    """The squared change of the target, in its deviations, that the columns' trends would give."""
 
-    usual: float
-    spread: float
+    low: np.ndarray
+    high: np.ndarray
+    gain: np.ndarray
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        excess = (rows - rows.clip(self.low, self.high)) * self.gain
+        return np.einsum("ij,ij->i", excess, excess)
+
+
+def fit_ranges(rows: np.ndarray, y: np.ndarray) -> ColumnRanges:
+    gain = np.sqrt(relevance(rows, y)) * inverse_spreads(rows)
+    return ColumnRanges(rows.min(axis=0).astype(float), rows.max(axis=0).astype(float), gain)
+
+
+def held_out_excess(rows: np.ndarray, y: np.ndarray, folds: Folds) -> np.ndarray:
+    """Return how far each row lies outside the other folds' ranges."""
+    found = np.empty(len(y))
+    for fold in np.unique(folds.of_row):
+        own = folds.of_row == fold
+        found[own] = fit_ranges(rows[~own], y[~own])(rows[own])
+    return found
 
 
 @part
@@ -47,8 +66,13 @@ class VarianceByDistance:
     usual_distance: float
 
     def __call__(self, centre: np.ndarray, distance: np.ndarray) -> Forecast:
-        noise = np.full(len(centre), (1 - _SHARE_OF_DOUBT) * self.usual_variance)
-        doubt = _SHARE_OF_DOUBT * self.usual_variance * np.exp(distance) / self.usual_distance
+        noise = np.full(len(centre), (1 - Stacking.wrapped_share_of_doubt) * self.usual_variance)
+        doubt = (
+            Stacking.wrapped_share_of_doubt
+            * self.usual_variance
+            * np.exp(distance)
+            / self.usual_distance
+        )
         return Forecast(centre, noise + doubt, noise)
 
 
@@ -69,26 +93,28 @@ class Forecaster:
     # The lowest and the highest target.
     bounds: np.ndarray
 
-    def __call__(self, opinions: Opinions, excess: np.ndarray) -> Forecast:
+    def __call__(self, outputs: Outputs, excess: np.ndarray) -> Forecast:
         """Return the forecast. It widens where the members differ, and outside the ranges."""
-        lead = opinions.scores[self.leader].T
+        lead = outputs.scores[self.leader].T
         if self.variance is None:
             centre, variance, noise = lead
         else:
-            centre, variance, noise = self.variance(
-                self.warp(lead[0]), opinions.distances[RELEVANT]
-            )
+            centre, variance, noise = self.variance(self.warp(lead[0]), outputs.distances[RELEVANT])
         shares = np.array(list(self.shares.values()))
-        gaps = _gaps(opinions, list(self.shares), self.warp, centre)
+        gaps = _gaps(outputs, list(self.shares), self.warp, centre)
         shift = gaps @ shares
         doubt = (np.square(gaps) @ shares - np.square(shift)).clip(0)
         variance = self.variance_left * (variance + doubt) + self.doubt_in_a_trend * excess
         return Forecast(centre + shift, variance, self.variance_left * noise)
 
-    def prediction(self, opinions: Opinions, forecast: Forecast) -> np.ndarray:
+    def excess(self, outputs: Outputs) -> np.ndarray:
+        """Return how far new rows lie outside the columns' ranges."""
+        return self.ranges(outputs.numbers) if self.ranges else np.zeros(len(outputs.numbers))
+
+    def prediction(self, outputs: Outputs, forecast: Forecast) -> np.ndarray:
         """Average over the noise alone: doubt, however large, must not move a skewed prediction."""
         if self.variance is not None:
-            return self.bounded(opinions.scores[self.leader][:, 0])
+            return self.bounded(outputs.scores[self.leader][:, 0])
         points = forecast.centre[:, None] + np.outer(np.sqrt(forecast.noise), _POINTS)
         return self.bounded(self.warp.inverse(points) @ _SHARES)
 
@@ -97,56 +123,63 @@ class Forecaster:
         return np.where(np.isfinite(targets), targets.clip(*self.bounds), targets)
 
 
-def _gaps(opinions: Opinions, names: list[str], warp: Warp, centre: np.ndarray) -> np.ndarray:
+def fit_forecaster(
+    committee: Committee, out_of_fold: Outputs, sample: Sample, prior: ForecastPrior
+) -> Forecaster:
+    (leader, member), y = next(iter(committee.members.items())), sample.y
+    variance, shares, left = None, dict[str, float](), 1.0
+    if leader == PROCESSES:
+        warp = member.warp
+        shares, left = _fit_shares(out_of_fold, warp, y, sample.folds.sample_weight(), prior)
+    else:
+        warp = fit_warp(y, predicted := out_of_fold.scores[leader][:, 0])
+        distance = float(np.exp(out_of_fold.distances[RELEVANT]).mean())
+        variance = VarianceByDistance(float(np.square(warp(y) - warp(predicted)).mean()), distance)
+    ranges = fit_ranges(out_of_fold.numbers, warp(y)) if out_of_fold.numbers.ndim == 2 else None
+    doubt = prior.doubt_in_a_trend**2 * float(warp(y).var())
+    return Forecaster(
+        warp, leader, variance, shares, left, ranges, doubt, evident_bounds(sample.given_y)
+    )
+
+
+def _gaps(outputs: Outputs, names: list[str], warp: Warp, centre: np.ndarray) -> np.ndarray:
     """Return (rows, members): how far each lies from the centre."""
-    numbers = np.array([opinions.scores[name][:, 0] for name in names]).reshape(-1, len(centre))
+    numbers = np.array([outputs.scores[name][:, 0] for name in names]).reshape(-1, len(centre))
     return (warp(numbers) - centre).T
 
 
-def fit_variance(errors: np.ndarray, held_out: Opinions) -> VarianceByDistance:
-    """Measure the usual warped error and the usual distance."""
-    distance = float(np.exp(held_out.distances[RELEVANT]).mean())
-    return VarianceByDistance(float(np.square(errors).mean()), distance)
-
-
-def fit_shares(
-    held_out: Opinions,
-    leader: str,
-    warp: Warp,
-    y: np.ndarray,
-    evidence: np.ndarray,
-    priors: Mapping[str, Belief],
-    challengers: Mapping[str, Belief],
+def _fit_shares(
+    held_out: Outputs, warp: Warp, y: np.ndarray, sample_weight: np.ndarray, prior: ForecastPrior
 ) -> tuple[dict[str, float], float]:
     """Weigh members by how much of the leader's held-out error they explain.
 
-    A challenger gets a share only if it clearly lowers that error. Also return the share of the
-    variance that the challengers leave.
+    A candidate gets a share only if it clearly lowers that error. Also return the share of the
+    variance that the candidates leave.
     """
-    centre, variance, _ = held_out.scores[leader].T
-    precision, errors = evidence / (variance + SMALLEST_VARIANCE), warp(y) - centre
-    count = float(evidence.sum())
+    centre, variance, _ = held_out.scores[PROCESSES].T
+    precision, errors = sample_weight / (variance + SMALLEST_VARIANCE), warp(y) - centre
+    count = float(sample_weight.sum())
     precision /= max(1, precision @ errors**2 / count)
 
-    def fit(beliefs: Mapping[str, Belief]) -> tuple[dict[str, float], float]:
-        shares, gaps = np.zeros(0), _gaps(held_out, list(beliefs), warp, centre)
-        if beliefs:
-            usual, spreads = np.array(list(beliefs.values())).T
+    def fit(expected: Mapping[str, Normal]) -> tuple[dict[str, float], float]:
+        shares, gaps = np.zeros(0), _gaps(held_out, list(expected), warp, centre)
+        if expected:
+            usual, spreads = np.array(list(expected.values())).T
             design = np.vstack([np.sqrt(precision)[:, None] * gaps, np.diag(1 / spreads)])
             wanted = np.append(np.sqrt(precision) * errors, usual / spreads)
             shares = lsq_linear(design, wanted, bounds=(0, 1), method="bvls").x
             shares /= max(1, shares.sum())
         left = float(precision @ np.square(errors - gaps @ shares)) + SMALLEST_VARIANCE
-        return dict(zip(beliefs, shares.tolist(), strict=True)), left
+        return dict(zip(expected, shares.tolist(), strict=True)), left
 
-    seated = dict(priors)
-    best, left = fit(seated)
+    chosen, candidates = dict(prior.shares), prior.candidates
+    best, left = fit(chosen)
     at_first = left
-    for name in sorted(challengers, key=lambda name: fit({name: challengers[name]})[1]):
+    for name in sorted(candidates, key=lambda name: fit({name: candidates[name]})[1]):
         # It may join the others, or take their place.
-        tries = [seated | {name: challengers[name]}, {name: challengers[name]}]
-        beliefs = min(tries, key=lambda each: fit(each)[1])
-        shares, now_left = fit(beliefs)
-        if count / 2 * np.log(left / now_left) > _PRICE_OF_A_SEAT:
-            seated, best, left = beliefs, shares, now_left
+        tries = [chosen | {name: candidates[name]}, {name: candidates[name]}]
+        expected = min(tries, key=lambda each: fit(each)[1])
+        shares, now_left = fit(expected)
+        if count / 2 * np.log(left / now_left) > Stacking.price_of_a_share:
+            chosen, best, left = expected, shares, now_left
     return best, left / at_first

@@ -8,19 +8,12 @@ from textwrap import indent
 import numpy as np
 from scipy.stats import chi2
 
+from skuq.committee import priors
 from skuq.heldout.assessment import second_look
-from skuq.heldout.residuals import RegressionJudgement
+from skuq.heldout.intervals import RegressionCalibration
 
-# The model in use has learned from more rows than a fold's, and may keep only this share of the
-# error. The interval's lower end allows for that.
-_ERROR_LEFT = 0.75
-# Few rows hide how heavy the errors' tail is, so their kurtosis is raised by a factor, to a floor.
-_HIDDEN_KURTOSIS, _SMALLEST_KURTOSIS = 1.5, 8
 # A row is a suspect if an error as large would turn up in fewer than this share of such tables.
 _SUSPECT_BELOW = 0.2
-# Of the error that is due to overfitting, doubling so many rows removes the first share. The second
-# is added for a model that explains all. Both fall with this power of the rows.
-_USUAL_ROWS, _GAIN, _GAIN_OF_SKILL, _FALL_OF_THE_GAIN = 20, 0.15, 0.25, 0.3
 _NOTABLE_GAIN = 0.03
 _OF_THE_POOL = "These figures are for rows like the unlabelled ones."
 
@@ -136,40 +129,49 @@ def _rounded(value: float) -> str:
 
 
 def assess_errors(
-    judgement: RegressionJudgement,
+    calibration: RegressionCalibration,
     confidence_level: float,
     label_scores: np.ndarray,
     remarks: tuple[str, ...],
 ) -> RegressionAssessment:
     """Sum up the held-out rows."""
-    record = judgement.record
-    count = float(record.evidence.sum())
-    shares, errors = record.evidence / count, record.predicted - record.y
+    record = calibration.record
+    count = float(record.sample_weight.sum())
+    shares, errors = record.sample_weight / count, record.predicted - record.y
     rmse = math.sqrt(shares @ errors**2)
     kurtosis = shares @ (errors / rmse) ** 4 if rmse else 0
-    freedom = 2 * count / (max(_HIDDEN_KURTOSIS * kurtosis, _SMALLEST_KURTOSIS) - 1)
+    freedom = (
+        2
+        * count
+        / (max(priors.Scorecard.hidden_kurtosis * kurtosis, priors.Scorecard.smallest_kurtosis) - 1)
+    )
     low, high = rmse * np.sqrt(freedom / chi2.ppf([0.975, 0.025], freedom))
     variance = shares @ (record.y - shares @ record.y) ** 2
-    if judgement.pool:
+    if calibration.pool:
         # The pool's predictions show better than the labelled rows how far its targets spread.
         centred = record.predicted - shares @ record.predicted
         own = shares @ centred**2
         slope = np.clip(shares @ (centred * record.y) / own, 0, 1) if own else 0
-        variance += slope**2 * (judgement.pool.predicted.var() - own)
+        variance += slope**2 * (calibration.pool.predicted.var() - own)
     # The mean is held out too.
     spread = math.sqrt(max(variance, 0)) * count / (count - 1)
     skill = max(0, 1 - rmse / spread) if spread else 0
-    gain = (_GAIN + _GAIN_OF_SKILL * skill) * min(1, _USUAL_ROWS / len(errors)) ** _FALL_OF_THE_GAIN
+    gain = (priors.Scorecard.rmse_gain + priors.Scorecard.rmse_gain_of_skill * skill) * min(
+        1, 20 / len(errors)
+    ) ** priors.Scorecard.rmse_gain_power
     order = np.argsort(label_scores, kind="stable")
     return RegressionAssessment(
         rmse=rmse,
-        rmse_interval=(float(low) * (_ERROR_LEFT if record.is_cross_fitted else 1), float(high)),
+        rmse_interval=(
+            float(low) * (priors.Scorecard.rmse_left if record.is_cross_fitted else 1),
+            float(high),
+        ),
         mae=float(shares @ np.abs(errors)),
         rmse_of_the_mean=spread,
-        expected_gain=math.nan if judgement.overfit is None else gain * judgement.overfit,
+        expected_gain=math.nan if calibration.overfit is None else gain * calibration.overfit,
         confidence_level=confidence_level,
-        width=judgement.usual_width(confidence_level),
+        width=calibration.usual_width(confidence_level),
         label_scores=label_scores,
         suspects=order[label_scores[order] < _SUSPECT_BELOW / len(errors)],
-        remarks=(_OF_THE_POOL, *remarks) if judgement.pool else remarks,
+        remarks=(_OF_THE_POOL, *remarks) if calibration.pool else remarks,
     )

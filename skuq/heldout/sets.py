@@ -19,13 +19,17 @@ class LabelSets:
     scores: np.ndarray
     folds: np.ndarray
     labels: np.ndarray
-    evidence: np.ndarray
-    # Each class's held-out evidence. With none, a class is in every set.
+    sample_weight: np.ndarray
+    # Each class's held-out weight. With none, a class is in every set.
     sizes: np.ndarray
-    by_class: bool = True
 
     def p_values(self, scores: np.ndarray) -> np.ndarray:
-        """Return each label's plausibility, given (folds, rows, classes) scores of new rows.
+        """Return each label's plausibility, given (folds, rows, classes) scores of new rows."""
+        (pooled, own), resolution = self.ranks(scores), _FEWEST_OWN_ROWS_BELOW / (1 + self.sizes)
+        return np.where(own > resolution + _TIE, own, np.minimum(pooled, resolution))
+
+    def ranks(self, scores: np.ndarray) -> np.ndarray:
+        """Return the p-values among the rows of similar classes, and among each class's own.
 
         A held-out row is compared with the new one under its own fold's model. One slice of
         scores stands for every fold.
@@ -38,25 +42,25 @@ class LabelSets:
             own, other = self.sizes[labels], self.sizes
             is_similar = (own <= _SIMILAR_SIZE * other) & (other <= _SIMILAR_SIZE * own)
             # How much each row counts for each label: among similar classes, and in its own.
-            counts = self.evidence[rows, None] * np.stack([is_similar, labels == classes])
+            counts = self.sample_weight[rows, None] * np.stack([is_similar, labels == classes])
             below = np.zeros((2, len(rows) + 1, len(classes)))
             np.cumsum(counts, axis=1, out=below[:, 1:])
             no_better += below[:, self.scores[rows].searchsorted(new + _TIE, "right"), classes]
             totals += below[:, -1:]
-        pooled, own = (1 + no_better) / (1 + totals)
-        if not self.by_class:
-            return pooled
-        resolution = _FEWEST_OWN_ROWS_BELOW / (1 + self.sizes)
-        return np.where(own > resolution + _TIE, own, np.minimum(pooled, resolution))
+        return (1 + no_better) / (1 + totals)
 
 
 def fit_label_sets(
-    scores: np.ndarray, y: np.ndarray, folds: np.ndarray, evidence: np.ndarray, n_classes: int = 0
+    scores: np.ndarray,
+    y: np.ndarray,
+    folds: np.ndarray,
+    sample_weight: np.ndarray,
+    n_classes: int = 0,
 ) -> LabelSets:
-    """Keep the held-out rows, whose evidence is above zero."""
-    held = evidence > 0
-    sizes = np.bincount(y, evidence, n_classes).round(6)
-    return LabelSets(scores[held], folds[held], y[held], evidence[held], sizes)
+    """Keep the held-out rows, whose weight is above zero."""
+    held = sample_weight > 0
+    sizes = np.bincount(y, sample_weight, n_classes).round(6)
+    return LabelSets(scores[held], folds[held], y[held], sample_weight[held], sizes)
 
 
 def is_plausible(p_values: np.ndarray, confidence_level: float) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from skuq._utils.blas import one_blas_thread
+from skuq._utils.threads import one_blas_thread
 from skuq.base import (
     COUNT,
     POSITIVE,

@@ -8,8 +8,7 @@ from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import Pipeline
 
-from skuq._utils.filled import count_empty, unless_filled
-from skuq._utils.sklearn_private import count_rows
+from skuq._utils.missing import pass_and_watch, unless_filled
 from skuq.metrics.uncertainty import pass_through, unwrap
 
 _FOR_CLASSES = "predict_set", "predict_accept", "estimate_shares"
@@ -28,13 +27,8 @@ def _method(estimator: Any, name: str) -> Any:
 
 def _pass_and_watch(estimator: Any, X: Any) -> tuple[Any, Any, np.ndarray]:
     """Pass X to the innermost estimator, and mark the rows that lose empty cells on the way."""
-    (transformers, final), is_filled = unwrap(estimator), np.zeros(count_rows(X), dtype=bool)
-    for step in transformers:
-        # skuq's encoder knows which columns it uses, and which had gaps in training too.
-        before = step.find_empty(X) if hasattr(step, "find_empty") else count_empty(X)
-        X = step.transform(X)
-        is_filled |= before > count_empty(X)
-    return final, X, is_filled
+    transformers, final = unwrap(estimator)
+    return final, *pass_and_watch(transformers, X)
 
 
 def predict_set(estimator: Any, X: Any, confidence_level: float = 0.9) -> np.ndarray:
@@ -122,7 +116,7 @@ def predict_accept(estimator: Any, X: Any, error_rate: Any = 0.05) -> np.ndarray
         Whether each row is accepted.
     """
     final, rows, is_filled = _pass_and_watch(estimator, X)
-    return _method(final, "predict_accept")(rows, error_rate) & unless_filled(is_filled)
+    return unless_filled(_method(final, "predict_accept")(rows, error_rate), is_filled)
 
 
 def predict_decisions(estimator: Any, X: Any, **rates: Any) -> Any:
@@ -148,7 +142,7 @@ def predict_decisions(estimator: Any, X: Any, **rates: Any) -> Any:
 def _decide(final: Any, rows: Any, is_filled: np.ndarray, rates: dict[str, Any]) -> Any:
     found = _method(final, "predict_decisions")(rows, **rates)
     if hasattr(found, "accept"):
-        found = found._replace(accept=found.accept & unless_filled(is_filled))
+        found = found._replace(accept=unless_filled(found.accept, is_filled))
     return found
 
 

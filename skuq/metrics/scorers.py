@@ -6,19 +6,39 @@ from typing import Any
 
 import numpy as np
 from scipy.stats import norm
-from sklearn.metrics import make_scorer
 
 from skuq._utils.constraints import FRACTION, check_argument
+from skuq._utils.missing import without_the_pool
+from skuq._utils.sklearn_private import MetricScorer, count_rows
 from skuq.metrics.calibration import expected_calibration_error
 from skuq.metrics.pcc import pcc_score
 from skuq.metrics.ranking import area_under_risk_coverage, ood_auc_score
 from skuq.metrics.regression import gaussian_nll, interval_coverage, regression_calibration_error
-from skuq.metrics.uncertainty import predict_uncertainty, predict_with_uncertainty
+from skuq.metrics.uncertainty import predict_uncertainty, predict_with_uncertainty, unwrap
 
 Scorer = Callable[[Any, Any, Any], float]
 
 
+def _labelled(estimator: Any, y: Any, X: Any) -> list[Any]:
+    """A score counts only the rows that have a label."""
+    return without_the_pool(y, getattr(unwrap(estimator)[1], "missing_label", None), X)
+
+
+class PCCScorer(MetricScorer):
+    """It is one of scikit-learn's own, so that a threshold can be tuned by it."""
+
+    def _score(self, method_caller: Any, estimator: Any, X: Any, y_true: Any, **more: Any) -> Any:
+        y_true, rows = _labelled(estimator, y_true, np.arange(count_rows(X)))
+        more = {
+            name: each if each is None else np.asarray(each)[rows] for name, each in more.items()
+        }
+        return super()._score(
+            lambda *a, **k: method_caller(*a, **k)[rows], estimator, X, y_true, **more
+        )
+
+
 def _ece(estimator: Any, X: Any, y: Any, **options: Any) -> float:
+    y, X = _labelled(estimator, y, X)
     proba = estimator.predict_proba(X)
     return -expected_calibration_error(y, proba, **{"labels": estimator.classes_} | options)
 
@@ -28,11 +48,13 @@ def _ood_auc(estimator: Any, X: Any, y: Any = None, *, X_ood: Any, measure: str)
 
 
 def _risk_coverage(estimator: Any, X: Any, y: Any, *, measure: str) -> float:
+    y, X = _labelled(estimator, y, X)
     proba, found = predict_with_uncertainty(estimator, X, [measure])
     return -area_under_risk_coverage(y, estimator.classes_[proba.argmax(axis=1)], found[measure])
 
 
 def _gaussian(estimator: Any, X: Any, y: Any, *, error: Callable[..., float]) -> float:
+    y, X = _labelled(estimator, y, X)
     mean, found = predict_with_uncertainty(estimator, X, ["total"])
     return -error(y, mean, found["total"])
 
@@ -115,7 +137,7 @@ def make_pcc_scorer(alpha: float = 0.5, pos_label: Any = None) -> Scorer:
         ``scorer(estimator, X, y)``.
     """
     pcc_score([0, 1], [0, 1], alpha=alpha)
-    return make_scorer(pcc_score, alpha=alpha, pos_label=pos_label)
+    return PCCScorer(pcc_score, 1, {"alpha": alpha, "pos_label": pos_label})
 
 
 def make_gaussian_nll_scorer() -> Scorer:

@@ -1,6 +1,5 @@
 """A trial's columns, from one prediction of each data set."""
 
-import warnings
 from collections.abc import Sequence
 from inspect import signature
 from typing import Any, NamedTuple
@@ -10,7 +9,7 @@ from scipy.stats import norm
 from sklearn.metrics import mean_absolute_error, r2_score, root_mean_squared_error
 from sklearn.preprocessing import minmax_scale
 
-from skuq._utils.notes import Note
+from skuq._utils.notes import without_notes
 from skuq.metrics import (
     gaussian_nll,
     interval_coverage,
@@ -77,7 +76,7 @@ def predict_classes(estimator: Any, X: Any, scoring: Scoring) -> Found:
 
 
 def _decisions(final: Any, X: Any) -> Found:
-    with warnings.catch_warnings(action="ignore", category=Note):
+    with without_notes():
         return final.predict_decisions(X, confidence_level=COVERAGE_LEVEL)._asdict()
 
 

@@ -3,9 +3,9 @@
 import numpy as np
 from sklearn.covariance import ledoit_wolf
 
-from skuq._utils.correlations import relevance
 from skuq._utils.parts import part
 from skuq._utils.scales import distance_scaling
+from skuq._utils.targets import relevance, varying
 
 # In units of the scaled view. It keeps the logarithm of a duplicate's distance finite.
 _SMALLEST_DISTANCE = 1e-2
@@ -45,6 +45,20 @@ class FarthestColumn:
 
 
 @part
+class ChangedConstants:
+    """The logarithm of how many cells differ in columns that had one value in all rows.
+
+    An encoder's mark of a text without words is such a column, and so is a sensor that never moved.
+    """
+
+    columns: np.ndarray
+    values: np.ndarray
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        return np.log1p((~np.isclose(rows[:, self.columns], self.values)).sum(axis=1))
+
+
+@part
 class Mahalanobis:
     """The logarithm of the distance from the rows' mean, under their covariance."""
 
@@ -55,8 +69,6 @@ class Mahalanobis:
         lengths = np.linalg.norm((rows - self.centre) @ self.whitening, axis=1)
         return np.log(lengths + _SMALLEST_DISTANCE)
 
-
-Distance = NearestRow | FarthestColumn | Mahalanobis
 
 # A ``fit_`` function gets all the reference rows, those that the fold's model learned from, and
 # those outside the fold. The two differ where a class's only row could not be held out.
@@ -74,6 +86,11 @@ def fit_farthest_column(
     rows: np.ndarray, learned: np.ndarray, outside: np.ndarray
 ) -> FarthestColumn:
     return FarthestColumn(*distance_scaling(rows[outside]))
+
+
+def fit_constants(rows: np.ndarray, learned: np.ndarray, outside: np.ndarray) -> ChangedConstants:
+    columns = np.flatnonzero(~varying(rows[outside]))
+    return ChangedConstants(columns, rows[outside.argmax(), columns])
 
 
 def fit_nearest_relevant_row(

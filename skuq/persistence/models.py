@@ -6,16 +6,20 @@ from pathlib import Path
 from typing import Any
 from zipfile import ZipFile, is_zipfile
 
-import skops.io
 from sklearn.utils.validation import check_is_fitted
-from skops.io.exceptions import UntrustedTypesFoundException
 
 import skuq
+from skuq._utils.sklearn_private import without_array_libraries
 from skuq.io.files import remove_leftovers, write_atomically
 from skuq.persistence.records import Restorer, describe
 from skuq.persistence.trusted import TRUSTED
 
-FORMAT_VERSION = 3
+# On import, skops lists all of scikit-learn's estimators.
+with without_array_libraries():
+    import skops.io
+    from skops.io.exceptions import UntrustedTypesFoundException
+
+FORMAT_VERSION = 4
 _MOST_BYTES_UNPACKED = 2**33
 _FORMAT = "skuq format"
 
@@ -33,24 +37,25 @@ def is_model_file(path: Path) -> bool:
 def save(estimator: Any, path: str | os.PathLike[str]) -> None:
     """Write a fitted estimator, or a pipeline around one, to a file that later releases read.
 
-    An existing file is replaced only once the new one is complete.
+        An existing file is replaced only once the new one is complete.
 
-    Parameters
-    ----------
-    estimator : fitted estimator
-        Its callbacks are left out, and of a backbone of your own only the weights are stored.
-    path : path
-        The file to write.
+        Parameters
+        ----------
+        estimator : fitted estimator
+            Its callbacks are left out, and of a backbone of your own only the weights are stored.
+        path : path
+            The file to write.
 
-    Examples
-    --------
-    >>> import tempfile
-    >>> import skuq
-    >>> model = skuq.BaselineClassifier().fit([[0.0], [1.0]], ["low", "high"])
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     skuq.save(model, f"{folder}/model.skops")
-    ...     skuq.load(f"{folder}/model.skops").predict([[0.1]]).tolist()
-    ['low']
+        Examples
+        --------
+        >>> import tempfile
+        >>> import skuq
+    from skuq._utils.sklearn_private import without_array_libraries
+        >>> model = skuq.BaselineClassifier().fit([[0.0], [1.0]], ["low", "high"])
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     skuq.save(model, f"{folder}/model.skops")
+        ...     skuq.load(f"{folder}/model.skops").predict([[0.1]]).tolist()
+        ['low']
     """
     check_is_fitted(estimator)
     content = {

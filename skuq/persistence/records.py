@@ -4,14 +4,12 @@ scikit-learn's own objects are left to skops.
 """
 
 import copy
-import dataclasses
 import json
 import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from importlib import import_module
 from inspect import isfunction
 from typing import Any
 
@@ -22,24 +20,31 @@ from sklearn.base import BaseEstimator
 
 import skuq
 from skuq import model_selection, preprocessing
-from skuq._utils.parts import PARTS
 from skuq.committee.members.wrapped import is_network
+from skuq.metrics.scorers import PCCScorer, make_pcc_scorer
 from skuq.persistence.assembly import StoredNet, assemble
 from skuq.persistence.migrations import restore_part, upgrade
+from skuq.persistence.names import (
+    ATTRIBUTES,
+    ESTIMATORS,
+    as_stored,
+    as_today,
+    find_class,
+    stored_part,
+)
 from skuq.persistence.trusted import FUNCTIONS, HOLDERS, path_of
 
 _ESTIMATOR, _PART, _FUNCTION = "skuq estimator", "skuq part", "skuq function"
-_DISTRIBUTION, _TABLE = "skuq distribution", "skuq table"
+_DISTRIBUTION, _TABLE, _PCC_SCORER = "skuq distribution", "skuq table", "skuq pcc scorer"
 _JSON, _MOST_ITEMS_UNPACKED = "skuq json", 100
 _FILLED, _MOST_BLANKS = "skuq filled", 1000
-_INNER_ESTIMATORS = "FoldClassifiers", "FoldRegressors"
 _FUNCTION_NAMES = {function: name for name, function in FUNCTIONS.items()}
 
 
 def _stored_class(name: str) -> type | None:
     """Return skuq's class of this name. Only its own module is imported."""
-    if name in _INNER_ESTIMATORS:
-        return getattr(import_module("skuq.committee.members.networks"), name)
+    if name in ESTIMATORS:
+        return find_class(ESTIMATORS[name])
     for home in skuq, preprocessing, model_selection:
         if name in home.__all__ and isinstance(found := getattr(home, name), type):
             return found
@@ -77,13 +82,12 @@ def describe(model: Any) -> Any:
 
 def _describe(value: Any) -> Any:
     name = type(value).__name__
-    if PARTS.get(name) is type(value):
-        fields = {
-            field.name: getattr(value, field.name) for field in dataclasses.fields(PARTS[name])
-        }
-        return {_PART: name, "fields": describe(fields)}
+    if part := stored_part(value):
+        return {_PART: part[0], "fields": describe(part[1])}
     if isfunction(value) and value in _FUNCTION_NAMES:
         return {_FUNCTION: _FUNCTION_NAMES[value]}
+    if isinstance(value, PCCScorer):
+        return {_PCC_SCORER: value._kwargs}
     if isinstance(value, stats.distributions.rv_frozen):
         return {_DISTRIBUTION: value.dist.name, "arguments": value.args, "keywords": value.kwds}
     if is_network(value):
@@ -146,7 +150,9 @@ def _describe_estimator(value: Any) -> dict[str, Any]:
             key: each.cpu().numpy() for key, each in net.module_.state_dict().items()
         }
         record["train_loss"] = list(net.history[:, "train_loss"])
-    return record | {"fitted": describe(fitted)}
+    return record | {
+        "fitted": describe(fitted if "from outside" in record else as_stored(fitted, ATTRIBUTES))
+    }
 
 
 def _plain_parameters(given: dict[str, Any]) -> dict[str, Any]:
@@ -197,6 +203,8 @@ class Restorer:
             )
             found.flat[record[_FILLED]] = values
             return found
+        if _PCC_SCORER in record:
+            return make_pcc_scorer(**record[_PCC_SCORER])
         if _TABLE in record:
             return pd.DataFrame(record[_TABLE])
         if _FUNCTION in record and "arguments" not in record:
@@ -212,14 +220,16 @@ class Restorer:
         return self._estimator(record) if _ESTIMATOR in record else record
 
     def _estimator(self, record: dict[str, Any]) -> Any:
-        # Importing the class registers the parts that it is made of.
-        cls, parameters = self._class_of(record), self._parameters(record["parameters"])
-        fitted = self.restore(record["fitted"])
+        parameters, fitted = self._parameters(record["parameters"]), self.restore(record["fitted"])
         if "weights" in record:
             fitted_with = self._parameters(record.get("fitted with", record["parameters"]))
             fitted["net_"] = StoredNet(fitted_with, record["weights"], record["train_loss"])
-        if not record.get("from outside"):
-            upgrade(record[_ESTIMATOR], self.version, parameters, fitted)
+        if record.get("from outside"):
+            return assemble(self._own_class(record[_ESTIMATOR]), parameters, fitted)
+        fitted = as_today(fitted, ATTRIBUTES)
+        name = upgrade(record[_ESTIMATOR], self.version, parameters, fitted)
+        if (cls := _stored_class(name)) is None:
+            raise KeyError(name)
         return assemble(cls, parameters, fitted)
 
     def _parameters(self, stored: dict[str, Any]) -> dict[str, Any]:
@@ -237,12 +247,7 @@ class Restorer:
             )
         return parameters
 
-    def _class_of(self, record: dict[str, Any]) -> type:
-        name = record[_ESTIMATOR]
-        if not record.get("from outside"):
-            if (found := _stored_class(name)) is None:
-                raise KeyError(name)
-            return found
+    def _own_class(self, name: str) -> type:
         for each in self.classes:
             if each.__name__ == name:
                 return each

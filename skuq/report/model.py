@@ -1,7 +1,6 @@
 """Write the report on a fitted model."""
 
 import os
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,7 @@ import pandas as pd
 from sklearn.base import is_classifier
 
 import skuq
-from skuq._utils.notes import Note
+from skuq._utils.notes import without_notes
 from skuq.io.files import remove_leftovers, write_atomically
 from skuq.metrics.decisions import assess, explain
 from skuq.metrics.uncertainty import unwrap
@@ -106,7 +105,7 @@ def write_report(
         n_labelled=len(labelled),
         n_unlabelled=len(rows) - len(labelled),
         columns=columns,
-        is_cross_fitted=models[0].judgement_.record.is_cross_fitted,
+        is_cross_fitted=models[0].calibration_.record.is_cross_fitted,
         method=type(final).__name__,
         version=skuq.__version__,
         **values,
@@ -121,7 +120,7 @@ def _on_columns(estimator: Any, rows: Rows, labelled: np.ndarray) -> dict[str, A
         return {}
     sample = np.random.default_rng(0).permutation(labelled)[:_MOST_ROWS_EXPLAINED]
     # Fitting has given the notes on these rows.
-    with warnings.catch_warnings(action="ignore", category=Note):
+    with without_notes():
         contributions = pd.DataFrame(explain(estimator, rows.take(sample)).contributions)
     if contributions.isna().all(axis=None):
         return {}

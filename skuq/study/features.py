@@ -7,14 +7,9 @@ from typing import Any
 
 import pandas as pd
 
-from skuq.persistence.migrations.pretrained import FORMER_SETTINGS
-from skuq.preprocessing.pretrained import (
-    MULTILINGUAL_MODEL,
-    TEXT_MODEL,
-    VISION_MODEL,
-    PretrainedFeatures,
-    TextFeatures,
-)
+from skuq import preprocessing
+from skuq.persistence.migrations import FORMER_SETTINGS
+from skuq.preprocessing.pretrained import MULTILINGUAL_MODEL, TEXT_MODEL, VISION_MODEL
 
 NO_FEATURES, BEST_FOR_TEXTS = "none", "best for the texts"
 _READING = "way of embedding"
@@ -39,10 +34,14 @@ def lasting_name(name: str) -> str:
     return str(Path(name).resolve()) if Path(name).is_dir() else name
 
 
-def make_features(name: str, device: str, **parameters: Any) -> PretrainedFeatures | TextFeatures:
+def make_features(name: str, device: str, **parameters: Any) -> Any:
     if name == BEST_FOR_TEXTS:
-        return TextFeatures(TEXT_MODEL, MULTILINGUAL_MODEL, device=device)
-    return PretrainedFeatures(name, device=device, **parameters)
+        return preprocessing.TextFeatures(TEXT_MODEL, MULTILINGUAL_MODEL, device=device)
+    if parameters:
+        from skuq.persistence.migrations.pretrained import FormerFeatures  # It needs torch.
+
+        return FormerFeatures(name, device=device, **parameters)
+    return preprocessing.PretrainedFeatures(name, device=device)
 
 
 def started_with(study: Path) -> tuple[str | None, dict[str, Any]]:

@@ -19,11 +19,11 @@ from skuq.io.results import as_csv
 from skuq.model_selection.scoring import DETAIL
 from skuq.study.tasks import TASKS, Task
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 # For each format, the ending that sets its trials apart once the folder is extended, and the
-# methods that have changed since. Outside the paper's protocol, format 1 also scored two methods
-# on other confidences.
-_ENDINGS = {1: "-0.1", 2: "-0.2"}
+# methods that have changed since format 2; since format 3, only lowshot has. Outside the paper's
+# protocol, format 1 also scored two methods on other confidences.
+_ENDINGS = {1: "-0.1", 2: "-0.2", 3: "-0.3"}
 _CHANGED = {CLASSIFICATION: ("laplace", "sngp", "lowshot"), REGRESSION: ("lowshot",)}
 _SCORED_OTHERWISE_IN_FORMAT_1 = ("duq", "gradient")
 _ORDER = [*METHODS, *YARDSTICKS, *(name + end for end in _ENDINGS.values() for name in METHODS)]
@@ -191,7 +191,7 @@ def _former_names(version: Any, settings: dict[str, Any]) -> dict[str, str]:
     """Name the methods whose trials in a folder of this format measured something else."""
     if version not in _ENDINGS:
         return {}
-    changed: tuple[str, ...] = _CHANGED[settings["task"]]
+    changed: tuple[str, ...] = ("lowshot",) if version == 3 else _CHANGED[settings["task"]]
     if version == 1 and settings["protocol"] != "paper":
         changed += _SCORED_OTHERWISE_IN_FORMAT_1
     return {name: name + _ENDINGS[version] for name in changed}

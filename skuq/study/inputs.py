@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from skuq._utils.arrays import check_pixel_range, pixel_range
 from skuq._utils.cells import cells_of
 from skuq._utils.names import fold, listed
 from skuq._utils.notes import note
-from skuq.base.validation import check_pixel_range, pixel_range
 from skuq.io.reading import CLASSIFICATION, REGRESSION, Columns, ReadOptions, Rows
 from skuq.io.sources import (
     Layout,

@@ -1,29 +1,13 @@
 """Share torch's threads out among workers that run side by side."""
 
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import TypeVar
 
 import torch
 
-_Item = TypeVar("_Item")
-_Result = TypeVar("_Result")
-
-# With fewer rows, most of the time is Python's own, which threads cannot share.
-_FEWEST_ROWS_FOR_THREADS = 250
 _lock = threading.Lock()
-
-
-def side_by_side(
-    task: Callable[[_Item], _Result], items: Iterable[_Item], n_rows: int
-) -> list[_Result]:
-    """Do a task on some rows for each item, on as many threads as torch may use."""
-    if n_rows < _FEWEST_ROWS_FOR_THREADS or torch.get_num_threads() == 1:
-        return list(map(task, items))
-    with torch_workers(torch.get_num_threads(), 1) as pool:
-        return list(pool.map(task, items))
 
 
 @contextmanager

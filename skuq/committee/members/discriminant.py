@@ -3,21 +3,15 @@
 import math
 
 import numpy as np
+from scipy.linalg import cho_solve
 
 from skuq._utils.parts import part
-from skuq.committee.algebra import (
-    TINY,
-    class_means,
-    class_relevance,
-    solve_positive,
-    whiten,
-    within_class_directions,
-)
+from skuq._utils.scales import whiten, whitening_directions
+from skuq._utils.targets import class_means, explained_variance
+from skuq.committee import priors
 
+TINY = 1e-12
 _SMALLEST_SEPARATION = 1e-3
-# Scores are divided by this power of the classes' separation, so that one prior suits easy and
-# hard problems.
-_SEPARATION_POWER = 0.85
 
 
 @part
@@ -42,43 +36,40 @@ def _discriminant(
         precision = solve_positive(residuals.T @ residuals / ridge + identity, identity)
         total, coefficients = np.vdot(precision, rows.T @ rows), precision @ means.T
     else:
-        directions = within_class_directions(residuals, ridge, None)
+        directions = whitening_directions(residuals, ridge, None)
         total = np.square(rows).sum() - np.square(rows @ directions).sum()
         coefficients = whiten(means, directions).T
     coefficients /= total / len(rows) + TINY
     lengths = np.einsum("ij,ji->i", means, coefficients)
     separation = lengths.mean() - means.mean(axis=0) @ coefficients.mean(axis=1)
     separation += _SMALLEST_SEPARATION
-    gain = separation**-_SEPARATION_POWER
-    return Linear(gain * coefficients, -gain * length_share * lengths / 2)
+    # In units of the classes' separation, one prior suits easy and hard problems.
+    return Linear(coefficients / separation, -length_share * lengths / (2 * separation))
 
 
-def fit_discriminant(
-    rows: np.ndarray, y: np.ndarray, learned: np.ndarray, shrinkage: float, length_share: float
-) -> Linear:
-    """Fit a linear discriminant whose covariance is shrunk towards the identity.
-
-    ``shrinkage`` is in rows per column. Noise lengthens a mean of few rows in many columns, so
-    only ``length_share`` of its squared length counts against a class.
-    """
-    return _discriminant(rows, y, learned, shrinkage * rows.shape[1], length_share)
+def fit_discriminant(rows: np.ndarray, y: np.ndarray, learned: np.ndarray) -> Linear:
+    """Fit a linear discriminant whose covariance is shrunk towards the identity."""
+    shrinkage = priors.Embeddings.discriminant_shrinkage * rows.shape[1]
+    return _discriminant(rows, y, learned, shrinkage, priors.Embeddings.length_share)
 
 
-def fit_selective_discriminant(
-    rows: np.ndarray,
-    y: np.ndarray,
-    learned: np.ndarray,
-    shrinkage: float,
-    floor: float,
-    power: float,
-) -> Linear:
+def fit_selective_discriminant(rows: np.ndarray, y: np.ndarray, learned: np.ndarray) -> Linear:
     """Fit a shrunk discriminant in which a column counts by how far its class means differ."""
     variances = rows.var(axis=0)
     varies = variances > TINY
-    relevance = class_relevance(class_means(rows, y, learned), variances)
-    gains = np.sqrt(varies * (relevance + floor) ** power / np.sqrt(variances.clip(TINY)))
+    gains = np.sqrt(varies * explained_variance(rows, y, learned) / np.sqrt(variances.clip(TINY)))
     n_columns, n_classes = max(varies.sum(), 1), y.max() + 1
     # The mean variance is taken over all columns, so the constant ones are discounted.
-    in_rows = shrinkage * math.sqrt(n_columns * n_classes) * len(varies) / n_columns
+    in_rows = (
+        priors.Tables.selective_shrinkage
+        * math.sqrt(n_columns * n_classes)
+        * len(varies)
+        / n_columns
+    )
     fitted = _discriminant(rows * gains, y, learned, in_rows, 1)
     return Linear(fitted.coefficients * gains[:, None], fitted.intercepts)
+
+
+def solve_positive(matrix: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """Solve by Cholesky's factors. Unlike SciPy's, NumPy's let other threads run meanwhile."""
+    return cho_solve((np.linalg.cholesky(matrix).T, False), targets, check_finite=False)

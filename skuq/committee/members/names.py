@@ -8,56 +8,56 @@ from scipy.special import log_softmax, softmax
 
 from skuq._utils.names import listed
 from skuq._utils.parts import part
-from skuq.committee.algebra import TINY
-from skuq.committee.crossfit import HeldOut, Member, Opinion, Seen, Training
+from skuq.committee import priors
+from skuq.committee.crossfit import Member, OutOfFold, Output, Views
+from skuq.committee.members.discriminant import TINY
 from skuq.committee.views.tables import unit_length
+from skuq.sample.preparation import Sample
 
-# Some names are near to all rows. This share of that is taken off; the rest may be a common class.
-_CENTRING = 0.7
 # What the scores of names that mean something may be worth on their own, and how likely each is.
 _CHANCES = {0.4: 0.14, 0.8: 0.2, 1.3: 0.2, 2: 0.2, 3: 0.13, 4.5: 0.07, 6.5: 0.06}
 # Rows differ along such names by a multiple of what they do along any line. That sets the odds.
 _MULTIPLES, _CHANCES_OF_A_MEANING = (1.2, 2.5), (0.25, 0.8)
-# A doubt whether they mean anything lowers their weight by more than its own size.
-_CAUTION = 2.5
 
 
 @part
-class Names:
-    """Cosines to the names, with unit spread. It learns no label, so it is its own seat."""
+class NameScores:
+    """Cosines to the names, with unit spread. It learns no label, so it is its own learner."""
 
     vectors: np.ndarray
     offsets: np.ndarray
 
-    def __call__(self, training: Training, seen: Seen) -> tuple[Member, HeldOut]:
-        return self, lambda seen, _, fold: self.opinion(seen, by_fold=False)
+    def __call__(self, sample: Sample, views: Views) -> tuple[Member, OutOfFold]:
+        return self, lambda views, _, fold: self.output(views, by_fold=False)
 
-    def opinion(self, seen: Seen, by_fold: bool) -> Opinion:
-        return Opinion(self.scores(seen["input"]))
+    def output(self, views: Views, by_fold: bool) -> Output:
+        return Output(self.scores(views["input"]))
 
     def scores(self, X: np.ndarray) -> np.ndarray:
         return unit_length(X) @ self.vectors - self.offsets
 
 
-def fit_names(vectors: np.ndarray, training: Training) -> tuple[Names, float]:
+def fit_names(vectors: np.ndarray, sample: Sample) -> tuple[NameScores, float]:
     """Also return the weight that the names earn alone. Even a class's only row can test that."""
-    folds = training.folds.take(training.references)
-    rows = training.reference_X if training.pool is None else training.pool.X
-    rows = rows if len(rows) > len(folds.y) else training.reference_X
+    folds = sample.reference_folds
+    rows = sample.reference_X if sample.pool is None else sample.pool.rows.numbers
+    rows = rows if len(rows) > len(folds.y) else sample.reference_X
     vectors = (unit_length(vectors) - unit_length(vectors).mean(axis=0)).T
     rows = unit_length(rows)
     cosines = rows @ vectors
     by_chance = rows.var(axis=0).mean() * np.square(vectors).sum(axis=0).mean() + TINY
-    offsets = _CENTRING * cosines.mean(axis=0)
+    offsets = priors.Names.centring * cosines.mean(axis=0)
     spread = np.sqrt(max((cosines - offsets).var(), by_chance))
-    names = Names(vectors / spread, offsets / spread)
+    names = NameScores(vectors / spread, offsets / spread)
 
-    scores, own = names.scores(training.reference_X), (np.arange(len(folds.y)), folds.y)
+    scores, own = names.scores(sample.reference_X), (np.arange(len(folds.y)), folds.y)
     weights, log_shares = np.array([0, *_CHANCES]), np.log(np.bincount(folds.y))
-    fits = [folds.evidence() @ log_softmax(w * scores + log_shares, axis=1)[own] for w in weights]
+    fits = [
+        folds.sample_weight() @ log_softmax(w * scores + log_shares, axis=1)[own] for w in weights
+    ]
     chance = np.interp(cosines.var(axis=0).mean() / by_chance, _MULTIPLES, _CHANCES_OF_A_MEANING)
     belief = softmax(fits + np.log([1 - chance, *(chance * each for each in _CHANCES.values())]))
-    return names, float(belief @ weights * (1 - belief[0]) ** (_CAUTION - 1))
+    return names, float(belief @ weights * (1 - belief[0]) ** (priors.Names.caution - 1))
 
 
 def name_vectors(

@@ -1,10 +1,10 @@
 """One skorch-trained network for each fold, as a member."""
 
 import math
+import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -12,17 +12,24 @@ import torch
 from sklearn.utils import gen_batches
 from torch import Tensor
 
-from skuq._utils.constraints import COUNT, RATE, one_of
-from skuq._utils.sklearn_private import Interval
-from skuq.base import Loss, NetworkClassifier, NetworkEstimator, estimator, parameter
-from skuq.base.settings import NetworkSettings
-from skuq.committee.crossfit import HeldOut, Member, Opinion, Seen, Training
-from skuq.committee.recipes import FEATURES
+from skuq.base import Loss, NetworkClassifier, NetworkEstimator, estimator
+from skuq.committee.crossfit import (
+    FEATURES,
+    NETWORKS,
+    PROCESSES,
+    Committee,
+    Member,
+    OutOfFold,
+    Output,
+    Outputs,
+    Views,
+)
 from skuq.committee.views.tables import Sketch, fit_sketch, sketch_columns
-from skuq.heldout.warps import Warp
+from skuq.committee.warps import Warp
 from skuq.nn.familiarity import Memory, cut_networks, prepare
 from skuq.nn.losses import BalancedCrossEntropy, SquaredError
 from skuq.nn.network import Model
+from skuq.sample.preparation import Sample
 from skuq.training.augmentation import random_shift
 from skuq.training.batching import TrainingRows, in_step, to_tensor
 from skuq.training.devices import seeded
@@ -30,14 +37,13 @@ from skuq.training.net import RegressorNet
 from skuq.training.prediction import work_in_chunks
 
 _USUAL_EPOCHS, _EPOCHS_WITHOUT_ROWS = 100, 20
+# With more, a classifier's networks only grow surer of a table's rows.
+_EPOCHS_ON_A_TABLE = 25
 _FEW_IMAGES, _SMALL_BATCH, _FEWEST_STEPS = 480, 32, 100
-# A classifier's networks earn weight only with dozens of rows per class, and hundreds in all.
-_ROWS_OF_A_CLASS, _EPOCHS_BY_CLASS = (5, 15, 50), (2, 4, 40)
-_ROWS_OF_A_TABLE, _EPOCHS_ON_A_TABLE = (100, 250, 500, 1000, 3000), (6, 40, 40, 12, 25)
 # Comparing features with more rows would take most of a prediction's time.
 _MOST_ROWS_REMEMBERED = 250
-# Longer training makes a regressor more accurate only from several hundred rows on.
-_ROWS_OF_A_REGRESSOR, _EPOCHS_OF_A_REGRESSOR = (80, 400, 500, 1000), (25, 12, 12, _USUAL_EPOCHS)
+# Held-out errors of networks that have seen the rows, as a share of the best other member's.
+_SHARE_OF_ERRORS_LEFT, _FEWEST_ERRORS_TO_COMPARE = 0.25, 3
 
 
 def _short_schedule(n_images: int, largest_batch: int) -> tuple[int, int]:
@@ -48,73 +54,48 @@ def _short_schedule(n_images: int, largest_batch: int) -> tuple[int, int]:
 
 
 @estimator
-class FoldSettings(NetworkSettings):
-    """The parameters that a low-shot estimator hands to its networks."""
-
-    max_epochs: Any = parameter(
-        default="auto",
-        kind='"auto" or int',
-        allowed=[one_of("auto"), COUNT],
-        doc='Passes over the training rows. "auto" is 100, with two exceptions. The built-in MLP '
-        "takes fewer on a table: 2 to 40 in a classifier, and down to 12 in a regressor of under "
-        "1,000 rows. The built-in ConvNet learns fewer than 600 images in down to 34 passes, with "
-        "at most 32 rows per step.",
-    )
-    n_members: int = parameter(
-        default=5,
-        kind="int",
-        allowed=[Interval(Integral, 2, None, closed="left")],
-        doc="Networks, and so folds.",
-    )
-    max_shift: float = parameter(
-        default=0.08,
-        kind="float",
-        allowed=[RATE],
-        doc="Training images are moved at random by up to this share of their side. Use 0 "
-        "where a shift of that size changes the label.",
-    )
-
-    def _has_own_backbone(self) -> bool:
-        return not isinstance(self.backbone, str)
-
-
-@estimator
-class FoldNetworks(FoldSettings, NetworkEstimator):
+class FoldNetworks(NetworkEstimator):
     """Each network learns the rows outside its fold, and remembers their features."""
 
-    def seat(self, training: Training, seen: Seen) -> tuple[Member, HeldOut]:
+    # As a low-shot estimator declares and checks them.
+    max_epochs: Any = "auto"
+    n_members: int = 5
+    max_shift: float = 0.08
+
+    def has_own_backbone(self) -> bool:
+        return not isinstance(self.backbone, str)
+
+    def learn(self, sample: Sample, views: Views) -> tuple[Member, OutOfFold]:
         """Train the networks."""
-        device, X, folds = self._start_fit(), training.X, training.folds
-        self.row_shape_, targets = X.shape[1:], self._encode_target(training.y)
-        self.sketch_ = (
-            None if self._has_own_backbone() else self._sketch(seen["input"], training.rng)
-        )
+        device, X, folds = self._start_fit(), sample.X, sample.folds
+        self.row_shape_, targets = X.shape[1:], self._encode_target(sample.y)
+        self.sketch_ = None if self.has_own_backbone() else self._sketch(views["input"], sample.rng)
         own_rows = [np.flatnonzero(folds.learned(fold)) for fold in range(folds.n_folds)]
         is_convnet = X.ndim > 2 and self.backbone in ("auto", "convnet")
         self.n_convnet_images_ = max(map(len, own_rows)) if is_convnet else None
-        with seeded(training.seed, device):
+        with seeded(sample.seed, device):
             rows = self._training_rows(self._inputs(X, device), to_tensor(targets, device))
             rows = replace(rows, member_rows=in_step([to_tensor(own, device) for own in own_rows]))
             model = self._make_model()
             self.started_trained_ = _starts_trained(model)
             net = self._train(model, rows)
-            outputs, distances = self._memorise(model, rows.X, training)
+            outputs, distances = self._memorise(model, rows.X, sample)
         self.net_, scores = net, self._to_scores(outputs)
-        return self, lambda _, rows, fold: Opinion(scores[rows], None, {FEATURES: distances[rows]})
+        return self, lambda _, rows, fold: Output(scores[rows], None, {FEATURES: distances[rows]})
 
-    def opinion(self, seen: Seen, by_fold: bool) -> Opinion:
+    def output(self, views: Views, by_fold: bool) -> Output:
         """Return the networks' mean. It must be called from :meth:`work`."""
         model = self.net_.module_
-        inputs = self._inputs(seen["input"], model.scaler.gain.device)
+        inputs = self._inputs(views["input"], model.scaler.gain.device)
         outputs, distances = (each.cpu().numpy() for each in prepare(model, self.memory_)(inputs))
         scores = self._to_scores(outputs.mean(axis=0))
-        return Opinion(scores, outputs, {FEATURES: distances.mean(axis=0)})
+        return Output(scores, outputs, {FEATURES: distances.mean(axis=0)})
 
     def work(self, on_rows: Callable[[slice], None], n_rows: int, chunk_size: int) -> None:
         """Call a function on chunks of rows, on all cores and with torch set up to predict."""
         model = self.net_.module_.eval()
         # NumPy's work runs on one thread, whatever torch's does.
-        side_by_side = not self._has_own_backbone() or self._predicts_side_by_side(model)
+        side_by_side = not self.has_own_backbone() or self._predicts_side_by_side(model)
         work_in_chunks(lambda: on_rows, n_rows, chunk_size, model.scaler.gain.device, side_by_side)
 
     def _sketch(self, X: np.ndarray, rng: np.random.RandomState) -> Sketch | None:
@@ -127,9 +108,7 @@ class FoldNetworks(FoldSettings, NetworkEstimator):
         return to_tensor(self.sketch_(X) if self.sketch_ else X, device)
 
     @torch.no_grad()
-    def _memorise(
-        self, model: Model, X: Tensor, training: Training
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def _memorise(self, model: Model, X: Tensor, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
         """Return each row's outputs and distance under its own fold's network.
 
         A row that was not held out is not its own neighbour, so its distance is to other classes:
@@ -140,9 +119,9 @@ class FoldNetworks(FoldSettings, NetworkEstimator):
             size = self._rows_per_chunk()
             return [rows[part] for part in gen_batches(len(rows), size)] if len(rows) else []
 
-        folds, references = training.folds, training.references
-        if len(self.row_shape_) == 1 and not self._has_own_backbone():
-            rng = np.random.RandomState(training.seed)
+        folds, references = sample.folds, sample.references
+        if len(self.row_shape_) == 1 and not self.has_own_backbone():
+            rng = np.random.RandomState(sample.seed)
             references = references[
                 folds.take(references).spread_subset(_MOST_ROWS_REMEMBERED, rng)
             ]
@@ -188,13 +167,9 @@ class FoldClassifiers(FoldNetworks, NetworkClassifier):
         return y
 
     def _schedule(self) -> tuple[int, int]:
-        if self.max_epochs != "auto" or self._has_own_backbone() or len(self.row_shape_) > 1:
+        if self.max_epochs != "auto" or self.has_own_backbone() or len(self.row_shape_) > 1:
             return super()._schedule()
-        n_epochs = min(
-            np.interp(self.class_count_.mean(), _ROWS_OF_A_CLASS, _EPOCHS_BY_CLASS),
-            np.interp(self.class_count_.sum(), _ROWS_OF_A_TABLE, _EPOCHS_ON_A_TABLE),
-        )
-        return round(n_epochs), int(self.batch_size)
+        return _EPOCHS_ON_A_TABLE, int(self.batch_size)
 
     def _make_loss(self, n_rows: int) -> Loss:
         return BalancedCrossEntropy(torch.tensor(self.class_count_))
@@ -207,7 +182,7 @@ class FoldRegressors(FoldNetworks):
     _net_class = RegressorNet
 
     def under(self, warp: Warp) -> "FoldRegressors":
-        """Set the warp, before the networks are seated."""
+        """Set the warp, before the networks learn."""
         self.warp_ = warp
         return self
 
@@ -215,15 +190,9 @@ class FoldRegressors(FoldNetworks):
         return None if X.ndim > 2 else sketch_columns(X, rng)
 
     def _encode_target(self, y: np.ndarray) -> np.ndarray:
-        warped, self.n_rows_ = self.warp_(y), len(y)
+        warped = self.warp_(y)
         self.centre_, self.spread_ = float(warped.mean()), float(warped.std())
         return ((warped - self.centre_) / (self.spread_ or 1)).astype(np.float32)
-
-    def _schedule(self) -> tuple[int, int]:
-        if self.max_epochs != "auto" or self._has_own_backbone() or len(self.row_shape_) > 1:
-            return super()._schedule()
-        n_epochs = np.interp(self.n_rows_, _ROWS_OF_A_REGRESSOR, _EPOCHS_OF_A_REGRESSOR)
-        return round(n_epochs), int(self.batch_size)
 
     def _to_scores(self, outputs: np.ndarray) -> np.ndarray:
         return self.warp_.inverse(self.centre_ + self.spread_ * outputs)
@@ -233,6 +202,36 @@ class FoldRegressors(FoldNetworks):
 
     def _make_likelihood(self) -> Loss:
         return SquaredError()
+
+
+def warn_of_a_leak(committee: Committee, out_of_fold: Outputs, sample: Sample) -> None:
+    """Warn if a given backbone is nearly always right, and no other member comes close."""
+    networks, scores, is_held = (
+        committee.members[NETWORKS],
+        out_of_fold.scores,
+        sample.folds.held_out,
+    )
+    if not networks.started_trained_:
+        return
+    if isinstance(networks, FoldRegressors):
+        centres = networks.warp_(scores[NETWORKS][:, 0]), scores[PROCESSES][:, 0]
+        own, other = (np.abs(each - networks.warp_(sample.y)).mean() for each in centres)
+        is_leak = own < _SHARE_OF_ERRORS_LEFT * other
+    else:
+        errors = {
+            name: (each.argmax(1) != sample.y)[is_held].sum() for name, each in scores.items()
+        }
+        own, other = errors.pop(NETWORKS), min(errors.values())
+        is_leak = own <= _SHARE_OF_ERRORS_LEFT * other and other >= _FEWEST_ERRORS_TO_COMPARE
+    if is_leak:
+        warnings.warn(
+            f"The networks' held-out errors are {own / other:.0%} of the best other member's. If "
+            "the backbone was trained on any of these rows, they are not held out, and the model "
+            "will be too sure. Fit on rows that the backbone has never seen, or pass a factory of "
+            "untrained backbones.",
+            UserWarning,
+            stacklevel=5,
+        )
 
 
 def _starts_trained(model: Model) -> bool:

@@ -10,16 +10,16 @@ import numpy as np
 from scipy.special import softmax
 
 from skuq._utils.parts import part
-from skuq.committee.crossfit import HeldOut, Member, Opinion, Seen, Training
-from skuq.committee.gaussian_process import Posterior, Process, ProcessPrior
+from skuq.committee import priors
+from skuq.committee.crossfit import Member, OutOfFold, Output, Views
+from skuq.committee.members.gaussian_process import Posterior, Process
+from skuq.committee.priors import Normal, ProcessPrior
 from skuq.committee.views.projections import Projection
-from skuq.heldout.forecasting import Belief
-from skuq.heldout.warps import Warp, fit_warp
+from skuq.committee.warps import Warp, fit_warp
+from skuq.sample.preparation import Sample
 
 # The search for a kernel's settings takes the cube of the rows, and gains little beyond these.
 _MOST_ROWS_FOR_THE_SETTINGS = 300
-# No member is the true model, so at 20 rows its evidence counts this much, and less with more.
-_TRUST_IN_THE_EVIDENCE, _USUAL_ROWS = 0.3, 20
 _SMALLEST_WEIGHT = 0.02
 # A process that all the rows give less weight would get none from a fold's rows.
 _HOPELESS_WEIGHT = 0.005
@@ -34,9 +34,9 @@ class ProcessChoice(NamedTuple):
     share_of_the_bend: float
     spread_of_the_bend: float
     by_column: bool = True
-    # The logarithm of its weight, before any evidence.
+    # The logarithm of its weight, before any row is seen.
     favour: float = 0
-    prior: ProcessPrior = ProcessPrior()
+    prior: ProcessPrior | None = None
 
 
 @part
@@ -56,11 +56,11 @@ class ProcessMixture:
     members: dict[str, WeightedProcess]
     warp: Warp
 
-    def opinion(self, seen: Seen, by_fold: bool) -> Opinion:
+    def output(self, views: Views, by_fold: bool) -> Output:
         """Return the columns of a ``Forecast``."""
         centres, variances, noise_shares = [], [], []
         for member in self.members.values():
-            targets, noise_share = member.process(member.projection(seen[member.view]))
+            targets, noise_share = member.process(member.projection(views[member.view]))
             low, centre, high = self.warp(targets)
             centres.append(centre)
             variances.append(np.square((high - low) / 2))
@@ -69,16 +69,16 @@ class ProcessMixture:
         centre = weights @ centres
         variance = weights @ (np.square(centres - centre) + variances)
         noise = weights @ np.multiply(variances, noise_shares)
-        return Opinion(np.column_stack([centre, variance, noise]))
+        return Output(np.column_stack([centre, variance, noise]))
 
     @property
     def weightiest(self) -> WeightedProcess:
         return max(self.members.values(), key=lambda each: each.weight)
 
-    def positions(self, seen: Seen) -> np.ndarray:
+    def positions(self, views: Views) -> np.ndarray:
         """Return the rows as the weightiest process sees them."""
         member = self.weightiest
-        return member.projection(seen[member.view]) * np.sqrt(member.process.kernel.sharpness)
+        return member.projection(views[member.view]) * np.sqrt(member.process.kernel.sharpness)
 
 
 class Peak(NamedTuple):
@@ -90,7 +90,7 @@ class Peak(NamedTuple):
 
 @dataclass(frozen=True)
 class Processes:
-    """The seat of a mixture of all the rows. Each fold's is fitted anew, settings and all."""
+    """The learner of a mixture of all the rows. Each fold's is fitted anew, settings and all."""
 
     whole: ProcessMixture
     choices: Mapping[str, ProcessChoice]
@@ -98,9 +98,9 @@ class Processes:
     is_sampled: np.ndarray
     peaks: Mapping[str, Peak]
 
-    def __call__(self, training: Training, of_references: Seen) -> tuple[Member, HeldOut]:
-        y, warp = training.y[training.references], self.whole.warp
-        folds = training.folds.take(training.references)
+    def __call__(self, sample: Sample, of_references: Views) -> tuple[Member, OutOfFold]:
+        y, warp = sample.y[sample.references], self.whole.warp
+        folds = sample.reference_folds
         choices = {name: self.choices[name] for name in self.peaks}
 
         @lru_cache(maxsize=1)
@@ -112,15 +112,15 @@ class Processes:
             )
             return ProcessMixture(fitted.whole.members, warp)
 
-        def held_out(seen: Seen, rows: np.ndarray, fold: int) -> Opinion:
+        def out_of_fold(views: Views, rows: np.ndarray, fold: int) -> Output:
             learned = y[folds.learned(fold)]
             if np.ptp(learned) > 0:
-                return without(fold).opinion(seen, False)
-            # Such rows give a process no scale, so the whole table's spread stands in.
-            spread = warp(training.y).var()
-            return Opinion(np.tile([warp(learned[0]), spread, spread], (len(rows), 1)))
+                return without(fold).output(views, False)
+            # Such rows give a process no scale, so the whole table's spread is taken.
+            spread = warp(sample.y).var()
+            return Output(np.tile([warp(learned[0]), spread, spread], (len(rows), 1)))
 
-        return self.whole, held_out
+        return self.whole, out_of_fold
 
 
 def mean_warp(members: Mapping[str, WeightedProcess]) -> Warp:
@@ -130,18 +130,18 @@ def mean_warp(members: Mapping[str, WeightedProcess]) -> Warp:
 
 
 def fit_processes(
-    seen: Seen,
+    views: Views,
     y: np.ndarray,
     units: np.ndarray,
     choices: Mapping[str, ProcessChoice],
     rng: np.random.RandomState,
 ) -> Processes:
     """Fit every choice on these rows."""
-    return _fit(seen, y, units, choices, rng.permutation(len(y)) < _MOST_ROWS_FOR_THE_SETTINGS, {})
+    return _fit(views, y, units, choices, rng.permutation(len(y)) < _MOST_ROWS_FOR_THE_SETTINGS, {})
 
 
 def _fit(
-    seen: Seen,
+    views: Views,
     y: np.ndarray,
     units: np.ndarray,
     choices: Mapping[str, ProcessChoice],
@@ -152,17 +152,21 @@ def _fit(
     if is_sampled.sum() < _MOST_ROWS_FOR_THE_SETTINGS / 2:
         is_sampled = is_sampled | ((~is_sampled).cumsum() <= _MOST_ROWS_FOR_THE_SETTINGS / 2)
     warp, sample = fit_warp(y), np.flatnonzero(is_sampled)
-    trust = _TRUST_IN_THE_EVIDENCE * math.sqrt(_USUAL_ROWS / len(sample))
+    trust = priors.Regression.likelihood_power * math.sqrt(20 / len(sample))
     fitted, log_weights = {}, []
     for name, choice in choices.items():
-        projection = choice.project(seen[choice.view], warp(y))
-        rows = projection(seen[choice.view])
-        bend = Belief(choice.share_of_the_bend * float(warp.bend), choice.spread_of_the_bend)
-        model = warp, choice.prior._replace(bend=bend), choice.by_column
+        projection = choice.project(views[choice.view], warp(y))
+        rows = projection(views[choice.view])
+        bend = Normal(choice.share_of_the_bend * float(warp.bend), choice.spread_of_the_bend)
+        model = (
+            warp,
+            (choice.prior or priors.Regression.kernel)._replace(bend=bend),
+            choice.by_column,
+        )
         posterior = Posterior(rows[sample], y[sample], units[sample], *model)
-        settings, evidence = posterior.peak(_start(starts.get(name), projection, posterior))
+        settings, log_likelihood = posterior.peak(_start(starts.get(name), projection, posterior))
         fitted[name] = projection, rows, model, settings
-        log_weights.append(choice.favour + trust * evidence)
+        log_weights.append(choice.favour + trust * log_likelihood)
     weights = softmax(log_weights)
     members, peaks, total = {}, {}, weights[weights >= _SMALLEST_WEIGHT].sum()
     for name, weight in zip(choices, weights, strict=True):

@@ -10,24 +10,14 @@ from scipy import sparse
 from scipy.special import softmax
 
 from skuq._utils.parts import part
-from skuq.committee.algebra import TINY
-from skuq.committee.crossfit import HeldOut, Member, Opinion, Seen, Training
-from skuq.committee.members.discriminant import Linear
-from skuq.committee.members.taught import Lessons
+from skuq.committee import priors
+from skuq.committee.crossfit import Member, OutOfFold, Output, Views
+from skuq.committee.members.discriminant import TINY, Linear
 from skuq.committee.views.neighbourhoods import Placed, PoolSpace
 from skuq.committee.views.tables import unit_length
+from skuq.sample.preparation import Sample
 
-# Each step passes on this share. After the first round, the sharpened result is a source too.
-_SHARE_PASSED_ON, _STEPS, _ROUNDS, _SHARPENING = 0.85, 12, 2, 3
-# As a share of an even guess, what a class keeps where none of its labels arrive.
-_FLOOR = 0.4
-_WEIGHT_OF_THE_LINEAR_MODEL, _LESSONS, _CERTAINTY = 0.35, 4, 3
-# A row of the pool counts as this share of a label, and the whole pool as at most so many.
-_WEIGHT_OF_A_GUESS, _MOST_WEIGHT_OF_THE_POOL = 0.1, 40
-_PENALTY, _PENALTY_OF_GUESSES = 0.2, 0.5
-# A guess counts in full from this multiple of its class's mean score. Weaker ones may be strangers.
-_TYPICAL_SCORE = 1.2
-_WEIGHT_IN_A_HINT = 1.2
+_STEPS, _ROUNDS, _RIDGE_ROUNDS = 12, 2, 4
 
 
 @part
@@ -41,7 +31,7 @@ class SpreadLabels:
     def __call__(
         self, neighbours: sparse.csr_array, smoothed: np.ndarray, scaled: np.ndarray
     ) -> np.ndarray:
-        scores = np.log(neighbours @ self.shares + _FLOOR / self.shares.shape[1])
+        scores = np.log(neighbours @ self.shares + priors.Unlabelled.floor / self.shares.shape[1])
         scores = scores + smoothed @ self.coefficients + (self.taught(scaled) if self.taught else 0)
         return scores - scores.mean(axis=1, keepdims=True)
 
@@ -56,38 +46,38 @@ class Spreading:
     whole: SpreadLabels
     by_fold: list[SpreadLabels | None]
 
-    def opinion(self, seen: Seen, by_fold: bool) -> Opinion:
-        rows = self.place(seen)
+    def output(self, views: Views, by_fold: bool) -> Output:
+        rows = self.place(views)
         scores = self.whole(*rows)
         if not by_fold:
-            return Opinion(scores)
-        return Opinion(scores, np.stack([each(*rows) if each else scores for each in self.by_fold]))
+            return Output(scores)
+        return Output(scores, np.stack([each(*rows) if each else scores for each in self.by_fold]))
 
-    def place(self, seen: Seen) -> tuple[sparse.csr_array, np.ndarray, np.ndarray]:
-        placed = self.space(scaled := self.space.scale(seen[self.view]))
+    def place(self, views: Views) -> tuple[sparse.csr_array, np.ndarray, np.ndarray]:
+        placed = self.space(scaled := self.space.scale(views[self.view]))
         return placed.neighbours, _smoothed(placed, self.space) - self.centre, scaled
 
 
 @dataclass(frozen=True)
-class SpreadingSeat:
+class SpreadingLearner:
     """``space`` was fitted on ``pool``, which is this view of its rows."""
 
     view: str
     pool: np.ndarray
     space: PoolSpace
-    weight_of_the_taught: float
+    weight_of_self_training: float
     # What else is known of the pool's rows, as logits.
     hints: np.ndarray | float = 0
 
-    def __call__(self, training: Training, seen: Seen) -> tuple[Member, HeldOut]:
-        folds = training.folds.take(training.references)
-        scaled = self.space.scale(seen[self.view])
+    def __call__(self, sample: Sample, views: Views) -> tuple[Member, OutOfFold]:
+        folds = sample.reference_folds
+        scaled = self.space.scale(views[self.view])
         pool, labelled = self.space.own_rows(), self.space(scaled)
-        weight, axes = self.weight_of_the_taught, self.space.axes
-        lessons = Lessons(scaled, self.space.scale(self.pool), axes) if weight else None
+        weight, axes = self.weight_of_self_training, self.space.axes
+        self_training = SelfTraining(scaled, self.space.scale(self.pool), axes) if weight else None
         links = pool.neighbours + pool.neighbours.T
         degrees = links.sum(axis=1)[:, None]
-        walk = sparse.csr_array(links * (_SHARE_PASSED_ON / degrees))
+        walk = sparse.csr_array(links * (priors.Unlabelled.passed_on / degrees))
         unlabelled = _smoothed(pool, self.space)
         centre = unlabelled.mean(axis=0)
         unlabelled, known = unlabelled - centre, _smoothed(labelled, self.space) - centre
@@ -97,11 +87,11 @@ class SpreadingSeat:
             marks = np.eye(folds.y.max() + 1, dtype=np.float32)[folds.y] * learned[:, None]
             shares = _spread(walk, labelled.neighbours.T @ marks / degrees)
             coefficients = _self_trained(known, marks, unlabelled)
-            found = SpreadLabels(shares, _WEIGHT_OF_THE_LINEAR_MODEL * coefficients)
-            if lessons is None:
+            found = SpreadLabels(shares, priors.Unlabelled.ridge_weight * coefficients)
+            if self_training is None:
                 return found
-            own = found(pool.neighbours, unlabelled, lessons.pool)
-            taught = lessons.teach(marks, _WEIGHT_IN_A_HINT * own + self.hints)
+            own = found(pool.neighbours, unlabelled, self_training.pool)
+            taught = self_training.teach(marks, priors.Unlabelled.hint_weight * own + self.hints)
             return replace(
                 found, taught=Linear(weight * taught.coefficients, weight * taught.intercepts)
             )
@@ -112,7 +102,7 @@ class SpreadingSeat:
             for learned in map(folds.learned, range(folds.n_folds))
         ]
         member = Spreading(self.view, self.space, centre, whole, by_fold)
-        return member, lambda seen, _, fold: Opinion((by_fold[fold] or whole)(*member.place(seen)))
+        return member, lambda views, _, fold: Output((by_fold[fold] or whole)(*member.place(views)))
 
 
 def _smoothed(rows: Placed, space: PoolSpace) -> np.ndarray:
@@ -129,7 +119,7 @@ def _spread(walk: sparse.csr_array, sources: np.ndarray) -> np.ndarray:
             found += sources
         found = found / found.sum(axis=0) + TINY
         found /= found.sum(axis=1, keepdims=True)
-        sharpened = (found + TINY) ** _SHARPENING
+        sharpened = (found + TINY) ** priors.Unlabelled.sharpening
         sharpened /= sharpened.sum(axis=1, keepdims=True)
         sources = sources + sharpened / (sharpened.sum(axis=0) + TINY)
     return found
@@ -140,8 +130,11 @@ def _self_trained(known: np.ndarray, marks: np.ndarray, pool: np.ndarray) -> np.
     counts = marks.sum(axis=0)
     weighted = known * (marks @ (counts.mean() / counts))[:, None]
     identity = np.eye(pool.shape[1], dtype=np.float32)
-    gram, moments = weighted.T @ known + _PENALTY * identity, weighted.T @ marks
-    weight = min(_WEIGHT_OF_A_GUESS, _MOST_WEIGHT_OF_THE_POOL / len(pool))
+    gram, moments = (
+        weighted.T @ known + priors.Unlabelled.ridge_penalty * identity,
+        weighted.T @ marks,
+    )
+    weight = min(priors.Unlabelled.guess_weight, priors.Unlabelled.most_guess_weight / len(pool))
 
     def solve(gram: np.ndarray, moments: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         found = np.linalg.solve(gram, moments - moments.mean(axis=1, keepdims=True))
@@ -150,14 +143,59 @@ def _self_trained(known: np.ndarray, marks: np.ndarray, pool: np.ndarray) -> np.
         return found / spread, scores / spread
 
     coefficients, scores = solve(gram, moments)
-    for _ in range(_LESSONS):
+    for _ in range(_RIDGE_ROUNDS):
         best, top = scores.argmax(axis=1), scores.max(axis=1)
         usual = np.bincount(best, top)[best] / np.bincount(best)[best] + TINY
-        trust = (weight * (top / (_TYPICAL_SCORE * usual)).clip(TINY, 1) ** 2).astype(np.float32)
-        guesses, trusted = softmax(_CERTAINTY * scores, axis=1), pool * trust[:, None]
-        penalty = _PENALTY_OF_GUESSES * trust.sum() / len(identity)
+        trust = (
+            weight * (top / (priors.Unlabelled.typical_score * usual)).clip(TINY, 1) ** 2
+        ).astype(np.float32)
+        guesses, trusted = (
+            softmax(priors.Unlabelled.ridge_certainty * scores, axis=1),
+            pool * trust[:, None],
+        )
+        penalty = priors.Unlabelled.guess_penalty * trust.sum() / len(identity)
         coefficients, scores = solve(
             gram + trusted.T @ pool + penalty * identity,
             moments + trusted.T @ (guesses - trust @ guesses / trust.sum()),
         )
     return coefficients
+
+
+class SelfTraining:
+    """A linear discriminant that learns from the labelled rows and from guesses for the pool.
+
+    The guesses need not all be right: many rows still show where a class lies, and how rows vary
+    within it, far better than a few can. The covariance is learned along the ``axes`` alone.
+    """
+
+    def __init__(self, known: np.ndarray, pool: np.ndarray, axes: np.ndarray) -> None:
+        self.rows = np.vstack([known, pool], dtype=np.float32)
+        self.pool, self.axes = self.rows[len(known) :], axes / np.linalg.norm(axes, axis=0)
+        self.points, self.squares = self.rows @ self.axes, np.square(self.rows).sum(axis=1)
+
+    def teach(self, marks: np.ndarray, hints: np.ndarray) -> Linear:
+        """``marks`` are the labelled rows' weights by class, and ``hints`` the pool's logits."""
+        first = self._fit(marks, 2 * priors.Unlabelled.shrinkage)
+        logits = hints + priors.Unlabelled.label_weight * first(self.pool)
+        trust = softmax(logits, axis=1).max(axis=1, keepdims=True) ** priors.Unlabelled.trust_power
+        guesses = trust * softmax(priors.Unlabelled.certainty * logits, axis=1)
+        return self._fit(np.vstack([marks, guesses], dtype=np.float32), priors.Unlabelled.shrinkage)
+
+    def _fit(self, marks: np.ndarray, shrinkage: float) -> Linear:
+        """Learn from as many rows as there are marks. The pool's scores get unit spread."""
+        rows, points, squares = (
+            each[: len(marks)] for each in (self.rows, self.points, self.squares)
+        )
+        weights, sizes = marks.sum(axis=1), marks.sum(axis=0)
+        means = rows.T @ marks / sizes
+        centres, (n_columns, n_axes) = self.axes.T @ means, self.axes.shape
+        total, scatter = weights @ squares, (points.T * weights) @ points
+        elsewhere = max(total - scatter.trace(), 0) / max(n_columns - n_axes, 1)
+        ridge = shrinkage * total / n_columns + TINY
+        scatter += ridge * np.eye(n_axes, dtype=np.float32) - (centres * sizes) @ centres.T
+        slopes = self.axes @ np.linalg.solve(scatter, centres)
+        slopes += (means - self.axes @ centres) / (ridge + elsewhere)
+        offsets = -priors.Unlabelled.length_share / 2 * np.einsum("ij,ij->j", means, slopes)
+        slopes, offsets = slopes - slopes.mean(axis=1, keepdims=True), offsets - offsets.mean()
+        spread = (self.pool @ slopes + offsets).std() + np.float32(TINY)
+        return Linear(slopes / spread, offsets / spread)

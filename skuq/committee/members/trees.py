@@ -6,7 +6,9 @@ import numpy as np
 from sklearn import config_context
 
 from skuq._utils.parts import part
-from skuq.committee.crossfit import HeldOut, Member, Opinion, Seen, Training
+from skuq._utils.threads import side_by_side
+from skuq.committee.crossfit import Member, OutOfFold, Output, Views
+from skuq.sample.preparation import Sample
 
 _TREES_PER_FOLD = 6
 # A split tries this share of the columns, or of many columns this multiple of their root.
@@ -27,9 +29,9 @@ class Trees:
     labels: np.ndarray
     n_classes: int
 
-    def opinion(self, seen: Seen, by_fold: bool) -> Opinion:
-        votes = self.votes(seen["columns"], self.roots)
-        return Opinion(_scores(votes.mean(axis=0)), _scores(votes) if by_fold else None)
+    def output(self, views: Views, by_fold: bool) -> Output:
+        votes = self.votes(views["columns"], self.roots)
+        return Output(_scores(votes.mean(axis=0)), _scores(votes) if by_fold else None)
 
     def votes(self, rows: np.ndarray, roots: np.ndarray) -> np.ndarray:
         """Return (folds, rows, classes): the share of a fold's trees that name each class."""
@@ -51,18 +53,15 @@ def _scores(votes: np.ndarray) -> np.ndarray:
     return np.log(votes + 1 / votes.shape[-1])
 
 
-def seat_trees(training: Training, seen: Seen) -> tuple[Member, HeldOut]:
-    # Neither is needed to load a model, or for a post-hoc one.
-    from sklearn.tree import DecisionTreeClassifier
+def fit_trees(sample: Sample, views: Views) -> tuple[Member, OutOfFold]:
+    from sklearn.tree import DecisionTreeClassifier  # Loading a model does not need it.
 
-    from skuq.training.threads import side_by_side
-
-    folds, rows = training.folds.take(training.references), seen["columns"].astype(np.float32)
+    folds, rows = sample.reference_folds, views["columns"].astype(np.float32)
     width, n_classes = rows.shape[1], int(folds.y.max()) + 1
     n_tried = math.ceil(min(_SHARE_OF_THE_COLUMNS * width, _ROOTS_OF_THE_COLUMNS * width**0.5))
 
     def grow(fold: int) -> list[DecisionTreeClassifier]:
-        rng, learned, trees = np.random.RandomState([training.seed, fold]), folds.learned(fold), []
+        rng, learned, trees = np.random.RandomState([sample.seed, fold]), folds.learned(fold), []
         for _ in range(_TREES_PER_FOLD):
             # Random weights vary the trees as a bootstrap would, and cost few rows none of them.
             weights = rng.exponential(size=len(rows)) * learned / np.bincount(folds.y)[folds.y]
@@ -88,7 +87,7 @@ def seat_trees(training: Training, seen: Seen) -> tuple[Member, HeldOut]:
         n_classes,
     )
     return member, (
-        lambda seen, _, fold: Opinion(
-            _scores(member.votes(seen["columns"], member.roots[[fold]])[0])
+        lambda views, _, fold: Output(
+            _scores(member.votes(views["columns"], member.roots[[fold]])[0])
         )
     )

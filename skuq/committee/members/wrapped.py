@@ -2,17 +2,32 @@
 
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
+from sklearn.utils import TargetTags, get_tags
 
 from skuq._utils.groups import groups_argument
 from skuq._utils.parts import part
 from skuq._utils.sklearn_private import take_rows
-from skuq.committee.crossfit import CrossFit, HeldOut, Member, Opinion, Seen, Training
+from skuq.committee.crossfit import (
+    MODEL,
+    Committee,
+    CrossFit,
+    Member,
+    OutOfFold,
+    Output,
+    Outputs,
+    Views,
+)
+from skuq.preprocessing.tables.columns import find_counters
+from skuq.sample.preparation import Sample
 
 # Between the two best logits of a model that is right nine times in ten.
 _USUAL_MARGIN = 3
@@ -52,6 +67,15 @@ def raw_outputs(model: Any, X: Any, is_classifier: bool = True) -> np.ndarray:
     return np.asarray(found, dtype=np.float64).reshape(len(found), -1)
 
 
+def target_tags(estimator: Any) -> TargetTags:
+    """Return those of the regressor inside any pipelines and searches, which do not pass all on."""
+    while isinstance(estimator, Pipeline) or hasattr(estimator, "refit"):
+        estimator = estimator[-1] if isinstance(estimator, Pipeline) else estimator.estimator
+    if hasattr(estimator, "__sklearn_tags__"):
+        return get_tags(estimator).target_tags
+    return TargetTags(required=True)
+
+
 @part
 class WrappedClassifier:
     """A model's outputs as one logit per class."""
@@ -74,6 +98,12 @@ class WrappedClassifier:
             return np.log(outputs + self.smallest_probability)
         return self.gain * outputs
 
+    def labels(self, X: Any, logits: np.ndarray) -> np.ndarray:
+        """Return the class numbers that the model itself predicts."""
+        if is_network(self.model):
+            return logits.argmax(axis=1)
+        return pd.Index(self.model.classes_).get_indexer(self.model.predict(X))
+
 
 @part
 class WrappedRegressor:
@@ -85,51 +115,119 @@ class WrappedRegressor:
         return _one_column(raw_outputs(self.model, X, is_classifier=False))
 
 
+class JointOutputs(np.ndarray):
+    """A model's outputs, given in place of the rows so that it runs once for all its targets."""
+
+
+@part
+class OneOutput:
+    """A model's number for one of its targets."""
+
+    model: Any
+    column: int
+
+    def __call__(self, X: Any) -> np.ndarray:
+        return np.asarray(X if isinstance(X, JointOutputs) else self.all_of(X))[:, [self.column]]
+
+    def all_of(self, X: Any) -> JointOutputs:
+        return raw_outputs(self.model, X, is_classifier=False).view(JointOutputs)
+
+
 @dataclass(frozen=True)
-class Wrapped:
-    """A fitted member, and each training row's held-out scores. It is its own seat."""
+class WrapClassifier:
+    """A learner that fits clones on the folds, or takes a trained model as it is."""
 
-    member: CrossFit
-    scores: np.ndarray
+    estimator: Any
+    is_trained: bool
+    smallest_probability: float
 
-    def __call__(self, training: Training, seen: Seen) -> tuple[Member, HeldOut]:
-        return self.member, lambda _, rows, fold: Opinion(self.scores[rows])
-
-
-def wrap_classifier(
-    estimator: Any, is_trained: bool, training: Training, smallest_probability: float
-) -> Wrapped:
-    """Fit clones on the folds, or take a trained model as it is."""
-    whole, by_fold, outputs = cross_fit_model(estimator, is_trained, training, raw_outputs)
-    wrapped = WrappedClassifier(whole, _are_probabilities(outputs, whole), smallest_probability)
-    if not wrapped.gives_probabilities:
-        second, first = np.partition(wrapped.logits(outputs), -2, axis=1)[:, -2:].T
-        wrapped = replace(wrapped, gain=_USUAL_MARGIN / (float(np.mean(first - second)) or 1))
-    others = [None if each is whole else replace(wrapped, model=each) for each in by_fold]
-    return Wrapped(CrossFit("given", others, wrapped), wrapped.logits(outputs))
+    def __call__(self, sample: Sample, views: Views) -> tuple[Member, OutOfFold]:
+        whole, by_fold, outputs = _cross_fit(self.estimator, self.is_trained, sample, raw_outputs)
+        wrapped = WrappedClassifier(
+            whole, _are_probabilities(outputs, whole), self.smallest_probability
+        )
+        if not wrapped.gives_probabilities:
+            second, first = np.partition(wrapped.logits(outputs), -2, axis=1)[:, -2:].T
+            wrapped = replace(wrapped, gain=_USUAL_MARGIN / (float(np.mean(first - second)) or 1))
+        others = [None if each is whole else replace(wrapped, model=each) for each in by_fold]
+        return CrossFit("given", others, wrapped), _known(wrapped.logits(outputs))
 
 
-def wrap_regressor(estimator: Any, is_trained: bool, training: Training) -> Wrapped:
-    """Do the same for a regressor. Nothing needs its folds' models later."""
-    whole, _, outputs = cross_fit_model(
-        estimator, is_trained, training, lambda model, X: WrappedRegressor(model)(X)
-    )
-    return Wrapped(CrossFit("given", [], WrappedRegressor(whole)), outputs)
+@dataclass(frozen=True)
+class WrapRegressor:
+    """The same for a regressor. Nothing needs its folds' models later."""
+
+    estimator: Any
+    is_trained: bool
+
+    def __call__(self, sample: Sample, views: Views) -> tuple[Member, OutOfFold]:
+        whole, _, outputs = _cross_fit(
+            self.estimator, self.is_trained, sample, lambda model, X: WrappedRegressor(model)(X)
+        )
+        return CrossFit("given", [], WrappedRegressor(whole)), _known(outputs)
 
 
-def cross_fit_model(
-    estimator: Any, is_trained: bool, training: Training, run: Callable[[Any, Any], np.ndarray]
+@dataclass(frozen=True)
+class JointModel:
+    """A regressor of several targets. It is fitted once for all that have the same folds."""
+
+    estimator: Any
+    is_trained: bool
+    # The labelled rows' targets.
+    targets: np.ndarray
+    fits: dict[bytes, tuple[Any, np.ndarray]] = field(default_factory=dict)
+
+    def learn(self, column: int, sample: Sample, views: Views) -> tuple[Member, OutOfFold]:
+        rows = sample.origin.distinct.rows
+        key = rows.tobytes() + sample.folds.of_row.tobytes() + sample.folds.units.tobytes()
+        if self.is_trained or key not in self.fits:
+            sample, run = (
+                replace(sample, given_y=self.targets[rows]),
+                partial(raw_outputs, is_classifier=False),
+            )
+            self.fits[key] = _cross_fit(self.estimator, self.is_trained, sample, run)[::2]
+        whole, outputs = self.fits[key]
+        if outputs.shape[1] != self.targets.shape[1]:
+            raise ValueError(
+                f"The model gives {outputs.shape[1]} output(s) for each row, but y has "
+                f"{self.targets.shape[1]} targets."
+            )
+        return CrossFit("given", [], OneOutput(whole, column)), _known(outputs[:, [column]])
+
+
+def refuse_a_counter(committee: Committee, out_of_fold: Outputs, sample: Sample) -> None:
+    """Refuse a model that learns the order of a sorted file, which no held-out row shows."""
+    X, model = sample.given_X, committee.members[MODEL].whole
+    counters = find_counters(X, sample.given_y) if isinstance(X, pd.DataFrame) else {}
+    for name in filter(counters.get, counters):
+        backwards = X.copy()
+        backwards[name] = X[name].array[::-1]
+        if not np.allclose(model(X), model(backwards)):
+            raise ValueError(
+                f"Column {name!r} may only count the rows, and it gives the target away. A "
+                "model that learns from a counter fails on later rows. If it is a counter, "
+                "drop it. If it is a measurement, shuffle the rows or name it for what it "
+                "measures, such as 'age' or 'size'."
+            )
+
+
+def _known(scores: np.ndarray) -> OutOfFold:
+    return lambda views, rows, fold: Output(scores[rows])
+
+
+def _cross_fit(
+    estimator: Any, is_trained: bool, sample: Sample, run: Callable[[Any, Any], np.ndarray]
 ) -> tuple[Any, list[Any], np.ndarray]:
     """Return a model of all the rows, one for each fold, and each row's held-out outputs."""
-    X, folds = training.given_X, training.folds
+    X, folds = sample.given_X if sample.masked_X is None else sample.masked_X, sample.folds
     if is_trained:
         return estimator, [estimator] * folds.n_folds, _finite(run(estimator, X))
-    whole, by_fold, found = fitted_copy_of(estimator, training, np.arange(len(folds.y))), [], []
+    whole, by_fold, found = _fitted_copy(estimator, sample, np.arange(len(folds.y))), [], []
     for fold in range(folds.n_folds):
         learned, own = folds.learned(fold), np.flatnonzero(folds.of_row == fold)
         is_whole = learned.all()
         by_fold.append(
-            whole if is_whole else fitted_copy_of(estimator, training, np.flatnonzero(learned))
+            whole if is_whole else _fitted_copy(estimator, sample, np.flatnonzero(learned))
         )
         if len(own):
             found.append(run(by_fold[-1], take_rows(X, own)))
@@ -137,16 +235,16 @@ def cross_fit_model(
     return whole, by_fold, _finite(np.concatenate(found)[by_row])
 
 
-def fitted_copy_of(estimator: Any, training: Training, rows: np.ndarray) -> Any:
+def _fitted_copy(estimator: Any, sample: Sample, rows: np.ndarray) -> Any:
     """Fit a clone. One that takes groups gets the units, so that its own folds keep them whole."""
-    X, units = take_rows(training.given_X, rows), training.folds.units[rows]
+    X, units = take_rows(sample.given_X, rows), sample.folds.units[rows]
     if is_network(estimator):
         from skuq.training.foreign import fitted_copy
 
-        is_measured = training.y.dtype.kind == "f"
-        return fitted_copy(estimator, X, (training.given_y if is_measured else training.y)[rows])
+        is_measured = sample.y.dtype.kind == "f"
+        return fitted_copy(estimator, X, (sample.given_y if is_measured else sample.y)[rows])
     groups = units if np.ptp(units) else None
-    return clone(estimator).fit(X, training.given_y[rows], **groups_argument(estimator, groups))
+    return clone(estimator).fit(X, sample.given_y[rows], **groups_argument(estimator, groups))
 
 
 def _finite(outputs: np.ndarray) -> np.ndarray:

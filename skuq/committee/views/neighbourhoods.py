@@ -7,7 +7,9 @@ from scipy import sparse
 from sklearn.utils.extmath import randomized_svd
 
 from skuq._utils.parts import part
-from skuq.committee.algebra import TINY, class_means
+from skuq._utils.targets import class_means
+from skuq.committee import priors
+from skuq.committee.members.discriminant import TINY
 from skuq.committee.views.tables import unit_length
 
 N_NEIGHBOURS = 7
@@ -15,12 +17,8 @@ N_NEIGHBOURS = 7
 _TAIL = 0.005
 # Columns are of one kind if neither the widest, nor the wide ones over the narrow ones, pass this.
 _RATIO_OF_ONE_KIND, _NARROW_AND_WIDE = 8, (0.15, 0.85)
-# Components fade out around so many for each class, and so many more.
-_COMPONENTS_PER_CLASS, _EXTRA_COMPONENTS, _MOST_COMPONENTS = 5, 10, 128
-_STEEPNESS_OF_THE_FADING, _LAST_COMPONENT = 4, 1.8
-# Small components are raised, and rows drawn towards one length, by these powers.
-_WHITENING, _EVENING = 0.1, 0.5
-_LEAST_SAY_OF_THE_LABELS = 0.3
+# Components fade out by this power, and end at this multiple of the middle one.
+_STEEPNESS_OF_THE_FADING, _LAST_COMPONENT, _MOST_COMPONENTS = 4, 1.8, 128
 _SMALLEST_VARIANCE = 1e-6
 _ROWS_AT_ONCE = 512
 
@@ -59,7 +57,9 @@ def centre_of_the_classes(known: np.ndarray, y: np.ndarray, pool: np.ndarray) ->
     mean, sizes = pool.mean(axis=0, dtype=float), np.bincount(y)
     gap = class_means(known, y, np.ones(len(y), dtype=bool)).mean(axis=0) - mean
     noise = pool.var(axis=0, dtype=float).sum() * np.mean(1 / sizes) / len(sizes)
-    return mean + max(1 - noise / (gap @ gap + TINY), _LEAST_SAY_OF_THE_LABELS) * gap
+    return (
+        mean + max(1 - noise / (gap @ gap + TINY), priors.Unlabelled.least_say_of_the_labels) * gap
+    )
 
 
 def fit_pool_scale(pool: np.ndarray, origin: np.ndarray | None) -> PoolScale:
@@ -123,13 +123,13 @@ def fit_pool_space(
     scale = fit_pool_scale(pool, origin)
     rows, middle = (
         scale(pool).astype(np.float32),
-        _COMPONENTS_PER_CLASS * n_classes + _EXTRA_COMPONENTS,
+        priors.Unlabelled.components_per_class * n_classes + priors.Unlabelled.extra_components,
     )
     n_components = min(round(_LAST_COMPONENT * middle), _MOST_COMPONENTS, *rows.shape)
     _, sizes, axes = randomized_svd(rows, n_components, n_iter=3, random_state=seed)
     variances = np.square(sizes / sizes[0]).clip(_SMALLEST_VARIANCE)
     fading = 1 / (1 + (np.arange(n_components) / middle) ** _STEEPNESS_OF_THE_FADING)
-    gains = fading * variances**-_WHITENING
+    gains = fading * variances**-priors.Unlabelled.whitening
     gains *= np.sqrt(len(rows)) / np.linalg.norm(gains * sizes)
     axes = (axes.T * gains).astype(np.float32)
     return PoolSpace(scale, axes, _evened(rows @ axes))
@@ -150,4 +150,4 @@ def remoteness(known: np.ndarray, pool: np.ndarray) -> float:
 
 def _evened(points: np.ndarray) -> np.ndarray:
     lengths = np.linalg.norm(points, axis=1, keepdims=True).clip(_SMALLEST_VARIANCE)
-    return points / lengths**_EVENING
+    return points / lengths**priors.Unlabelled.evening

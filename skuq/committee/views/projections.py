@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from skuq._utils.correlations import squared_correlations, varying
 from skuq._utils.parts import part
-from skuq.heldout.warps import Warp, fit_warp
+from skuq._utils.targets import explained_variance, varying
+from skuq.committee.warps import Warp, fit_warp
 
 # In deviations, a value beyond this grows only as its logarithm.
 _SQUASHED_FROM = 3
@@ -63,7 +63,7 @@ def is_too_wide(X: np.ndarray) -> bool:
 def _chosen(X: np.ndarray, y: np.ndarray) -> np.ndarray:
     """Take every column or, of too many, those that correlate best with the target."""
     if is_too_wide(X):
-        return np.argsort(-squared_correlations(X, y), kind="stable")[:_CHOSEN_COLUMNS]
+        return np.argsort(-explained_variance(X, y), kind="stable")[:_CHOSEN_COLUMNS]
     return np.arange(X.shape[1])
 
 

@@ -3,13 +3,11 @@
 import numpy as np
 
 from skuq._utils.parts import part
+from skuq.committee import priors
 
-# In scales, a value beyond the first grows only as its logarithm, and stops at the second.
-_SQUASHED_FROM, _CLIPPED_AT = 2, 6
+_CLIPPED_AT = 6
 # A scale from fewer rows is less to be trusted, so the squashing starts sooner.
 _ROWS_FOR_A_SCALE = 16
-# A scale lies between a column's deviation and its typical distance from the median.
-_SHARE_OF_THE_DEVIATION = 0.75
 _TYPICAL_DISTANCES_IN_A_DEVIATION = 8
 # Relative to the median, a smaller difference is rounding.
 _ROUNDING = 1e-12
@@ -24,7 +22,7 @@ _SKETCH_WIDTH = 512
 
 
 @part
-class Columns:
+class RobustScaling:
     """Each column about its median, on a scale that a few far values hardly move."""
 
     median: np.ndarray
@@ -44,7 +42,7 @@ def _squash(scaled: np.ndarray, knee: float) -> np.ndarray:
     return (knee * np.arcsinh(scaled / knee)).clip(-_CLIPPED_AT, _CLIPPED_AT)
 
 
-def fit_columns(X: np.ndarray) -> Columns:
+def fit_scaling(X: np.ndarray) -> RobustScaling:
     """Scale the columns. One that is constant teaches nothing, and is ignored."""
     median = np.median(X, axis=0).astype(np.float64)
     distances = np.sort(np.abs(X - median), axis=0)
@@ -58,11 +56,11 @@ def fit_columns(X: np.ndarray) -> Columns:
     limit = _TYPICAL_DISTANCES_IN_A_DEVIATION
     deviation = ((X - median)[:, varies] / typical).clip(-limit, limit).std(axis=0)
     gain = np.zeros(len(median))
-    gain[varies] = 1 / (typical * deviation**_SHARE_OF_THE_DEVIATION)
+    gain[varies] = 1 / (typical * deviation**priors.Tables.deviation_power)
     scaled = (X - median) * gain
     radius = max(float(np.linalg.norm(scaled, axis=1).max()), 1)
-    knee = _SQUASHED_FROM * min(1, len(X) / _ROWS_FOR_A_SCALE) ** 0.5
-    return Columns(median, gain, knee, _squash(scaled, knee).mean(axis=0), radius)
+    knee = priors.Tables.squashed_from * min(1, len(X) / _ROWS_FOR_A_SCALE) ** 0.5
+    return RobustScaling(median, gain, knee, _squash(scaled, knee).mean(axis=0), radius)
 
 
 @part
@@ -116,7 +114,7 @@ def is_embedding(X: np.ndarray) -> bool:
 class Sketch:
     """Sums of scaled columns with random signs: as wide an input as the networks can use."""
 
-    columns: Columns
+    columns: RobustScaling
     signs: np.ndarray
     width: int = _SKETCH_WIDTH
 
@@ -129,7 +127,7 @@ class Sketch:
 def sketch_columns(X: np.ndarray, rng: np.random.RandomState) -> Sketch:
     """Return a sketch of any table. Of a narrow one, it only scales and squashes the columns."""
     width = X.shape[1] if X.shape[1] <= 2 * _SKETCH_WIDTH else _SKETCH_WIDTH
-    return Sketch(fit_columns(X), rng.choice([-1.0, 1.0], X.shape[1]), width)
+    return Sketch(fit_scaling(X), rng.choice([-1.0, 1.0], X.shape[1]), width)
 
 
 def fit_sketch(X: np.ndarray, rng: np.random.RandomState) -> Sketch | None:

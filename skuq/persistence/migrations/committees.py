@@ -1,174 +1,113 @@
-"""Older forms of the low-shot and post-hoc estimators.
+"""Older forms of the low-shot and post-hoc estimators, brought up one format at a time."""
 
-Up to format 2, each of the four held its members in attributes of its own.
-"""
-
-import dataclasses
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy.special import betaincinv
+import pandas as pd
+from scipy.special import softmax
 
-from skuq.committee.any_input import NumberReader
-from skuq.committee.crossfit import Committee, CrossFit
-from skuq.committee.estimator import FALSE_ALARM_RATE
-from skuq.committee.members.processes import ProcessMixture
-from skuq.committee.members.wrapped import WrappedClassifier, WrappedRegressor
-from skuq.committee.posthoc import MODEL
-from skuq.committee.recipes import NETWORKS
-from skuq.committee.regression_recipes import PROCESSES
-from skuq.heldout.forecasting import Forecaster, VarianceByDistance
-from skuq.heldout.judgement import Judgement
+from skuq.heldout.calibration import Calibration
+from skuq.heldout.intervals import RegressionCalibration
+from skuq.heldout.predictor import JointCalibration
 from skuq.heldout.record import Record, keep_predictions
-from skuq.heldout.residuals import RegressionJudgement
-from skuq.heldout.weights import Weights
-from skuq.novelty.threshold import Alarm
-from skuq.persistence.assembly import assemble
+from skuq.heldout.sets import LabelSets
+from skuq.novelty.score import NoveltyThreshold
+from skuq.persistence.migrations import second_committee
+from skuq.persistence.migrations.former import (
+    FIT_AGAIN,
+    FormerCalibration,
+    MedianGaps,
+    PooledSets,
+    RankThreshold,
+)
+from skuq.persistence.names import make_part
+from skuq.preprocessing import TableEncoder
+from skuq.sample.columns import remarks_on
+from skuq.sample.folds import Folds
+from skuq.sample.gaps import Gaps, ImputedGaps
 
-RENAMED_PARTS = {"Reach": "ColumnRanges", "ProcessMember": "WeightedProcess"}
-CHANGED_PARTS = {
-    *("Pool", "Judgement", "RegressionJudgement", "Forecaster", "Blend", "Panel", "Spread"),
-    *("Places", "Record"),
-}
-_NO_BOUNDS = np.array([-np.inf, np.inf])
-# Format 2 did not store these constants.
-_DOUBT_OF_LOWSHOT, _DOUBT_OF_POSTHOC, _SMALLEST_PROBABILITY = 0.2, 0.5, 1e-5
 
-
-def upgrade_lowshot_classifier(
-    version: int, parameters: dict[str, Any], fitted: dict[str, Any]
-) -> None:
-    if version >= 3 or not fitted:
+def upgrade(name: str, version: int, parameters: dict[str, Any], fitted: dict[str, Any]) -> None:
+    """In format 3, what is now a part's own stood in attributes of the estimator."""
+    if not fitted:
         return
     if version == 1:
-        from skuq.persistence.migrations import first_committee
+        from skuq.persistence.migrations import first_committee  # It needs torch.
 
         first_committee.upgrade(fitted)
-    own = {name: fitted[name] for name in ("classes_", "class_count_")}
-    _seat(fitted, {NETWORKS: _networks("FoldClassifiers", fitted, own)})
-    fitted["judgement_"] = _judgement(fitted["judgement_"], {})
-
-
-def upgrade_lowshot_regressor(
-    version: int, parameters: dict[str, Any], fitted: dict[str, Any]
-) -> None:
-    if version >= 3 or not fitted:
+    if version <= 2:
+        second_committee.UPGRADES[name](fitted)
+    old, is_outdated = fitted.pop("judgement_"), fitted.pop("is_outdated_")
+    if "estimators_" in fitted:
+        fitted.setdefault("is_joint_", False)
+        fitted["calibration_"] = JointCalibration(_threshold(old.alarm))
         return
-    old, warp = fitted.pop("forecaster_"), fitted["judgement_"].warp
-    own = {"warp_": warp, "centre_": old.blend.centre, "spread_": old.blend.spread}
-    own["n_rows_"] = len(fitted["judgement_"].record.y)
-    networks = _networks("FoldRegressors", fitted, own)
-    _seat(fitted, {PROCESSES: ProcessMixture(old.panel.members, warp), NETWORKS: networks})
-    shares, doubt = {NETWORKS: old.blend.weight}, (_DOUBT_OF_LOWSHOT * old.blend.spread) ** 2
-    _judge_errors(
-        fitted, Forecaster(warp, PROCESSES, None, shares, 1, old.reach, doubt, _NO_BOUNDS)
-    )
-
-
-def upgrade_posthoc_classifier(
-    version: int, parameters: dict[str, Any], fitted: dict[str, Any]
-) -> None:
-    if version >= 3 or not fitted:
-        return
-    form = fitted.pop("gives_probabilities_"), _SMALLEST_PROBABILITY
-    by_fold: list[Any] = [WrappedClassifier(each, *form) for each in fitted.pop("fold_estimators_")]
-    whole = WrappedClassifier(fitted.pop("estimator_"), *form)
-    _seat(fitted, {MODEL: CrossFit("given", by_fold or [None] * fitted["n_folds_"], whole)})
-    _read_numbers(fitted)
-    fitted["judgement_"] = _judgement(fitted["judgement_"], {"logit": MODEL})
-
-
-def upgrade_posthoc_regressor(
-    version: int, parameters: dict[str, Any], fitted: dict[str, Any]
-) -> None:
-    if version >= 3 or not fitted:
-        return
-    _seat(fitted, {MODEL: CrossFit("given", [], WrappedRegressor(fitted.pop("estimator_")))})
-    _read_numbers(fitted)
-    spread, warp = fitted.pop("spread_"), fitted["judgement_"].warp
-    variance = VarianceByDistance(spread.usual_variance, spread.usual_distance)
-    doubt = _DOUBT_OF_POSTHOC**2 * spread.target_variance
-    _judge_errors(
-        fitted, Forecaster(warp, MODEL, variance, {}, 1, fitted.pop("reach_"), doubt, _NO_BOUNDS)
-    )
-
-
-def _seat(fitted: dict[str, Any], members: dict[str, Any]) -> None:
-    old = fitted["committee_"]
-    fitted["committee_"] = Committee(old.views, old.members | members, old.distances)
-    fitted |= {"unseated_": [], "gaps_": None, "kept_rows_": None, "deciding_column_": None}
-    fitted |= {"digests_": np.zeros(0, np.int64), "is_outdated_": True, "n_unlabelled_": 0}
+    committee = fitted["committee_"]
+    # A regressor's networks stayed on the committee, even without a share.
+    dismissed = [each for each in fitted.pop("unseated_") if each not in committee.members]
     if "classes_" in fitted:
-        fitted["costs_"] = np.ones(len(fitted["classes_"]))
-    _see_empty_cells(
-        fitted, fitted.get("encoder_") or getattr(fitted.get("places_"), "encoder", None)
+        calibration: Any = _calibration(old, fitted["costs_"], dismissed, is_outdated)
+        fitted.setdefault("training_positions_", np.full(len(calibration.record.labels), -1))
+    else:
+        calibration = _regression_calibration(old, dismissed)
+        fitted.setdefault("tried_", None)
+    is_wrapper, keeps_labels = name.startswith("PostHoc"), fitted.pop("keeps_labels_", False)
+    fitted["committee_"] = replace(committee, is_wrapper=is_wrapper, keeps_labels=keeps_labels)
+    fitted["remarks_"] = remarks_on(fitted["deciding_column_"]) + (FIT_AGAIN,) * is_outdated
+    fitted |= {"calibration_": calibration, "gaps_": _gaps(fitted)}
+    fitted.setdefault("examples_", None)
+
+
+def _gaps(fitted: dict[str, Any]) -> Gaps | None:
+    old, medians, kept = fitted["gaps_"], fitted.pop("medians_"), fitted.pop("kept_rows_", None)
+    if old is None:
+        return None if medians is None else MedianGaps(medians, 0 * medians, 0 * medians)
+    if kept is None:
+        return Gaps(medians, old.importance, old.shares_empty)
+    sources = np.arange(len(medians))
+    if isinstance(encoder := fitted["encoder_"], TableEncoder):
+        sources = pd.factorize(encoder.source_columns())[0]
+    given_y = kept.given_y.astype(float) if kept.y.dtype.kind == "f" else kept.given_y
+    rows = sources, kept.X, kept.y, given_y, Folds(**kept.folds), kept.seed
+    return ImputedGaps(medians, old.importance, old.shares_empty, *rows)
+
+
+def _threshold(old: Any) -> NoveltyThreshold:
+    kind = NoveltyThreshold if getattr(old, "interpolates", True) else RankThreshold
+    return kind(old.scores, old.evidence)
+
+
+def _calibration(
+    old: Any, costs: np.ndarray, dismissed: list[str], is_outdated: bool
+) -> Calibration:
+    kind = LabelSets if getattr(old.sets, "by_class", True) else PooledSets
+    sets = kind(old.sets.scores, old.sets.folds, old.sets.labels, old.sets.evidence, old.sets.sizes)
+    if (kept := old.record) is None:
+        # Format 1 kept no predictions, and a record of no rows vouches for nothing.
+        none, shares = np.zeros(0, dtype=int), softmax(old.log_prior)
+        said = keep_predictions(np.zeros((0, len(costs))), none, shares, none * 1.0, none * 1.0)
+        record, limits = Record(none, said, none * 1.0, shares), np.zeros((2, 0))
+    else:
+        held = kept.labels, kept.held_out, kept.evidence_in_class, kept.shares, kept.is_cross_fitted
+        record, limits = Record(*held, kept.pool, kept.share_to_gain), kept.earlier_limits
+    parts = (
+        old.weights,
+        old.log_prior,
+        costs,
+        sets,
+        old.novelty,
+        _threshold(old.alarm),
+        record,
+        dismissed,
     )
+    return FormerCalibration(*parts, limits) if is_outdated else Calibration(*parts)
 
 
-def _see_empty_cells(fitted: dict[str, Any], encoder: Any) -> None:
-    """Let the model, and no longer its encoder, fill in the same medians."""
-    if encoder is None:
-        return
-    holder = vars(fitted["places_"]) if "places_" in fitted else fitted
-    medians = holder["medians" if "places_" in fitted else "medians_"]
-    if len(medians) == len(encoder.source_columns()):
-        medians[: len(encoder.medians_)] = list(encoder.medians_.values())
-        encoder.fill_empty = False
-
-
-def _networks(kind: str, fitted: dict[str, Any], own: dict[str, Any]) -> Any:
-    from skuq.committee.members import networks
-
-    names = {field.name for field in dataclasses.fields(networks.FoldSettings)}
-    net = fitted.pop("net_")
-    settings = {name: value for name, value in net.parameters.items() if name in names}
-    own = own | {
-        name: fitted.pop(name, None) for name in ("memory_", "sketch_", "n_convnet_images_")
-    }
-    own |= {"row_shape_": fitted["row_shape_"], "net_": net._replace(parameters=settings)}
-    return assemble(getattr(networks, kind), settings, own)
-
-
-def _read_numbers(fitted: dict[str, Any]) -> None:
-    old = fitted.pop("places_")
-    fitted |= {"reader_": old and NumberReader(old.encoder), "medians_": old and old.medians}
-    del fitted["n_folds_"]
-
-
-def _judgement(old: Any, renamed: dict[str, str]) -> Judgement:
-    factors = {renamed.get(name, name): weight for name, weight in old.pool.weights.items()}
-    names = [renamed.get(name, name) for name in old.novelty.names]
-    novelty = dataclasses.replace(old.novelty, names=names)
-    weights = Weights(factors, old.pool.offsets)
-    record = old.record and _record(old.record, np.exp(old.log_prior), old.alarm)
-    return Judgement(weights, old.log_prior, old.sets, novelty, old.alarm, record)
-
-
-def _record(old: Any, shares: np.ndarray, alarm: Alarm) -> Record:
-    """Only the predicted label's probability was kept. The rest goes by the classes' shares.
-
-    That understates each row's strongest rival, and so errs towards accepting fewer rows.
-    """
-    proba = np.outer((1 - old.confidence) / (1 - shares[old.predicted]), shares)
-    proba[np.arange(len(proba)), old.predicted] = old.confidence
-    held_out = keep_predictions(proba, old.predicted, shares, alarm.scores, old.evidence)
-    limits = _earlier_limits(old, alarm.scores <= alarm.threshold(FALSE_ALARM_RATE))
-    return Record(old.labels, held_out, old.evidence_in_class, shares, old.is_cross_fitted, limits)
-
-
-def _earlier_limits(old: Any, is_familiar: np.ndarray) -> np.ndarray:
-    """The errors' bound at 80% had to be within the rate, and those expected within 0.7 of it."""
-    rows = np.flatnonzero((old.evidence > 0) & is_familiar)
-    rows = rows[np.argsort(-old.confidence[rows], kind="stable")]
-    weights, confidence = old.evidence[rows], old.confidence[rows]
-    counts, errors = weights.cumsum(), (weights * (old.predicted != old.labels)[rows]).cumsum()
-    bound = betaincinv(errors + 1, (counts - errors).clip(1e-9), 0.8)
-    rates = np.maximum(bound, (weights * (1 - confidence)).cumsum() / counts / 0.7)
-    return np.stack([confidence, rates])[:, np.diff(confidence, append=-1) < 0]
-
-
-def _judge_errors(fitted: dict[str, Any], forecaster: Forecaster) -> None:
-    old = fitted["judgement_"]
-    fitted["judgement_"] = RegressionJudgement(
-        forecaster, old.errors, old.novelty, old.alarm, old.record, float(old.record.y.std())
+def _regression_calibration(old: Any, dismissed: list[str]) -> RegressionCalibration:
+    # The held-out rows' novelty comes last, after any of the pool's.
+    fields = vars(old.record) | {"novelty": old.alarm.scores[-len(old.record.y) :]}
+    parts = old.errors, old.novelty, _threshold(old.alarm), make_part("HeldOutTargets", fields)
+    return RegressionCalibration(
+        old.forecaster, *parts, old.target_spread, dismissed, old.pool, old.overfit
     )

@@ -9,13 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from skuq.committee.crossfit import Committee, CrossFit, View
-from skuq.committee.recipes import FEATURES, NETWORKS
+from skuq.committee.crossfit import FEATURES, NETWORKS, Committee, CrossFit, View
 from skuq.committee.views.images import Pixels, Texture
-from skuq.heldout.sets import LabelSets
 from skuq.novelty.distances import Mahalanobis, NearestRow
-from skuq.novelty.signals import Novelty
-from skuq.novelty.threshold import Alarm
+from skuq.novelty.score import Novelty
 
 
 def upgrade(fitted: dict[str, Any]) -> None:
@@ -35,7 +32,7 @@ def upgrade(fitted: dict[str, Any]) -> None:
 
     is_single = fitted.pop("single_row_classes_")
     held = ~np.isnan(fitted["held_out_scores_"])
-    sets = LabelSets(
+    sets = SimpleNamespace(
         scores=fitted["held_out_scores_"][held],
         folds=fitted["folds_"][held],
         # The labels were not stored. Any class with held-out rows stands for them all.
@@ -53,7 +50,9 @@ def upgrade(fitted: dict[str, Any]) -> None:
     )
     no_offsets = np.zeros(len(is_single))
     pool = SimpleNamespace(weights={NETWORKS: 1 / temperature}, offsets=no_offsets)
-    alarm = Alarm(fitted["held_out_novelty_"], np.ones(len(held)), interpolates=False)
+    alarm = SimpleNamespace(
+        scores=fitted["held_out_novelty_"], evidence=np.ones(len(held)), interpolates=False
+    )
     fitted |= {
         "encoder_": None,
         "medians_": None,

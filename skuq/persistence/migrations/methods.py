@@ -2,22 +2,16 @@
 
 from typing import Any
 
+_SETTINGS = {
+    "LaplaceClassifier": {"link": "sampling"},
+    "SNGPClassifier": {"covariance": "per_class"},
+}
 
-def upgrade_laplace(version: int, parameters: dict[str, Any], fitted: dict[str, Any]) -> None:
+
+def upgrade(name: str, version: int, parameters: dict[str, Any], fitted: dict[str, Any]) -> None:
+    """Up to format 2, a file holds draws of the last layer, and not their covariance."""
     if version <= 2:
-        _average_draws({"link": "sampling"}, parameters, fitted)
-
-
-def upgrade_sngp(version: int, parameters: dict[str, Any], fitted: dict[str, Any]) -> None:
-    if version <= 2:
-        _average_draws({"covariance": "per_class"}, parameters, fitted)
-
-
-def _average_draws(
-    setting: dict[str, str], parameters: dict[str, Any], fitted: dict[str, Any]
-) -> None:
-    """The file holds draws of the last layer, and not their covariance."""
-    parameters |= setting
-    if fitted:
-        fitted["net_"].parameters.update(setting)
+        parameters |= _SETTINGS[name]
+    if version <= 2 and fitted:
+        fitted["net_"].parameters.update(_SETTINGS[name])
         fitted["score_variance_"] = None

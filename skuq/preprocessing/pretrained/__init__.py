@@ -1,6 +1,9 @@
-"""Photos, texts and names as numbers, from pretrained models."""
+"""Photos, texts and names as numbers, from pretrained models. Naming those needs no torch."""
 
-from skuq.preprocessing.pretrained.any_language import MULTILINGUAL_MODEL, TextFeatures
-from skuq.preprocessing.pretrained.features import TEXT_MODEL, VISION_MODEL, PretrainedFeatures
+VISION_MODEL = "google/siglip-base-patch16-224"
+TEXT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+MULTILINGUAL_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
-__all__ = ["MULTILINGUAL_MODEL", "TEXT_MODEL", "VISION_MODEL", "PretrainedFeatures", "TextFeatures"]
+
+class ModelUnavailableError(OSError):
+    """A pretrained model cannot be had."""

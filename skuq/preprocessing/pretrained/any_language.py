@@ -9,15 +9,14 @@ from sklearn.preprocessing import normalize
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from skuq.preprocessing.pretrained import MULTILINGUAL_MODEL, TEXT_MODEL
 from skuq.preprocessing.pretrained.class_names import as_words, checked_names
-from skuq.preprocessing.pretrained.features import TEXT_MODEL, PretrainedFeatures
+from skuq.preprocessing.pretrained.features import PretrainedFeatures
 from skuq.preprocessing.pretrained.inputs import as_texts
 from skuq.preprocessing.pretrained.texts import known_share
 from skuq.preprocessing.texts.comparison import best_features, held_out_task
-from skuq.preprocessing.texts.ngrams import WIDTH, fit_ngrams
-from skuq.preprocessing.texts.wordless import FAR_MARK, USUAL_SHARE, are_wordless
+from skuq.preprocessing.texts.ngrams import USUAL_SHARE, WIDTH, are_wordless, fit_ngrams
 
-MULTILINGUAL_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 # The share of letters in words that the English model knows whole: 0.8 or more in everyday English.
 _KNOWN_IN_ENGLISH = 0.6
 _TEXTS_SAMPLED, _CHARACTERS_SAMPLED = 200, 500
@@ -120,7 +119,7 @@ class TextFeatures(TransformerMixin, BaseEstimator):
         texts = as_texts(X)
         features = self._features(texts)
         if self.expects_words_:
-            features[are_wordless(texts), -1] = FAR_MARK
+            features[are_wordless(texts), -1] = self.mark_
         return features
 
     def embed_names(self, names: Any) -> np.ndarray:
@@ -170,6 +169,7 @@ class TextFeatures(TransformerMixin, BaseEstimator):
             best = best_features(joined, targets)
         self.model_, self.share_ = candidates[best]
         self.ngrams_ = ngrams if self.share_ < 1 else None
+        self.mark_ = 1.0
         self.expects_words_ = bool(are_wordless(texts).mean() < USUAL_SHARE)
         return dict(zip(labelled, embedded.get(self.model_, ()), strict=False))
 

@@ -11,14 +11,11 @@ from typing import Any, NamedTuple
 
 import torch
 
+from skuq.preprocessing.pretrained import ModelUnavailableError
 from skuq.training.devices import seeded
 
 _SETTINGS_SUFFIXES = ".json", ".txt", ".model"
 SAFE_WEIGHTS = {"use_safetensors": True, "dtype": torch.float32}
-
-
-class ModelUnavailableError(OSError):
-    """A pretrained model cannot be had."""
 
 
 class Checkpoint(NamedTuple):

@@ -4,10 +4,11 @@ import hashlib
 import os
 from collections.abc import Iterable
 from contextlib import closing
+from dataclasses import replace
 from functools import cache, lru_cache
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
@@ -15,6 +16,7 @@ from sklearn.utils import Tags
 
 from skuq._utils.constraints import COUNT, check_argument, one_of
 from skuq._utils.deep_images import Levels, find_levels
+from skuq.preprocessing.pretrained import VISION_MODEL
 from skuq.preprocessing.pretrained.batches import embed_all
 from skuq.preprocessing.pretrained.cache import FeatureCache, cache_folder
 from skuq.preprocessing.pretrained.checkpoints import Checkpoint, find_model
@@ -25,20 +27,20 @@ from skuq.preprocessing.pretrained.precision import suits_bfloat16
 from skuq.preprocessing.pretrained.texts import TextEmbedder
 from skuq.training.devices import resolve_device
 
-VISION_MODEL = "google/siglip-base-patch16-224"
-TEXT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 # As a share of the probe's length. It is the distance of a cosine of 0.999.
 _LARGEST_DRIFT = 0.045
 _CONSTRAINTS = {
     "batch_size": [COUNT],
-    "pooling": [one_of("auto", "vision", "first")],
     "precision": [one_of("auto", "float32")],
-    "levels": [one_of("auto", "each", "full"), tuple, list],
+    "levels": [one_of("auto"), tuple, list],
 }
 
 
 class PretrainedFeatures(TransformerMixin, BaseEstimator):
     """Embed images or texts with a frozen Hugging Face model, as that model is meant to be run.
+
+    An image is the model's pooled output, or else its class token, or else its mean. A model with
+    a text tower gives its unit vector in the space that images share with texts.
 
     It learns nothing from labels, so embedding once before cross-validation leaks none.
     Once fitted, it holds to the weights that it found then, and so does a saved model.
@@ -58,25 +60,14 @@ class PretrainedFeatures(TransformerMixin, BaseEstimator):
         In a terminal, show progress once a call has taken two seconds.
     cache : bool, default=True
         Keep images' features on disk, so that no image is embedded twice. See :ref:`cache`.
-    pooling : {"auto", "vision", "first"}, default="auto"
-        What stands for an image. "vision" takes the vision model's pooled output, or else its
-        class token, or else its mean over the image. "auto" is the same, but a model with a text
-        tower gives its unit vector in the space that images share with texts. "first" takes the
-        pooled output, or else the first token.
     whole : bool, default=True
         See all of a photo or text. False leaves what the model's processor would crop, or its
         tokenizer cut off.
-    levels : {"auto", "each", "full"} or (int, int), default="auto"
+    levels : "auto" or (int, int), default="auto"
         The values of a 16-bit image that become black and white. "auto" learns one pair for all
-        images. "each" scales a grey image or an array by the bits that it uses, and "full" by all
-        16; both read the top 8 bits of a colour file.
+        images.
     precision : {"auto", "float32"}, default="auto"
         "auto" runs the default photo model in bfloat16 on a processor that has it.
-    reduce_jpegs : bool, default=True
-        Decode large JPEG files at a reduced size, which is quicker.
-    sentence_settings : bool, default=True
-        Apply a text model's default prompt, ``truncate_dim`` and ``do_lower_case``, and take the
-        last token of a generative model that names no pooling, as sentence-transformers does.
 
     Attributes
     ----------
@@ -91,6 +82,8 @@ class PretrainedFeatures(TransformerMixin, BaseEstimator):
         then scaled by itself.
     """
 
+    _constraints: ClassVar[dict[str, Any]] = _CONSTRAINTS
+
     def __init__(
         self,
         name_or_folder: str | os.PathLike[str] = VISION_MODEL,
@@ -99,24 +92,18 @@ class PretrainedFeatures(TransformerMixin, BaseEstimator):
         device: str = "auto",
         verbose: bool = True,
         cache: bool = True,
-        pooling: str = "auto",
         whole: bool = True,
         levels: str | Levels = "auto",
         precision: str = "auto",
-        reduce_jpegs: bool = True,
-        sentence_settings: bool = True,
     ) -> None:
         self.name_or_folder = name_or_folder
         self.batch_size = batch_size
         self.device = device
         self.verbose = verbose
         self.cache = cache
-        self.pooling = pooling
         self.whole = whole
         self.levels = levels
         self.precision = precision
-        self.reduce_jpegs = reduce_jpegs
-        self.sentence_settings = sentence_settings
 
     def fit(self, X: Any = None, y: Any = None) -> Self:
         """Load the model, downloading it on first use, and note which weights it has.
@@ -167,7 +154,7 @@ class PretrainedFeatures(TransformerMixin, BaseEstimator):
             batch_size = 1 if embedder.device.type == "cpu" else self.batch_size
             if self.levels == "auto":
                 levels = self.levels_ if hasattr(self, "levels_") else find_levels(sources)
-                embedder = embedder._replace(levels=levels)
+                embedder = replace(embedder, levels=levels)
         return _embed(embedder, sources, self._cache_folder(embedder), batch_size, self.verbose)
 
     def embed_names(self, names: Iterable[Any]) -> np.ndarray | None:
@@ -207,20 +194,18 @@ class PretrainedFeatures(TransformerMixin, BaseEstimator):
         return np.array([f"pretrainedfeatures{each}" for each in range(width)], dtype=object)
 
     def _embedder(self, checkpoint: Checkpoint) -> PhotoEmbedder | TextEmbedder:
-        for name, constraints in _CONSTRAINTS.items():
+        for name, constraints in self._constraints.items():
             check_argument("PretrainedFeatures", name, getattr(self, name), *constraints)
         device = resolve_device(self.device)
         if not checkpoint.reads_images:
-            return TextEmbedder(checkpoint, device, self.whole, self.sentence_settings)
+            return TextEmbedder(checkpoint, device, self.whole)
         levels: Any = None if self.levels == "auto" else self.levels
         if isinstance(levels, tuple | list):
             levels = tuple(levels)
             if len(levels) != 2 or not levels[0] < levels[1]:
                 raise ValueError(f"levels must be a black and a higher white, not {levels}.")
         bfloat16 = self.precision == "auto" and suits_bfloat16(checkpoint, device)
-        return PhotoEmbedder(
-            checkpoint, device, self.pooling, self.whole, levels, self.reduce_jpegs, bfloat16
-        )
+        return PhotoEmbedder(checkpoint, device, self.whole, levels, bfloat16)
 
     def _fitted_embedder(self) -> PhotoEmbedder | TextEmbedder:
         """Return the embedder, having checked that it gives the features that it gave at fit."""
@@ -265,7 +250,8 @@ def _embed(
     batch_size: int = 1,
     verbose: bool = False,
 ) -> np.ndarray:
-    checkpoint, device, *settings = tuple[Any, ...](embedder)
+    checkpoint, device, *settings = vars(embedder).values()
+    settings = [type(embedder).__name__, *(getattr(each, "__name__", each) for each in settings)]
     recipe = checkpoint.checksum, checkpoint.settings, device.type, settings, _code_version()
     with closing(FeatureCache(repr(recipe).encode(), folder)) as kept:
         return embed_all(embedder, sources, kept, batch_size, verbose)

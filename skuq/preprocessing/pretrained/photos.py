@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from dataclasses import dataclass
 from functools import lru_cache, partial
 from inspect import signature
 from pathlib import Path
@@ -42,16 +43,15 @@ class _Loaded(NamedTuple):
     frame: WholeFrame | None
 
 
-class PhotoEmbedder(NamedTuple):
+@dataclass(frozen=True)
+class PhotoEmbedder:
     """A vision model, and the settings of PretrainedFeatures that concern it."""
 
     checkpoint: Checkpoint
     device: torch.device
-    pooling: str
     whole: bool
     # None scales each image as a set of its own.
-    levels: Levels | str | None
-    reduce_jpegs: bool
+    levels: Levels | None
     bfloat16: bool
 
     def key(self, source: Any) -> bytes:
@@ -74,8 +74,6 @@ class PhotoEmbedder(NamedTuple):
 
     def embed_captions(self, captions: list[str]) -> np.ndarray | None:
         """Return texts' features in the space of the images', if the model has one for both."""
-        if self.pooling != "auto":
-            return None
         towers = _load(self.checkpoint, self.device, self.bfloat16).towers
         if towers is None or not self.checkpoint.has("tokenizer.json"):
             return None
@@ -105,42 +103,46 @@ class PhotoEmbedder(NamedTuple):
                 pixels = frame(images).to(self.device)
             else:
                 pixels = loaded.processor(images, return_tensors="pt").to(self.device).pixel_values
-            if self.pooling == "auto" and loaded.towers is not None:
-                found = F.normalize(loaded.towers.get_image_features(pixels).pooler_output)
-            else:
-                found = summarise(loaded.model, pixels, self.pooling)
             # A view would keep every token of the batch alive.
-            return found.cpu().numpy().copy()
+            return self._features(loaded, pixels).cpu().numpy().copy()
+
+    def _features(self, loaded: Any, pixels: Tensor) -> Tensor:
+        if loaded.towers is None:
+            return summarise(loaded.model, run(loaded.model, pixels))
+        return F.normalize(loaded.towers.get_image_features(pixels).pooler_output)
 
     def _picture(self, source: Any, resizing: Resizing | None) -> Image.Image:
         if resizing is None:
             return self._rgb(source)
-        may_reduce = self.reduce_jpegs and isinstance(source, str | os.PathLike)
+        may_reduce = isinstance(source, str | os.PathLike)
         margin = MARGIN_OF_A_WHOLE_FRAME if self.whole else MARGIN
         reduced = decode_reduced(source, resizing, margin) if may_reduce else None
         return reduced or resizing(self._rgb(source))
 
     def _rgb(self, source: Any) -> Image.Image:
-        if not isinstance(self.levels, str) and (pixels := deep_pixels(source)) is not None:
+        if (pixels := deep_pixels(source)) is not None:
             return Image.fromarray(on_scale(pixels, self.levels)).convert("RGB")
-        return to_rgb(source, stretch=self.levels != "full")
+        return to_rgb(source, stretch=True)
 
 
-def summarise(model: Any, pixels: Tensor, pooling: str) -> Tensor:
-    """Take the model's pooled output, or else its class token, or else its mean over the image."""
+def run(model: Any, pixels: Tensor) -> Any:
     inputs = {"pixel_values": pixels}
     if "noise" in signature(model.forward).parameters:
         # A masked autoencoder shuffles its patches by this, and by chance without it.
         n_patches = model.embeddings.patch_embeddings.num_patches
         inputs["noise"] = torch.arange(n_patches).expand(len(pixels), -1).to(pixels)
-    output = model(**inputs)
+    return model(**inputs)
+
+
+def summarise(model: Any, output: Any) -> Tensor:
+    """Take the model's pooled output, or else its class token, or else its mean over the image."""
     if getattr(output, "pooler_output", None) is not None:
         return output.pooler_output.flatten(1)
     hidden = output.last_hidden_state
     has_class_token = any(
         name.endswith(("cls_token", "class_embedding")) for name, _ in model.named_parameters()
     )
-    if pooling == "first" or (hidden.ndim == 3 and has_class_token):
+    if hidden.ndim == 3 and has_class_token:
         return hidden[:, 0].flatten(1)
     if hidden.ndim == 3:
         return hidden.mean(1)

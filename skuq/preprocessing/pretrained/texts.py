@@ -5,8 +5,9 @@ import hashlib
 import math
 import re
 import textwrap
+from dataclasses import dataclass
 from functools import cache, lru_cache, partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -19,20 +20,22 @@ _FILL = 0.85
 _WORD = re.compile(r"[^\W\d_]+")
 
 
-class TextEmbedder(NamedTuple):
+@dataclass(frozen=True)
+class TextEmbedder:
     """A text model, and the settings of PretrainedFeatures that concern it."""
 
     checkpoint: Checkpoint
     device: torch.device
     whole: bool
-    sentence_settings: bool
+    # Changes the model once it is loaded.
+    adjust: Any = None
 
     def key(self, source: str) -> bytes:
         return hashlib.sha256(source.encode()).digest()
 
     def order(self, sources: list[str]) -> list[int]:
         """Texts of like length share a batch, which saves padding."""
-        tokenizer = _load(self.checkpoint, self.device, self.sentence_settings)[1]
+        tokenizer = _load(self.checkpoint, self.device, self.adjust)[1]
         return np.argsort(
             [-len(tokenizer.encode(text, verbose=False)) for text in sources]
         ).tolist()
@@ -41,7 +44,7 @@ class TextEmbedder(NamedTuple):
         return "My card is lost: is 42.50 the rate of the Euro at the Café?"
 
     def load(self) -> Embed:
-        return partial(self._embed, *_load(self.checkpoint, self.device, self.sentence_settings))
+        return partial(self._embed, *_load(self.checkpoint, self.device, self.adjust))
 
     def _embed(self, model: Any, counter: Any, texts: list[str]) -> np.ndarray:
         prompt = model.prompts.get(model.default_prompt_name) or ""
@@ -102,27 +105,18 @@ def known_share(texts: list[str], name: str, revision: str | None) -> float:
 
 
 @lru_cache(maxsize=2)
-def _load(checkpoint: Checkpoint, device: torch.device, sentence_settings: bool) -> tuple[Any, Any]:
+def _load(checkpoint: Checkpoint, device: torch.device, adjust: Any) -> tuple[Any, Any]:
     """Return the model, and a tokenizer that counts. Load once for all the clones of a search."""
     with loading(checkpoint.name, device):
         from sentence_transformers import SentenceTransformer
-        from transformers import AutoTokenizer
 
         model: Any = SentenceTransformer(
             checkpoint.name, device=str(device), model_kwargs={**SAFE_WEIGHTS}, **checkpoint.source
         )
         # The library does not tell whether the file had all the weights.
         checkpoint.network(type(model[0].auto_model))
-        if not sentence_settings:
-            model.default_prompt_name = model.truncate_dim = None
-            model[0].processor = AutoTokenizer.from_pretrained(
-                checkpoint.name,
-                model_max_length=model.max_seq_length,
-                padding_side="right",
-                **checkpoint.source,
-            )
-            if not checkpoint.has("modules.json"):
-                model[1].pooling_mode = "mean"
+        if adjust:
+            adjust(model, checkpoint)
         model.tokenizer.pad_token = model.tokenizer.pad_token or model.tokenizer.eos_token
         # A call with other settings changes a tokenizer, which workers may not do side by side.
         counter = copy.deepcopy(model.tokenizer)

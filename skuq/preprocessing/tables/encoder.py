@@ -20,7 +20,7 @@ from skuq.preprocessing.tables import identifiers
 from skuq.preprocessing.tables.columns import Settled, read_columns, settle_columns
 from skuq.preprocessing.tables.frames import as_frame, is_frame
 from skuq.preprocessing.tables.words import has_words, mark_words, ngrams_if_better, vocabulary_of
-from skuq.preprocessing.texts.wordless import FAR_MARK, USUAL_SHARE, are_wordless
+from skuq.preprocessing.texts.ngrams import USUAL_SHARE, are_wordless
 
 _MOST_CATEGORIES = 256
 # New values are an error if they are nearly all of enough cells, in a column whose training
@@ -313,7 +313,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
                 self.vocabularies_[name] = vocabulary_of(texts)
             else:
                 self.text_features_[name] = step
-        # TextFeatures sets its own mark.
+        # A last column marks the texts that say nothing. TextFeatures has its own.
+        self.mark_ = 1.0
         self.marked_ = [
             name
             for name in self._named("text")
@@ -349,12 +350,12 @@ class TableEncoder(TransformerMixin, BaseEstimator):
                 is_unknown = marks.sum(axis=1) == 0
                 if is_training or name in self.wordless_:
                     is_unknown &= has_words(table[name])
-                parts.append(FAR_MARK * is_unknown[:, None])
+                parts.append(self.mark_ * is_unknown[:, None])
         for name, step in self.text_features_.items():
             parts.append(np.asarray(embedded[name] if embedded else step.transform(table[name])))
             if name in self.marked_:
                 is_odd = not is_training and name not in self.wordless_
-                parts.append(FAR_MARK * is_odd * are_wordless(table[name])[:, None])
+                parts.append(self.mark_ * is_odd * are_wordless(table[name])[:, None])
         return np.hstack(parts)
 
     def _settle(self, X: pd.DataFrame, y: Any) -> Settled:

@@ -13,6 +13,7 @@ from scipy.sparse.csgraph import connected_components
 from skuq._utils.groups import group_numbers
 from skuq._utils.names import NAMES_A_ROW, NAMES_A_SUBJECT, NAMES_AN_IDENTIFIER, words_of
 from skuq._utils.notes import option
+from skuq._utils.targets import are_measurements
 from skuq.preprocessing.tables import counters
 
 _NEARLY_ALL = 0.9
@@ -21,7 +22,6 @@ _ROWS_FOR_CODES, _ROWS_FOR_ALL_DISTINCT, _ROWS_FOR_NEARLY_DISTINCT = 10, 20, 30
 # Without a name to go by, subjects are many and have few rows each. Categories are the reverse.
 _FEWEST_GROUPS, _MANY_GROUPS, _MOST_ROWS_OF_A_SUBJECT = 5, 15, 10
 _CHANCE_OF_SUBJECTS = 1e-6
-_MOST_CLASSES_AMONG_NUMBERS = 20
 _NAMED = "named"
 _DIGITS, _HASH = re.compile(r"\d+"), re.compile(r"[\da-f-]{8,}")
 
@@ -34,10 +34,7 @@ def target_codes(y: Any, n_rows: int) -> np.ndarray:
     if y is None or np.shape(y)[:1] != (n_rows,) or np.ndim(y) > 2:
         return np.zeros(n_rows, dtype=int)
     target = pd.DataFrame(np.asarray(y).reshape(n_rows, -1))[0].dropna().infer_objects()
-    if target.dtype.kind in "iuf" and (
-        target.nunique() > max(_MOST_CLASSES_AMONG_NUMBERS, len(target) / 4)
-        or (target % 1 > 0).any()
-    ):
+    if target.dtype.kind in "iuf" and are_measurements(target.to_numpy(float)):
         target = np.ceil(3 * target.rank(pct=True))
     codes = np.full(n_rows, -1 if len(target) else 0)
     codes[target.index] = pd.factorize(target)[0]

@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 from sklearn.linear_model import RidgeCV
 
+from skuq._utils.targets import are_measurements
+
 _MOST_ROWS, _FEWEST_ROWS = 1000, 6
 # In units of the rows' mean squared distance from their centre.
 _PENALTY = 0.3
@@ -32,10 +34,8 @@ def held_out_task(texts: Sequence[str], y: Any) -> tuple[list[str], np.ndarray] 
 
 def _as_targets(labels: pd.Series) -> np.ndarray:
     """Return a measurement's ranks, or a mark for each class that has rows to hold out."""
-    if labels.dtype.kind in "iuf" and (n_values := labels.nunique()) > 2:
-        is_numbering = labels.max() - labels.min() + 1 == n_values
-        if (labels % 1).any() or (n_values > len(labels) / 2 and not is_numbering):
-            return labels.rank(pct=True).to_numpy()[:, None]
+    if labels.dtype.kind in "iuf" and are_measurements(labels.to_numpy(float)):
+        return labels.rank(pct=True).to_numpy()[:, None]
     marks = pd.get_dummies(labels.astype(str), dtype=float).to_numpy()
     marks = marks[:, marks.sum(axis=0) > 1]
     return marks if marks.sum() >= _FEWEST_ROWS else marks[:, :0]

@@ -1,7 +1,7 @@
 """Texts as their runs of one to four characters, which needs no knowledge of the language."""
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 
 import numpy as np
@@ -23,6 +23,8 @@ _DECAY = 0.8
 _TEXTS_AT_ONCE = 256
 # Rarer n-grams weigh the same, or a new text would look stranger than a training text.
 _RARE = 2
+# A text without any word is ordinary only where this share of the training texts had none.
+USUAL_SHARE = 0.05
 
 
 def _count(texts: Sequence[str]) -> sparse.csr_matrix:
@@ -61,7 +63,8 @@ class CharacterNgrams:
             values = (-1.0) ** turns * (1 + np.log(counts.data)) * weights[rank]
             values *= _DECAY ** (counts.col // _CODES_PER_LENGTH)
             folded = sparse.coo_array((values, (counts.row, columns)), (counts.shape[0], WIDTH))
-            # The rotation keeps all distances, and fills the columns evenly, as in an embedding.
+            # Single n-grams are too rare to be scaled and judged one by one, as a model does with
+            # a table's columns. This rotation keeps all distances, and fills the columns evenly.
             features[rows] = normalize(fft.dct(folded.toarray(), type=4, norm="ortho"))
         return features
 
@@ -78,3 +81,8 @@ def fit_ngrams(texts: Sequence[str]) -> CharacterNgrams:
     codes = seen[np.argsort(-n_having[seen], kind="stable")]
     rarity = 1 + np.log((1 + len(texts)) / (1 + np.r_[0, n_having[codes]].clip(_RARE, None)))
     return CharacterNgrams(codes.astype(np.int32), (rarity[1:] / rarity[0]).astype(np.float32))
+
+
+def are_wordless(texts: Iterable[str]) -> np.ndarray:
+    """Mark the texts that have neither a letter nor a digit."""
+    return np.array([not any(map(str.isalnum, text)) for text in texts], dtype=bool)
