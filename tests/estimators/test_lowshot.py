@@ -241,7 +241,7 @@ def test_coverage_and_false_alarms_over_many_draws():
             [covered.mean(), sets.sum(axis=1).mean(), model.predict_novel(X[test], 0.1).mean()]
         )
     coverage, size, false_alarms = np.mean(found, axis=0)
-    assert coverage > 0.87 and size < 2.3
+    assert coverage > 0.87 and size < 2
     assert 0.03 < false_alarms < 0.13
 
 
