@@ -56,6 +56,7 @@ def test_accepted_rows_keep_the_rate_and_intervals_hold_the_accuracy(model):
             ]
         )
     over, accepted, expected, inside = np.mean(found, axis=0)
+    # A rule that accepts 0.4 of these rows passes its rate in more than one fit in twenty.
     assert over <= 0.05 and accepted > 0.3 and inside > 0.9
     assert accepted == pytest.approx(expected, abs=0.05)
 
