@@ -37,25 +37,24 @@ def is_model_file(path: Path) -> bool:
 def save(estimator: Any, path: str | os.PathLike[str]) -> None:
     """Write a fitted estimator, or a pipeline around one, to a file that later releases read.
 
-        An existing file is replaced only once the new one is complete.
+    An existing file is replaced only once the new one is complete.
 
-        Parameters
-        ----------
-        estimator : fitted estimator
-            Its callbacks are left out, and of a backbone of your own only the weights are stored.
-        path : path
-            The file to write.
+    Parameters
+    ----------
+    estimator : fitted estimator
+        Its callbacks are left out, and of a backbone of your own only the weights are stored.
+    path : path
+        The file to write.
 
-        Examples
-        --------
-        >>> import tempfile
-        >>> import skuq
-    from skuq._utils.sklearn_private import without_array_libraries
-        >>> model = skuq.BaselineClassifier().fit([[0.0], [1.0]], ["low", "high"])
-        >>> with tempfile.TemporaryDirectory() as folder:
-        ...     skuq.save(model, f"{folder}/model.skops")
-        ...     skuq.load(f"{folder}/model.skops").predict([[0.1]]).tolist()
-        ['low']
+    Examples
+    --------
+    >>> import tempfile
+    >>> import skuq
+    >>> model = skuq.BaselineClassifier().fit([[0.0], [1.0]], ["low", "high"])
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     skuq.save(model, f"{folder}/model.skops")
+    ...     skuq.load(f"{folder}/model.skops").predict([[0.1]]).tolist()
+    ['low']
     """
     check_is_fitted(estimator)
     content = {
