@@ -52,9 +52,9 @@ class Outputs(NamedTuple):
     scores: Arrays
     by_fold: Arrays
     distances: Arrays
-    # The rows as numbers, and how near they are to the training rows' scale, from 1 down to 0.
+    # The rows as numbers, and all views of new rows.
     numbers: Any = None
-    nearness: Any = 1
+    views: Any = None
     # The class numbers of a trained model that keeps its own labels.
     labels: Any = None
 
@@ -175,7 +175,7 @@ class Committee:
         ``exactly`` says that the differences between the folds are wanted for their own sake.
         """
         views, is_quick = self.look(rows), self.is_steady and not exactly
-        found = Outputs({}, {}, {}, rows.numbers, views.get("nearness", 1))
+        found = Outputs({}, {}, {}, rows.numbers, views)
         for name, member in self.members.items():
             is_spared = is_quick and isinstance(member, CrossFit) and member.view != "given"
             scores, of_folds, own = member.output(views, by_fold and not is_spared)

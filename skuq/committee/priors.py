@@ -282,6 +282,18 @@ class Accepting:
     floors = (0, 0.6), (0.01, 0.25), (0.03, 0.04), (0.12, 0.11)
 
 
+class Population:
+    """When a pool is unlike the labelled rows. The first three are in standard errors."""
+
+    picked_from = 2.0  # a pool this much surer may well mean that hard rows were picked
+    skipped_from = 2.7  # one this much less sure, that unclear rows were passed over
+    elsewhere_from = 3.0  # one this much more novel comes from another source
+    skipped_beyond_the_ranks = 2.0  # not all such rows are the least sure, so there are more
+    uncovered_from = 4.5  # in nats: how unlikely a cluster's lack of labels must be
+    most_labels_per_row = 0.2  # that the pool leads one to expect. More were chosen on purpose
+    surest_uncovered = 0.6  # the mean rank in confidence up to which such a cluster is suspect
+
+
 class Scorecard:
     """What a scorecard expects of the model in use, and of more labels."""
 

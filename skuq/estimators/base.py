@@ -29,6 +29,7 @@ from skuq.novelty.score import FALSE_ALARM_RATE
 from skuq.preprocessing.tables.frames import is_frame
 from skuq.sample.columns import remarks_on
 from skuq.sample.labels import Split
+from skuq.sample.order import remark_on_runs
 from skuq.sample.preparation import Sample
 from skuq.sample.rows import Inputs, are_new, identify, in_training_order
 
@@ -211,6 +212,7 @@ class CommitteeEstimator(BaseEstimator):
             sample.deciding_column,
             remarks_on(sample.deciding_column),
         )
+        self.remarks_ += () if origin.runs is None else (remark_on_runs(origin.runs),)
         self.calibration_ = calibration
         return self
 

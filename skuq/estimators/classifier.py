@@ -17,6 +17,7 @@ from skuq._utils.targets import encode_classes
 from skuq.active.picks import doubtful_picks
 from skuq.committee.crossfit import Committee, Recipe, cross_fit
 from skuq.estimators.base import CommitteeEstimator
+from skuq.explanation.examples import with_the_file
 from skuq.heldout.accepting import ERROR_RATE, error_rates, outcomes
 from skuq.heldout.assessment import Assessment, assess_record
 from skuq.heldout.calibration import Answer, Calibration, Stakes, calibrate
@@ -292,7 +293,17 @@ class CommitteeClassifier(ClassifierMixin, CommitteeEstimator):
             sample.origin.spread(scores),
             calibration.record.shares,
         )
-        return super()._keep(sample, committee, calibration)
+        super()._keep(sample, committee, calibration)
+        if (record := calibration.record).unexplained and record.population and self.examples_:
+            self.examples_ = with_the_file(
+                self.examples_, sample, committee, record.population.novelty
+            )
+        for remark in (
+            record.unexplained.remarks(record.weight_in_class.sum()) if record.unexplained else ()
+        ):
+            self.remarks_ += (remark,)
+            note(remark)
+        return self
 
     def _decide(self, X: Any, request: Request, error_rate: ErrorRate) -> Answer:
         check_is_fitted(self)

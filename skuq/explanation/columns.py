@@ -29,6 +29,8 @@ class InputColumns(NamedTuple):
     cells: pd.DataFrame | None = None
     # Whether the numbers are still in the user's units.
     keep_their_units: bool = False
+    # The places of those that tell the time.
+    times: tuple[int, ...] = ()
 
     @property
     def features(self) -> list[np.ndarray]:
@@ -123,7 +125,10 @@ def _through(step: Any, before: InputColumns, names: list[str]) -> tuple[InputCo
         if None not in places.values():
             kinds = {places[name] or 0: kind for name, kind in step.kinds_.items()}
             after = np.array([places[name] for name in step.source_columns()])
-            return before._replace(owners=after, kinds=kinds), list(step.get_feature_names_out())
+            times = tuple(places[name] or 0 for name in step.latest_)
+            return before._replace(owners=after, kinds=kinds, times=times), list(
+                step.get_feature_names_out()
+            )
     try:
         outputs = list(step.get_feature_names_out(names if fitted_on is None else None))
     except (AttributeError, ValueError):

@@ -1,5 +1,6 @@
 """The labelled rows that a model keeps, to compare new rows with."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from skuq.sample.rows import Inputs
 N_BASELINES = 4
 # A model keeps all its labelled rows up to these limits, and else its reference rows.
 _MOST_ROWS, _MOST_VALUES = 10_000, 2**21
-_MOST_BACKGROUND_ROWS, _IMAGES_PER_CHUNK = 64, 256
+_MOST_BACKGROUND_ROWS, _IMAGES_PER_CHUNK, _MOST_ROWS_OF_THE_FILE = 64, 256, 400
 
 
 @part
@@ -37,6 +38,8 @@ class Examples:
     # those cells as they were given, row after row.
     background: np.ndarray
     given_cells: Any
+    # Where the file has a pool: a fair sample of all its rows, as if of one class.
+    file: "Examples | None" = None
 
     @property
     def classes(self) -> np.ndarray:
@@ -88,6 +91,30 @@ def keep_examples(sample: Sample, committee: Committee, novelty: np.ndarray) -> 
         background,
         None if given is None else _keep_cells(given.iloc[background], read.encoder),
     )
+
+
+def with_the_file(
+    examples: Examples, sample: Sample, committee: Committee, novelty: np.ndarray
+) -> Examples:
+    """Add a sample of the labelled rows and the pool. ``novelty`` starts with the pool's."""
+    pool: Any = sample.pool
+    n_unlabelled, n_labelled = pool.sample_weight.sum(), len(sample.y)
+    share = min(
+        _MOST_ROWS_OF_THE_FILE / (n_unlabelled + n_labelled), len(examples.y) / n_labelled, 1
+    )
+    own = np.random.RandomState(sample.seed).permutation(len(examples.y))[
+        : round(share * n_labelled)
+    ]
+    # The pool's rows are in a random order.
+    others = np.arange(min(max(round(share * n_unlabelled), 1), pool.read.n_rows))
+    numbers = np.vstack([examples.with_gaps[own], comparable(committee, pool.read.take(others))])
+    is_empty, none, ones = np.isnan(numbers), np.zeros(0, dtype=int), np.ones(len(numbers))
+    filled = np.where(is_empty, filled_medians(numbers), numbers)
+    novelty = np.append(examples.novelty[own], novelty[others])
+    file = Examples(
+        filled, is_empty if is_empty.any() else None, none, ones, ones, novelty, none, None
+    )
+    return replace(examples, file=file)
 
 
 def comparable(committee: Committee, rows: Inputs) -> np.ndarray:

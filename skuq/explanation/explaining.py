@@ -1,6 +1,7 @@
 """Explain a fitted committee's answers, and test a batch against its training rows."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,13 +42,20 @@ class Batch:
         self.columns = trace_columns(X, [*steps, rows.encoder], self.numbers.shape[1])
         self.likeness = Likeness(model.examples, self.columns)
 
+    @property
+    def importance(self) -> np.ndarray:
+        """Each input column's share of what the columns say of the target."""
+        shares, width = (
+            getattr(self.model.predictor.gaps, "importance", ()),
+            len(self.columns.owners),
+        )
+        return self.columns.add_up(
+            np.array([shares if len(shares) == width else [1 / width] * width])
+        )[0]
+
     def findings(self, contributions: np.ndarray, is_filled: Any) -> tuple[Findings, np.ndarray]:
         """Also return the positions of the nearest labelled rows."""
-        likeness, width = self.likeness, len(self.columns.owners)
-        shares = getattr(self.model.predictor.gaps, "importance", np.zeros(0))
-        importance = self.columns.add_up(
-            (shares if len(shares) == width else np.full(width, 1 / width))[None]
-        )[0]
+        likeness, importance = self.likeness, self.importance
         nearest, unusual = (
             likeness.neighbours(self.numbers, importance),
             likeness.unusual(self.numbers),
@@ -150,11 +158,26 @@ def find_explanation(
 
 
 def find_shift(batch: Batch, false_alarm_rate: float) -> Shift:
+    """A batch is shifted if it is unlike the labelled rows, and unlike the whole file too."""
     predictor, shares = batch.model.predictor, np.ones((1, 1))
     answer = predictor(batch.rows, Request(novelty=True))
     if isinstance(answer, Answer):
         shares = draw_shares(answer.proba, predictor.calibration.record)[1]
-    return compare(batch.likeness, batch.numbers, answer.novelty, shares, false_alarm_rate)
+    test = partial(
+        compare,
+        numbers=batch.numbers,
+        novelty=answer.novelty,
+        importance=batch.importance,
+        false_alarm_rate=false_alarm_rate,
+    )
+    found = test(batch.likeness, shares=shares)
+    if found and (file := batch.model.examples.file):
+        found = max(
+            found,
+            test(Likeness(file, batch.columns), shares=np.ones((1, 1))),
+            key=lambda each: each.p_value,
+        )
+    return found
 
 
 def _outputs(predictor: Predictor, rows: Inputs) -> np.ndarray:

@@ -59,11 +59,15 @@ class Shift:
     p_value : float
         At most this share of the batches that are like the training rows would differ so much.
         It is NaN if the model cannot tell.
+    matters : bool
+        Whether the shift is beyond doubt, and not only in columns that say little of the target.
+        ``skuq predict`` then accepts no row.
     """
 
     is_shifted: bool
     columns: list[Any]
     p_value: float
+    matters: bool = False
 
     def __bool__(self) -> bool:
         return self.is_shifted

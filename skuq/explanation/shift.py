@@ -28,6 +28,8 @@ _SHARE_OF_NOVELTY = 0.2
 _DOUBT_IN_NOVELTY = 1.2
 # The tests reach far into the tails, where the shares' errors are larger than their spread says.
 _DOUBT_IN_THE_SHARES = 1.5
+# A shift can matter in columns of this importance, and at this share of the false alarm rate.
+_LEAST_IMPORTANCE, _SHARE_THAT_MATTERS = 0.1, 0.2
 _TINY = 1e-12
 
 
@@ -44,6 +46,7 @@ def compare(
     numbers: np.ndarray,
     novelty: np.ndarray,
     shares: np.ndarray,
+    importance: np.ndarray,
     false_alarm_rate: float,
 ) -> Shift:
     """``shares`` holds (draws, classes) of what the batch may be made of."""
@@ -55,7 +58,8 @@ def compare(
     features, owners = np.hstack([ranks, sizes, is_empty]), np.tile(owners, 3)
     # Of a column with two values, the distance from the middle says nothing new.
     has_more_values = ((values > np.fmin.reduce(values)) & (values < np.fmax.reduce(values))).any(0)
-    is_tested = np.ptp(features, axis=0) > 0
+    # Being later is no shift.
+    is_tested = (np.ptp(features, axis=0) > 0) & ~np.isin(owners, likeness.columns.times)
     is_tested[len(has_more_values) : 2 * len(has_more_values)] &= has_more_values
     scores = np.zeros(len(likeness.features))
     np.maximum.at(
@@ -71,7 +75,11 @@ def compare(
     )
     order = np.argsort(-scores, kind="stable")
     named = order[by_column[order] < false_alarm_rate] if len(scores) > 1 else order[:0]
-    return Shift(p_value < false_alarm_rate, likeness.columns.names[named].tolist(), p_value)
+    is_weighty = not len(named) or importance[named].sum() >= _LEAST_IMPORTANCE
+    matters = bool(is_weighty and p_value < _SHARE_THAT_MATTERS * false_alarm_rate)
+    return Shift(
+        p_value < false_alarm_rate, likeness.columns.names[named].tolist(), p_value, matters
+    )
 
 
 def _degrees_of_freedom(likeness: Likeness, shares: np.ndarray, n_rows: int) -> float:

@@ -74,17 +74,18 @@ def find_limits(
 
 def _widest_limits(record: Record, rates: np.ndarray, nothing: Limits, least: float) -> Limits:
     highest_novelty = nothing.highest_novelty
-    held, new = record.held_out, record.pool or record.held_out
+    held, new = record.held_out, record.population or record.held_out
     is_familiar = held.novelty <= highest_novelty
+    tested = record.tested
     right, wrong = (
-        _count_by_step(held.confidence, held.sample_weight * is_familiar * each)
-        for each in (~record.is_wrong, record.is_wrong)
+        _count_by_step(tested.confidence, each * (tested.novelty <= highest_novelty))
+        for each in (tested.right, tested.wrong)
     )
     total = float(new.sample_weight.sum())
 
     def surest(candidates: np.ndarray) -> tuple[float, float, np.ndarray]:
         counts = _count_by_step(new.confidence, new.sample_weight * candidates)
-        lowest, errors = _surest_rows(right, wrong, counts, total, rates.max())
+        lowest, errors = _surest_rows(right, wrong, counts, total, rates.max() - record.uncovered)
         return max(lowest, least), errors, candidates & (new.confidence >= lowest)
 
     lowest, _, accepted = surest((new.novelty <= highest_novelty) & (new.confidence >= least))
@@ -159,6 +160,11 @@ def why_none(record: Record, limits: Limits, rates: np.ndarray, classes: np.ndar
         return (
             f"No row is accepted: more than {100 * rate:g}% of the cases of {label!r} could go "
             "through as something else. Label more of them, or allow that class a higher rate."
+        )
+    if record.uncovered >= rates.max():
+        return (
+            f"No row is accepted: about {record.uncovered:.0%} of the file is like no labelled "
+            "row, and may be a class of its own. Label some suggested rows, or run an audit."
         )
     count, needed = _tested_rows(record), _rows_needed(rates.max())
     start = f"No row is accepted: an error rate of {100 * rates.max():g}%"

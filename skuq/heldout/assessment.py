@@ -178,24 +178,28 @@ def _estimate(share: float, count: float, errors_left: float) -> tuple[float, fl
     return share, float(np.clip(low, 0, share)), float(high)
 
 
-def _step_to_the_pool(record: Record) -> tuple[float, np.ndarray | float, float]:
-    """Return how much easier the pool's rows are, in all and by class, and what a row is worth.
+def _step_to_the_file(record: Record) -> tuple[float, np.ndarray | float, float]:
+    """Return how much easier the file's rows are, in all and by class, and what a row is worth.
 
     The held-out rows still say how far the probabilities are off. The further the step, the less
     they say.
     """
-    held, pool, n_classes = record.held_out, record.pool, len(record.shares)
-    if pool is None or not record.weight_in_class.any():
-        return 0, 0, 1
-    mean = np.average(held.confidence, weights=held.sample_weight)
-    step = float(pool.confidence.mean() - mean)
-    variance = np.average(np.square(held.confidence - mean), weights=held.sample_weight)
-    by_class = pool.expected_recall(n_classes) - held.expected_recall(n_classes)
-    return (
-        step,
-        by_class,
-        1 / (1 + priors.Scorecard.doubt_of_a_step * step**2 / (variance + _SMALLEST_VARIANCE)),
+    held, file, tested, n_classes = (
+        record.held_out,
+        record.population,
+        record.tested,
+        len(record.shares),
     )
+    if file is None or not record.weight_in_class.any():
+        return 0, 0, 1
+    mean = np.average(tested.confidence, weights=tested.right + tested.wrong)
+    step = float(np.average(file.confidence, weights=file.sample_weight) - mean)
+    variance = np.average(np.square(held.confidence - mean), weights=held.sample_weight)
+    by_class = file.expected_recall(n_classes) - held.expected_recall(n_classes)
+    if record.unexplained and record.unexplained.is_elsewhere:
+        step, by_class = min(step, 0), by_class.clip(max=0)
+    worth = 1 / (1 + priors.Scorecard.doubt_of_a_step * step**2 / (variance + _SMALLEST_VARIANCE))
+    return step, by_class, worth
 
 
 def assess_record(
@@ -214,9 +218,14 @@ def assess_record(
     estimate = partial(
         _estimate, errors_left=priors.Scorecard.errors_left if record.is_cross_fitted else 1
     )
-    easier, by_class, worth = _step_to_the_pool(record)
-    accuracy, low, _ = estimate(shares @ right + easier, worth * total)
-    high = estimate(shares @ (right | is_untested) + easier, worth * total)[2]
+    easier, by_class, worth = _step_to_the_file(record)
+    tested, untested = record.tested, shares @ (is_untested & ~right)
+    count = (tested.right + tested.wrong).sum() if total else math.nan
+    # Where no row has a label, the model may be always wrong, or as good as elsewhere.
+    accuracy, low, _ = estimate(
+        (1 - record.uncovered) * (tested.right.sum() / count + easier), worth * total
+    )
+    high = estimate((tested.right.sum() + untested * total) / count + easier, worth * total)[2]
     counts, hits = (
         np.bincount(record.labels, record.weight_in_class * each, len(classes))
         for each in (1, right)
@@ -225,7 +234,10 @@ def assess_record(
     recall = pd.DataFrame(recognised, classes, ["recall", "low", "high"])
     recall.insert(0, "rows", counts.round().astype(int))
     # A few rows may all be right by luck, so the errors are at least those that the model expects.
-    to_gain, mean_confidence = record.share_to_gain, float(shares @ confidence + easier)
+    to_gain, mean_confidence = (
+        record.share_to_gain,
+        float(tested.confidence @ (tested.right + tested.wrong) / count + easier),
+    )
     bins = np.ceil(confidence * _N_BINS).astype(int)
     order = np.argsort(label_scores, kind="stable")
     return Assessment(

@@ -14,7 +14,8 @@ from skuq.committee.crossfit import Arrays, Committee, Outputs, Recipe
 from skuq.heldout.accepting import Limits, find_limits, why_none
 from skuq.heldout.decisions import Request
 from skuq.heldout.growth import share_of_errors_to_gain
-from skuq.heldout.prevalence import Labelled, shares_of_the_pool
+from skuq.heldout.population import Compared, compare_with_the_pool
+from skuq.heldout.prevalence import Labelled
 from skuq.heldout.record import Predictions, Record, class_counts, effective, keep_predictions
 from skuq.heldout.sets import LabelSets, fit_label_sets, is_plausible
 from skuq.heldout.stacking import Stack, fit_stack
@@ -71,7 +72,7 @@ class Calibration:
         outputs = committee(rows, not request.is_plain, request.novelty, request.parts)
         loss = np.zeros(rows.n_rows) if rows.loss is None else rows.loss
         # Far from the training rows, or without its cells, a row's scores are worth less.
-        trust = (outputs.nearness * np.where(loss < 1, 1 - loss, 1))[:, None]
+        trust = (outputs.views.get("nearness", 1) * np.where(loss < 1, 1 - loss, 1))[:, None]
         logits = self.stacking(outputs.scores) * trust + self.log_prior
         found = Answer(softmax(logits, axis=1), _labels(logits, self.costs, outputs))
         if request.novelty:
@@ -128,25 +129,33 @@ def calibrate(
         labels = _labels(logits, stakes.costs, of)
         return keep_predictions(softmax(logits, axis=1), labels, shares, novelty, counted)
 
-    of_the_pool = None
+    population, unexplained = None, None
     if sample.pool is not None:
         pool = committee.without(dismissed).on_all(sample.pool.rows, by_fold=True)
-        new_scores = _novelty(novelty, pool)
+        new_scores, by_fold = _novelty(novelty, pool), stacking(pool.by_fold)
+        places = np.arange(len(new_scores))
+        of_rows = (
+            stacking(out_of_fold.scores),
+            stacking(pool.scores),
+            by_fold[places % len(by_fold), places],
+        )
+        held, new, by_one_fold = (softmax(each, axis=1) for each in of_rows)
+        is_familiar = new_scores <= NoveltyThreshold(scores, by_unit).at(FALSE_ALARM_RATE)
+        compared = Compared(
+            Labelled(held, y, weights, recipe.is_trained),
+            scores,
+            new,
+            by_one_fold,
+            new_scores,
+            is_familiar,
+        )
+        of_the_file, assumed, unexplained = compare_with_the_pool(
+            compared, counts, committee, sample, sample.pool
+        )
         if not stakes.is_given:
-            # The others may be of classes that nobody labelled.
-            is_familiar = new_scores <= NoveltyThreshold(scores, by_unit).at(FALSE_ALARM_RATE)
-            by_fold, rows = stacking(pool.by_fold), np.arange(len(new_scores))
-            of_rows = (
-                stacking(out_of_fold.scores),
-                stacking(pool.scores)[is_familiar],
-                by_fold[rows % len(by_fold), rows],
-            )
-            held, familiar, by_one_fold = (softmax(each, axis=1) for each in of_rows)
-            shares, assumed = shares_of_the_pool(
-                Labelled(held, y, weights, recipe.is_trained), familiar, by_one_fold, counts
-            )
+            shares = of_the_file
             stacking = replace(stacking, offsets=stacking.offsets + np.log(assumed / shares))
-        of_the_pool = say(stacking(pool.scores), pool, new_scores, sample.pool.sample_weight)
+        population = say(stacking(pool.scores), pool, new_scores, sample.pool.sample_weight)
 
     logits, importance = stacking(out_of_fold.scores), (shares / counts)[y]
     own_label = log_softmax(logits, axis=1)[np.arange(len(y)), y]
@@ -158,10 +167,21 @@ def calibrate(
         logits, out_of_fold, scores, effective(by_unit * (folds.held_out | is_unknown), importance)
     )
     to_gain = share_of_errors_to_gain(recipe, sample, out_of_fold)
-    record = Record(y, said, weights, shares, not recipe.is_trained, of_the_pool, to_gain)
+    if population is not None:
+        population = population.followed_by(replace(said, sample_weight=by_unit))
+    record = Record(
+        y, said, weights, shares, not recipe.is_trained, population, to_gain, unexplained
+    )
     threshold = NoveltyThreshold(scores, effective(by_unit, importance))
     return Calibration(
-        stacking, np.log(shares), stakes.costs, sets, novelty, threshold, record, dismissed
+        stacking,
+        np.log(shares),
+        stakes.costs,
+        sets,
+        novelty,
+        threshold,
+        record,
+        dismissed,
     )
 
 

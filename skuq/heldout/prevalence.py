@@ -11,11 +11,11 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import minimize
 from scipy.spatial.distance import cdist
-from scipy.special import expit, log_softmax, softmax
+from scipy.special import log_softmax, softmax
 
 from skuq._utils.threads import one_blas_thread
 from skuq.committee.priors import Prevalence
-from skuq.heldout.record import Record, effective
+from skuq.heldout.record import Record
 
 # Shares typed to two digits, such as three times 0.33, may miss 1 by this much each.
 _ROUNDING = 0.005
@@ -201,48 +201,3 @@ def _draws(shares: np.ndarray, belonging: np.ndarray, labelled: Labelled) -> np.
     steadied = confusion @ confusion.T + Prevalence.steadying * np.eye(n_classes)
     moves = errors @ confusion.T @ np.linalg.inv(steadied)
     return (shares + np.vstack([moves, -moves])).clip(0, 1)
-
-
-# In standard errors: labelled rows that are this much harder than the pool may well be chance.
-_BY_CHANCE, _STEEPNESS = 2, 2
-
-
-def shares_of_the_pool(
-    labelled: Labelled, familiar: np.ndarray, by_one_fold: np.ndarray, counts: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the classes' shares of the pool, and those that its probabilities should assume.
-
-    If so many of each class were sought, the probabilities must move to the pool's shares. If rows
-    were picked for being hard, they are right as they are. The likelihoods are of the pool's
-    familiar rows, and of all its rows by one fold's committee each.
-    """
-    own = counts / counts.sum()
-    if not len(familiar):
-        return own, own
-    found, draws = estimate_prevalence(familiar, labelled, own)
-    # Leave the labelled rows' shares as far as the estimate's errors cannot explain the gap.
-    gap = np.square(found - own).sum()
-    sought = own + (found - own) * gap / (gap + draws.var(axis=0).sum() + 1 / len(familiar))
-    picked = counts + own * ((1 / (familiar @ own)) @ familiar)
-    known, new = (
-        (each * sought).max(axis=1) / (each @ sought)
-        for each in (labelled.likelihoods, by_one_fold)
-    )
-    chance = expit(
-        _STEEPNESS
-        * (
-            _lead(new, known, effective(labelled.sample_weight, (sought / own)[labelled.y]))
-            - _BY_CHANCE
-        )
-    )
-    return sought + chance * (picked / picked.sum() - sought), sought + chance * (own - sought)
-
-
-def _lead(new: np.ndarray, known: np.ndarray, weights: np.ndarray) -> float:
-    """Return how much higher the new values rank than the known ones, in standard errors."""
-    if not weights.any():
-        return 0
-    new = np.sort(new)
-    below = (new.searchsorted(known) + new.searchsorted(known, "right")) / (2 * len(new))
-    error = np.sqrt((1 / weights.sum() + 1 / len(new)) / 12)
-    return float((0.5 - np.average(below, weights=weights)) / error)

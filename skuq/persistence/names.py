@@ -42,8 +42,12 @@ PARTS: dict[str, tuple[str, dict[str, str]]] = {
     "HeldOutTargets": ("heldout.intervals.HeldOutTargets", _WEIGHT),
     **_same("heldout.intervals", "PoolSample", "RegressionCalibration"),
     "JointJudgement": ("heldout.predictor.JointCalibration", {"alarm": "threshold"}),
+    **_same("heldout.record", "Unexplained"),
     "Predictions": ("heldout.record.Predictions", _WEIGHT),
-    "Record": ("heldout.record.Record", {"evidence_in_class": "weight_in_class"}),
+    "Record": (
+        "heldout.record.Record",
+        {"evidence_in_class": "weight_in_class", "pool": "population"},
+    ),
     "LabelSets": ("heldout.sets.LabelSets", _WEIGHT),
     "Weights": ("heldout.stacking.Stack", {}),
     **_same("novelty.distances", "ChangedConstants", "FarthestColumn", "Mahalanobis", "NearestRow"),

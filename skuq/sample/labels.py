@@ -12,6 +12,7 @@ from skuq.preprocessing.tables.columns import find_counters
 
 # A larger pool is sampled, so that a fit's time and a model's size are bounded.
 MOST_POOL_ROWS = 2000
+_FEWEST_SKIPPED = 10
 
 
 class Split(NamedTuple):
@@ -32,6 +33,12 @@ class Split(NamedTuple):
     @property
     def rows_read(self) -> np.ndarray:
         return np.concatenate([self.labelled, self.unlabelled])
+
+    @property
+    def may_be_skipped(self) -> np.ndarray:
+        """Mark the pool's rows that lie among the labelled ones or, if hardly any do, all."""
+        is_among = (self.labelled[0] < self.unlabelled) & (self.unlabelled < self.labelled[-1])
+        return is_among | (is_among.sum() < _FEWEST_SKIPPED)
 
     def spread(self, values: np.ndarray) -> np.ndarray:
         """Give the pool's rows NaN, or -1 among whole numbers."""

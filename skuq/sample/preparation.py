@@ -19,6 +19,7 @@ from skuq.sample.copies import Distinct, drop_copies
 from skuq.sample.folds import Folds, folds_of_a_splitter, make_folds
 from skuq.sample.gaps import Gaps, ImputedGaps, column_importance
 from skuq.sample.labels import MOST_POOL_ROWS, Split
+from skuq.sample.order import find_runs
 from skuq.sample.rows import Inputs, are_new
 
 # Beyond this, the closed-form members and the distances use a subset, so that time grows linearly.
@@ -33,7 +34,12 @@ class Pool(NamedTuple):
     """Distinct rows without a label, none of which equals a labelled row."""
 
     rows: Inputs
+    # How many of the file's rows each stands for.
     sample_weight: np.ndarray
+    # Marks the rows that a person may have seen and passed over.
+    may_be_skipped: Any = None
+    # The rows before their empty cells got the median.
+    read: Any = None
 
 
 class Origin(NamedTuple):
@@ -44,6 +50,8 @@ class Origin(NamedTuple):
     rows: Inputs
     y: np.ndarray
     distinct: Distinct
+    # Each distinct row's run, if the rows are in time order.
+    runs: np.ndarray | None
 
     @property
     def positions(self) -> np.ndarray:
@@ -135,7 +143,12 @@ def prepare(
 
     rng = np.random.RandomState(seed)
     cv = cv[distinct.rows] if isinstance(cv, np.ndarray) else cv
-    folds = make_folds(targets, distinct.units, cv, rng)
+    units = distinct.units
+    runs = _runs(rows, X, targets, units) if X is not None and isinstance(cv, Integral) else None
+    if runs is not None:
+        # A fold is one stretch of time, so that few of its rows have a neighbour in another.
+        units, cv = runs, runs * cv // (runs.max() + 1)
+    folds = make_folds(targets, units, cv, rng)
     growth = max(1, (folds.y.max() + 1) / MOST_CLASSES_FOR_KERNELS)
     sample = Sample(
         X,
@@ -146,8 +159,8 @@ def prepare(
         folds.spread_subset(int(growth * MOST_REFERENCE_ROWS), rng),
         seed,
         rng,
-        _pool(read, y, subjects, medians) if split.has_a_pool else None,
-        Origin(split, labelled, y, distinct),
+        _pool(read, y, split, subjects, medians) if split.has_a_pool else None,
+        Origin(split, labelled, y, distinct, runs),
     )
     return sample if medians is None else _with_its_columns(sample, labelled, medians)
 
@@ -169,6 +182,16 @@ def number_subjects(read: Inputs, split: Split, groups: Any) -> np.ndarray:
     if groups is not None:
         subjects = np.unique_inverse(group_numbers(groups, split.n_rows)[split.rows_read])[1]
     return subjects if read.groups is None else join_groups(subjects, read.groups)
+
+
+def _runs(rows: Inputs, X: np.ndarray, y: np.ndarray, units: np.ndarray) -> np.ndarray | None:
+    """Try the order of each column of times, and then the file's."""
+    times = list(getattr(rows.encoder, "latest_", ())) if rows.sources is not None else []
+    is_time = np.isin(rows.sources, times) if times else np.zeros(X[0].size, dtype=bool)
+    for time in [*(X[:, np.argmax(rows.sources == name)] for name in times), None]:
+        if (runs := find_runs(X, y, units, time, is_time)) is not None:
+            return runs
+    return None
 
 
 def _distinct(rows: Inputs, y: np.ndarray, subjects: np.ndarray) -> Distinct:
@@ -198,21 +221,23 @@ def fresh_pool(read: Inputs, n_labelled: int, subjects: np.ndarray) -> Pool | No
     )
 
 
-def _pool(read: Inputs, y: np.ndarray, subjects: np.ndarray, medians: Any) -> Pool | None:
+def _pool(
+    read: Inputs, y: np.ndarray, split: Split, subjects: np.ndarray, medians: Any
+) -> Pool | None:
     """A regressor only measures on its pool. A classifier learns from it, and so takes more."""
     if y.dtype.kind == "f":
         pool = fresh_pool(read, len(y), subjects)
     else:
         known, identities = np.split(read.identities, [len(y)])
-        rows = len(y) + np.flatnonzero(are_new(identities, known))[:MOST_POOL_ROWS]
+        new = np.flatnonzero(are_new(identities, known))
         fewest = max(_FEWEST_POOL_ROWS, _FEWEST_POOL_ROWS_FOR_EACH_LABEL * len(set(known)))
-        pool = (
-            Pool(read.take(rows), np.ones(len(rows)))
-            if len(rows) >= min(fewest, MOST_POOL_ROWS)
-            else None
-        )
+        if len(new) < min(fewest, MOST_POOL_ROWS):
+            return None
+        rows, n_rows = new[:MOST_POOL_ROWS], (split.n_rows - len(y)) * len(new) / len(identities)
+        weights = np.full(len(rows), n_rows / len(rows))
+        pool = Pool(read.take(len(y) + rows), weights, split.may_be_skipped[rows])
     return pool and pool._replace(
-        rows=Inputs(with_medians(pool.rows.numbers, medians), pool.rows.given)
+        rows=Inputs(with_medians(pool.rows.numbers, medians), pool.rows.given), read=pool.rows
     )
 
 

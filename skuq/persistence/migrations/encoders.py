@@ -7,6 +7,8 @@ def upgrade(name: str, version: int, parameters: dict[str, Any], fitted: dict[st
     if fitted:
         # Only its size told a model that a text without words was unlike the training texts.
         fitted["mark_"] = 1000.0
+    if fitted and name == "TableEncoder":
+        fitted |= {"latest_": {}, "cycles_": []}
     if version == 1 and fitted:
         # A spelling such as "na" could be a category of its own.
         styles = {column: {"known": values} for column, values in fitted["categories_"].items()}

@@ -1,23 +1,33 @@
-"""Read dates as days since 1970, and never guess at 01/02/2024."""
+"""Read dates as days since 1970, never guessing at 01/02/2024, and find what repeats in them."""
 
 import datetime
 import re
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
 from skuq._utils.cells import CellError, UnsettledError, distinct_cells
 from skuq._utils.missing import is_missing
 from skuq._utils.names import tidy
 from skuq._utils.notes import option
+from skuq.preprocessing.tables import counters
 
 _TIME = r"(,? ?T?\d{1,2}:\d\d.*)?"
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _YEAR_LAST = re.compile(rf"(\d\d?)([./-])(\d\d?)\2(\d{{4}}|(?<=/)\d\d|(?<=\d\d.\d\d.)\d\d){_TIME}")
 _MONTH_BY_NAME = rf"(\d\d?\.?[ -]{_MONTH}|{_MONTH} \d\d?),?[ -](\d{{4}}|\d\d)"
 _PLAIN_ORDER = re.compile(rf"(\d{{4}}([./-])\d\d?\2\d\d?|{_MONTH_BY_NAME}){_TIME}", re.IGNORECASE)
+_CLOCK = re.compile(
+    r"(\d\d?):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))? ?(?:([ap])\.?m\.?)?", re.IGNORECASE
+)
 _MONTHS_IN_A_YEAR = 12
 _DAY = pd.Timedelta(days=1)
+# Each cycle's length in days, and the parts of it that are compared.
+_PERIODS, _SLOTS = {"hour": 1, "weekday": 7}, {"hour": 6, "weekday": 7}
+_CHANCE_OF_A_CYCLE = 0.002
+# In days since 1970. Smaller ones are durations, times of day or dates of birth.
+RECENT = 7300
 
 
 def _is_date(value: object) -> bool:
@@ -27,8 +37,10 @@ def _is_date(value: object) -> bool:
 
 
 def are_dates(column: pd.Series) -> np.ndarray:
-    """Mark the cells that are dates or durations."""
+    """Mark the cells that are dates or durations, or times of day if the column holds no other."""
     codes, values = distinct_cells(column)
+    if all(is_missing(text) or _CLOCK.fullmatch(text) for text in map(tidy, values)):
+        return np.ones(len(codes), dtype=bool)
     return np.array(list(map(_is_date, values)))[codes]
 
 
@@ -38,7 +50,7 @@ def read_dates(
     """Return each row's date as days since 1970, or its duration in days, and the dates' order."""
     codes, values = distinct_cells(column)
     order = told or _order(column, codes, values, settled)
-    days = np.array([_days(value, order) if _is_date(value) else np.nan for value in values])
+    days = np.array([_days(value, order) if _is_date(value) else _clock(value) for value in values])
     is_unread = np.isnan(days) & [not is_missing(tidy(value)) for value in values]
     if is_unread.any():
         problem = "is not a date like the rest. Correct or empty the cell."
@@ -68,6 +80,14 @@ def _order(
     return settled
 
 
+def _clock(value: object) -> float:
+    """Return a time of day, such as 11:28 or 9:05 pm, as a share of the day."""
+    if not (match := _CLOCK.fullmatch(tidy(value))):
+        return np.nan
+    hours = int(match[1]) % 12 + 12 * (match[4] in "pP") if match[4] else int(match[1])
+    return (hours + int(match[2]) / 60 + float(match[3] or 0) / 3600) / 24
+
+
 def _days(value: object, order: str | None) -> float:
     if isinstance(value, datetime.timedelta):
         return value / _DAY
@@ -82,3 +102,30 @@ def _days(value: object, order: str | None) -> float:
         return pd.Timestamp(moment).timestamp() / _DAY.total_seconds()
     except ValueError:
         return np.nan
+
+
+def telling_cycles(days: np.ndarray, y: np.ndarray) -> list[str]:
+    """Name the cycles along which the target changes. ``y`` is from ``target_codes``."""
+    is_known, found = ~np.isnan(days) & (y >= 0), []
+    for name, period in _PERIODS.items() if is_known.any() else ():
+        slots = np.floor(days[is_known] % period / period * _SLOTS[name] + 1e-9)
+        counts = stats.contingency.crosstab(slots, y[is_known]).count
+        # Within one period, a cycle says no more than the time itself.
+        if (
+            np.ptp(days[is_known]) > period
+            and stats.chi2_contingency(counts).pvalue < _CHANCE_OF_A_CYCLE
+        ):
+            found.append(name)
+    return found
+
+
+def on_a_circle(days: np.ndarray, name: str) -> np.ndarray:
+    """Return (rows, 2) coordinates, in which the end of a period lies beside its start."""
+    angles = 2 * np.pi * (days if name == "hour" else np.floor(days)) / _PERIODS[name]
+    return np.column_stack([np.sin(angles), np.cos(angles)])
+
+
+def is_elapsed(name: str, values: np.ndarray) -> bool:
+    """Tell whether numbers count the time along a file, as a day's number or a timestamp does."""
+    steps = np.diff(values[~np.isnan(values)]) if counters.is_time(name) else np.zeros(0)
+    return bool(len(steps) and (steps >= 0).all() and counters.follow_the_rows(values[None])[0])

@@ -18,6 +18,7 @@ from skuq._utils.notes import note, option
 from skuq._utils.numbers import ASK
 from skuq.preprocessing.tables import identifiers
 from skuq.preprocessing.tables.columns import Settled, read_columns, settle_columns
+from skuq.preprocessing.tables.dates import RECENT, is_elapsed, on_a_circle, telling_cycles
 from skuq.preprocessing.tables.frames import as_frame, is_frame
 from skuq.preprocessing.tables.words import has_words, mark_words, ngrams_if_better, vocabulary_of
 from skuq.preprocessing.texts.ngrams import USUAL_SHARE, are_wordless
@@ -70,6 +71,10 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         How each of them is written: its decimal mark, unit, order of dates, or letter case.
     medians_, categories_, vocabularies_, text_features_ : dict
         What was learned for the columns of each kind.
+    latest_ : dict
+        The last value of each column that tells the time. A later one is taken for that value.
+    cycles_ : list of (str, str)
+        The dates whose "hour" or "weekday" goes with y. Each gets a sine and a cosine.
     optional_ : list of str
         The columns in use that had an empty cell.
     group_columns_ : list of str
@@ -251,6 +256,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         """Yield each output column's source, and what tells it from that source's others."""
         check_is_fitted(self)
         yield from ((name, "") for name in self.medians_)
+        for name, cycle in self.cycles_:
+            yield from ((name, f":{cycle} {part}") for part in ("sine", "cosine"))
         for name, values in self.categories_.items():
             yield from ((name, f"={value}") for value in values)
         for name, words in self.vocabularies_.items():
@@ -282,6 +289,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         numbers = self._named("number", "date")
         medians = filled_medians(table[numbers].to_numpy(dtype=float))
         self.medians_: dict[str, float] = dict(zip(numbers, medians.tolist(), strict=True))
+        self._learn_times(table, y)
         self.categories_: dict[str, list[str]] = {}
         self.closed_: list[str] = []
         for name in self._named("category"):
@@ -293,6 +301,19 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             if repeated >= max(_NEARLY_ALL * len(table), _ENOUGH_CELLS):
                 self.closed_.append(name)
         return table
+
+    def _learn_times(self, table: pd.DataFrame, y: Any) -> None:
+        dates = [name for name in self._named("date") if self.medians_[name] > RECENT]
+        counted = [
+            name for name in self._named("number") if is_elapsed(name, table[name].to_numpy(float))
+        ]
+        self.latest_ = {name: float(table[name].max()) for name in (*dates, *counted)}
+        codes = identifiers.target_codes(y, len(table))
+        self.cycles_ = [
+            (name, each)
+            for name in dates
+            for each in telling_cycles(table[name].to_numpy(float), codes)
+        ]
 
     def _learn_texts(self, table: pd.DataFrame, y: Any, embed: bool = False) -> dict[str, Any]:
         """Fit the free text. If asked, return the features that ``text_features`` gives it."""
@@ -335,7 +356,14 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         numbers = table[list(self.medians_)].to_numpy(dtype=float)
         if self.fill_empty:
             numbers = np.where(np.isnan(numbers), list(self.medians_.values()), numbers)
-        parts = [numbers]
+        places = list(self.medians_)
+        parts = [
+            numbers,
+            *(on_a_circle(numbers[:, places.index(name)], each) for name, each in self.cycles_),
+        ]
+        if self.latest_:
+            # Being later is not being novel.
+            parts[0] = np.minimum(numbers, [self.latest_.get(name, np.inf) for name in places])
         for name, categories in self.categories_.items():
             codes = pd.Index(categories).get_indexer(table[name])
             if not is_training and _checks_categories.get():
