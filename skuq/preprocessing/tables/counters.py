@@ -16,7 +16,10 @@ _MEASUREMENT = re.compile(
     r"|income|length|level|mass|pressure|price|rank|rate|salary|score|size|speed|temp|temperature"
     r"|volume|weight|width)s?($|[\W_\d])"
 )
-_TIME = re.compile(r"(^|[\W_])(date|day|elapsed|hour|month|time|timestamp|week|year)s?($|[\W_\d])")
+_TIME = re.compile(
+    r"(^|[\W_])(date|datetime|day|elapsed|hour|hr|minute|month|time|timestamp|week|year)s?"
+    r"($|[\W_\d])"
+)
 _FEWEST_ROWS, _MOST_ROWS_OF_A_SCALE = 10, 100
 # A counter may step back now and then, and repeat a few of its numbers.
 _SHARE_OF_STEPS_BACK, _NEARLY_ALL = 0.1, 0.9
@@ -61,9 +64,12 @@ def judge(name: str, column: np.ndarray, is_date: bool, is_ordered: bool, y: np.
     column, y = column[is_filled], y[is_filled]
     is_distinct = len(np.unique(column)) >= _NEARLY_ALL * len(column)
     is_measured = bool(_MEASUREMENT.search(words_of(name)))
+    is_a_time = is_date or is_time(name)
+    if is_a_time and (_classes_return(y[y >= 0]) or (not is_distinct and _starts_again(column))):
+        return MEASUREMENT
     if is_ordered and _is_sorted(y[y >= 0]) and (is_distinct or not is_measured):
         return EITHER
-    if is_measured or is_date or is_time(name) or not is_distinct:
+    if is_measured or is_a_time or not is_distinct:
         return MEASUREMENT
     if is_count and not _has_a_trend(y[np.argsort(column)]):
         return COUNTER
@@ -91,6 +97,19 @@ def _is_sorted(y: np.ndarray) -> bool:
     needed = len(np.unique(y)) - 1
     by_chance = (len(y) - 1) * (1 - chance_of_agreeing(y))
     return bool(np.count_nonzero(np.diff(y)) - needed < _CHANGES_IF_SORTED * (by_chance - needed))
+
+
+def _classes_return(y: np.ndarray) -> bool:
+    """Tell a log, whose classes come and go, from a sorted file with a few rows out of place."""
+    lasting = y[1:][np.diff(y) == 0]
+    return np.count_nonzero(np.diff(lasting)) >= len(np.unique(lasting)) > 0
+
+
+def _starts_again(column: np.ndarray) -> bool:
+    """Tell whether a column keeps falling back over its range, as the hour of the day does."""
+    steps = np.diff(column)
+    back = -np.sign(np.sign(steps).sum()) * steps
+    return np.count_nonzero(back > np.ptp(column) / 2) > 1
 
 
 def _has_a_trend(y: np.ndarray) -> bool:
