@@ -22,6 +22,8 @@ MOST_CLASSES = 1_000
 CLASSIFICATION, REGRESSION = "classification", "regression"
 # The column for a person's answers.
 LABEL = "label"
+# The hidden sheet from which a workbook's cells offer the known labels.
+CHOICES = "skuq labels"
 _BY_ROW = "X", "y", "groups", "files", "paths", "target_cells"
 
 

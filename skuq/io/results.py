@@ -78,7 +78,12 @@ def _encode(path: Path, table: pd.DataFrame, float_format: str) -> bytes:
     if suffix in (*JSON_LINES, ".json"):
         options = {"lines": suffix != ".json", "double_precision": 15, "force_ascii": False}
         return table.to_json(orient="records", **options).encode()
-    return as_csv(table, float_format, "\t" if suffix in (".tsv", ".tab") else ",").encode()
+    return for_excel(as_csv(table, float_format, "\t" if suffix in (".tsv", ".tab") else ","))
+
+
+def for_excel(text: str) -> bytes:
+    """Without a byte-order mark, Excel on Windows misreads all that is not ASCII."""
+    return text.encode("ascii" if text.isascii() else "utf-8-sig")
 
 
 def as_csv(table: pd.DataFrame, float_format: str = "%r", separator: str = ",") -> str:

@@ -11,7 +11,7 @@ from zipfile import ZipFile
 from skuq._utils.names import fold, listed
 from skuq._utils.notes import note
 from skuq.io.header import ROWS_TO_SEARCH, Lines, filled_width, find_header
-from skuq.io.reading import MOST_TABLE_BYTES, MOST_WORKBOOK_CELLS, check_limit
+from skuq.io.reading import CHOICES, MOST_TABLE_BYTES, MOST_WORKBOOK_CELLS, check_limit
 
 _FORMULA = re.compile(rb"<(\w+:)?f[ />]")
 
@@ -41,7 +41,7 @@ def read_sheet(
             with closing(openpyxl.load_workbook(path, read_only=True)) as formulas:
                 _check_formulas(sheet, formulas[sheet.title], awaits_calculation)
     others = [each for each in book.worksheets if each in sheets or each.sheet_state != "visible"]
-    if titles := [each.title for each in others if each is not sheet]:
+    if titles := [each.title for each in others if each is not sheet and each.title != CHOICES]:
         note(f"Sheet {sheet.title!r} of {path} is read, and not {listed(titles)}.")
     lines = _fill_merged(sheet, sheets[sheet], wanted)
     if with_hidden:
