@@ -23,6 +23,8 @@ _HOMES = {
     "explain": "metrics.decisions",
     "estimate_shares": "metrics.decisions",
     "detect_shift": "metrics.decisions",
+    "Audit": "audit.rounds",
+    "UpdatedClassifier": "audit.learning",
     "Note": "_utils.notes",
     "save": "persistence.models",
     "load": "persistence.models",
@@ -32,6 +34,8 @@ __all__ = list(_HOMES)
 # For editors and type checkers alone, which cannot follow the lazy import.
 if TYPE_CHECKING:
     from skuq._utils.notes import Note as Note
+    from skuq.audit.learning import UpdatedClassifier as UpdatedClassifier
+    from skuq.audit.rounds import Audit as Audit
     from skuq.committee.lowshot_classifier import LowShotClassifier as LowShotClassifier
     from skuq.committee.lowshot_regressor import LowShotRegressor as LowShotRegressor
     from skuq.committee.posthoc_classifier import PostHocClassifier as PostHocClassifier
