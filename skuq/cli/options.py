@@ -9,14 +9,39 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from skuq._utils.cells import CellError, UnsettledError
-from skuq._utils.names import listed
+from skuq._utils.cells import CellError, UnsettledError, find_columns
+from skuq._utils.missing import missing_labels
+from skuq._utils.names import fold, listed
 from skuq._utils.notes import note
-from skuq.io.reading import Rows
+from skuq.io.reading import LABEL, Rows
 from skuq.io.sources import match_labels
+from skuq.metrics.uncertainty import unwrap
 from skuq.preprocessing import TableEncoder
 from skuq.preprocessing.pretrained.checkpoints import ModelUnavailableError
 from skuq.study.features import NO_FEATURES, choose_features, lasting_name, make_features
+
+# A model has settled these already.
+_FOR_TRAINING = "features", "group", "drop", "keep", "categorical", "text", "task", "image_size"
+
+
+def refuse_training_options(args: Namespace) -> None:
+    if given := [name for name in _FOR_TRAINING if getattr(args, name, None)]:
+        raise ValueError(
+            f"{args.model} reads its rows as it was fitted, so leave out "
+            f"--{given[0].replace('_', '-')}."
+        )
+
+
+def known_labels(further: pd.DataFrame, model: Any, args: Namespace) -> pd.Series:
+    """Return the target's cells among columns that the model does not read. Empty ones are None."""
+    target = getattr(unwrap(model)[1], "target_name_", LABEL)
+    names = [name for name in further if fold(name) == fold(target)]
+    if getattr(args, "target", None):
+        names = find_columns(further, [args.target], args.data)
+    if not names:
+        return pd.Series([None] * len(further), further.index, dtype=object)
+    cells = further[names[0]].astype(object)
+    return cells.mask(missing_labels(cells), None)
 
 
 def make_encoder(args: Namespace) -> TableEncoder:

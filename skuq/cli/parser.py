@@ -110,11 +110,19 @@ def _add_machine(parser: argparse.ArgumentParser, parallel: bool) -> None:
         add("--scheduler", metavar="ADDRESS", help="run the trials on this Dask cluster")
 
 
-def _add_reading(parser: argparse.ArgumentParser, training: bool) -> None:
+def _add_reading(parser: argparse.ArgumentParser, training: bool, any_task: bool = True) -> None:
     add = parser.add_argument_group("reading your files").add_argument
-    if training:
+    if training and any_task:
         add("--target", **_TARGETS, help="the column to predict; repeat it for several numbers")
         add("--group", **_COLUMN, help="the column that says whose rows belong together")
+        add(
+            "--task",
+            choices=("classification", "regression"),
+            help="whether a numeric target holds classes or measurements, if it could be either",
+        )
+    elif training:
+        add("--target", **_COLUMN, help="a column with the labels that are known already")
+    if training:
         add("--drop", **_COLUMNS, help="columns to leave out")
         add(
             "--keep",
@@ -123,11 +131,6 @@ def _add_reading(parser: argparse.ArgumentParser, training: bool) -> None:
         )
         add("--categorical", **_COLUMNS, help="columns whose numbers are categories")
         add("--text", **_COLUMNS, help="columns of free text, whatever they look like")
-        add(
-            "--task",
-            choices=("classification", "regression"),
-            help="whether a numeric target holds classes or measurements, if it could be either",
-        )
         add(
             "--image-size",
             type=_COUNT,
@@ -143,7 +146,9 @@ def _add_reading(parser: argparse.ArgumentParser, training: bool) -> None:
     add("--encoding", metavar="NAME", help="a table's encoding (default: UTF-8)")
 
 
-def _add_training(parser: argparse.ArgumentParser, has_epochs: bool = True) -> None:
+def _add_training(
+    parser: argparse.ArgumentParser, has_epochs: bool = True, any_task: bool = True
+) -> None:
     add = parser.add_argument
     add(
         "--features",
@@ -155,7 +160,7 @@ def _add_training(parser: argparse.ArgumentParser, has_epochs: bool = True) -> N
     if has_epochs:
         add("--epochs", type=_COUNT, metavar="N", help="passes over the rows (default: its own)")
     add("--seed", type=_SEED, default=0, metavar="N", help="fixes every draw (default: 0)")
-    _add_reading(parser, training=True)
+    _add_reading(parser, training=True, any_task=any_task)
 
 
 def _add_study(parser: argparse.ArgumentParser) -> None:
@@ -275,6 +280,18 @@ def _add_predict(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def _add_audit(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("data", metavar="DATA", help="the rows or images that all need a label")
+    add("--out", required=True, metavar="FOLDER", help="for the sheets to fill in, and the result")
+    add("--model", action=_Once, metavar="MODEL", help="a model to start from (default: none)")
+    add("--labelled", action=_Once, metavar="DATA", help="what MODEL learned, to learn it again")
+    add("--error-rate", type=_SHARE, default=0.05, metavar="R", help="among unseen rows (0.05)")
+    add("--confidence-level", type=_SHARE, default=0.95, metavar="C", help="of the proof (0.95)")
+    _add_training(parser, has_epochs=False, any_task=False)
+    _add_machine(parser, parallel=False)
+
+
 def _add_paper(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("figures", nargs="+", type=int, choices=range(1, 8), metavar="FIGURE", help="from 1 to 7")
@@ -295,6 +312,7 @@ _COMMANDS = {
     "fit": ("train one method on all rows, and save it", _add_fit),
     "predict": ("predict labels or numbers with a saved model", _add_predict),
     "suggest": ("choose the rows or images to label next", _add_suggest),
+    "audit": ("label every row, and prove how few of the labels are wrong", _add_audit),
     "paper": ("regenerate the figures of the published study", _add_paper),
 }
 

@@ -47,8 +47,10 @@ def label_columns(targets: list[str]) -> list[str]:
     return [f"{LABEL}({name})" for name in targets] if len(targets) > 1 else [LABEL]
 
 
-def read_answers(file: str, targets: list[str], options: ReadOptions) -> Answers:
-    """Read a file from ``skuq suggest``, or any table of labels and what names their rows."""
+def read_answers(
+    file: str, targets: list[str], options: ReadOptions, with_open: bool = False
+) -> Answers:
+    """Read a file of rows to label, or any table of labels and what names their rows."""
     path, asked = Path(file).expanduser(), label_columns(targets)
     if not path.exists() or not is_table(path):
         raise ValueError(f"--labels {file} is no .csv, .tsv, .xlsx, .parquet or .jsonl file.")
@@ -75,7 +77,7 @@ def read_answers(file: str, targets: list[str], options: ReadOptions) -> Answers
         given = (next(filter(_is_typed, row), None) for row in cells[names].to_numpy())
         labels[target] = pd.Series(given, cells.index, dtype=object)
     decimal = told_decimal(table, options)
-    is_answered = labels.notna().any(axis=1).to_numpy()
+    is_answered = labels.notna().any(axis=1).to_numpy() | with_open
     return Answers(labels[is_answered], cells[is_answered].drop(columns=used), decimal)
 
 

@@ -84,9 +84,11 @@ def read_own_test(source: str, options: ReadOptions, like: Layout) -> Rows | Non
     return _read_split(source, "test", options, labelled=True, like=like)
 
 
-def read_further(source: str, options: ReadOptions, like: Layout, labelled: bool) -> Rows:
-    """Read rows to evaluate: a source's test split, or else all of it."""
-    rows = _read_split(source, "test", options, labelled, like)
+def read_further(
+    source: str, options: ReadOptions, like: Layout, labelled: bool, split: str = "test"
+) -> Rows:
+    """Read more rows like a model's own: a source's test split, or else all of it."""
+    rows = _read_split(source, split, options, labelled, like)
     rows = rows or _read_split(source, "train", options, labelled, like)
     if rows is None:
         raise ValueError(f"{source} holds no labelled images.")

@@ -102,14 +102,14 @@ def _is_sorted(y: np.ndarray) -> bool:
 def _classes_return(y: np.ndarray) -> bool:
     """Tell a log, whose classes come and go, from a sorted file with a few rows out of place."""
     lasting = y[1:][np.diff(y) == 0]
-    return np.count_nonzero(np.diff(lasting)) >= len(np.unique(lasting)) > 0
+    return bool(np.count_nonzero(np.diff(lasting)) >= len(np.unique(lasting)) > 0)
 
 
 def _starts_again(column: np.ndarray) -> bool:
     """Tell whether a column keeps falling back over its range, as the hour of the day does."""
     steps = np.diff(column)
     back = -np.sign(np.sign(steps).sum()) * steps
-    return np.count_nonzero(back > np.ptp(column) / 2) > 1
+    return bool(np.count_nonzero(back > np.ptp(column) / 2) > 1)
 
 
 def _has_a_trend(y: np.ndarray) -> bool:
