@@ -17,7 +17,7 @@ from skuq.io.reading import LABEL, Rows
 from skuq.io.sources import match_labels
 from skuq.metrics.uncertainty import unwrap
 from skuq.preprocessing import TableEncoder
-from skuq.preprocessing.pretrained.checkpoints import ModelUnavailableError
+from skuq.preprocessing.pretrained import ModelUnavailableError
 from skuq.study.features import NO_FEATURES, choose_features, lasting_name, make_features
 
 # A model has settled these already.
