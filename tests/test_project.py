@@ -64,6 +64,7 @@ MAY_IMPORT = {
         "training",
     },
     "model_selection": {"metrics"},
+    "audit": {"skuq", "model_selection", "metrics", "preprocessing"},
     "plot": {"model_selection", "metrics"},
     "diagnostics": {"plot", "metrics", "nn"},
     "io": {"datasets"},
@@ -93,9 +94,10 @@ MAY_IMPORT = {
         "training",
         "nn",
     },
-    "report": {"skuq", "explanation", "io", "plot", "metrics"},
+    "report": {"skuq", "audit", "explanation", "io", "plot", "metrics"},
     "cli": {
         "report",
+        "audit",
         "active",
         "heldout",
         "novelty",
@@ -227,6 +229,7 @@ for command in (
     "predict model new.csv --out out.csv",
     "suggest model new.csv --n 3 --out next.csv",
     "suggest new.csv --n 3 --out first.csv",
+    "audit new.csv --out audit",
 ):
     assert main(command.split()) == 0
 sys.exit("torch" in sys.modules)

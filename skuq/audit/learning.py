@@ -1,6 +1,5 @@
 """Teach any classifier a batch's answers, without losing what it knew."""
 
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -19,7 +18,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 import skuq
-from skuq._utils.notes import Note
+from skuq._utils.notes import without_notes
 from skuq._utils.sklearn_private import take_rows
 from skuq.metrics.decisions import suggest_labels
 from skuq.model_selection.unlabelled_rows import takes_pool
@@ -68,12 +67,10 @@ def fitted_clone(estimator: Any, X: Any, y: np.ndarray) -> Any:
     return clone(estimator).fit(take_rows(X, rows), np.array(y[rows].tolist()))
 
 
-def learner_of(model: Any) -> Any:
-    """Return the classifier inside an earlier audit's model, so that updates do not nest."""
-    for each in model, getattr(model, "estimator", None):
-        if isinstance(each, UpdatedClassifier):
-            return each.estimator
-    return model
+def update_in(model: Any) -> "UpdatedClassifier | None":
+    """Return the update that an earlier audit's model is or wraps, if it has one."""
+    inner = model, getattr(model, "estimator", None)
+    return next((each for each in inner if isinstance(each, UpdatedClassifier)), None)
 
 
 def with_a_scorecard(model: Any, X: Any, y: np.ndarray) -> Any:
@@ -169,7 +166,7 @@ class UpdatedClassifier(ClassifierMixin, BaseEstimator):
         )
         fits = _SIZE_OF_THE_VOTE * (share * np.log(_WEIGHTS) + (1 - share) * np.log1p(-_WEIGHTS))
         for learned, judged in KFold(min(_N_FOLDS, len(y)), shuffle=True, random_state=0).split(y):
-            with suppress(ValueError), warnings.catch_warnings(action="ignore", category=Note):
+            with suppress(ValueError), without_notes():
                 model = fitted_clone(self.estimator, take_rows(X, learned), y[learned])
                 both = self._completed(earlier[judged], self._proba(model, take_rows(X, judged)))
                 old, new = (each[np.arange(len(judged)), truth[judged], None] for each in both)

@@ -22,8 +22,8 @@ from skuq.audit.learning import (
     is_fitted,
     is_frozen,
     joined,
-    learner_of,
     suggested,
+    update_in,
     with_a_scorecard,
 )
 from skuq.audit.ledger import Ledger
@@ -244,7 +244,7 @@ class Audit:
             if self._old_X is not None:
                 model = fitted_clone(given, joined(self._old_X, X), np.append(self._old_y, y))
             elif is_fitted(given):
-                learner = clone(learner_of(given))
+                learner = clone(update.estimator if (update := update_in(given)) else given)
                 model = UpdatedClassifier(FrozenEstimator(given), learner).fit(X, y)
             else:
                 model = fitted_clone(given, X, y)

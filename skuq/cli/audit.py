@@ -214,7 +214,10 @@ def _finish(folder: AuditFolder, audit: Audit, batch: Batch, args: Namespace) ->
         table = beside_names(batch.names, pd.DataFrame(found, batch.index, dtype=object))
         write_atomically(labels, for_excel(as_csv(table.assign(accept=table["accept"].eq(True)))))
     if not model.exists() and (latest := audit.model) is not None:
-        unwrap(latest)[1].target_name_ = batch.target
+        final = unwrap(latest)[1]
+        final.target_name_ = batch.target
+        if batch.rows.paths is not None and batch.X.dtype != object:
+            final.reads_16_bit_colour_ = True
         save(latest, model)
     if not report.exists():
         checksum = hashlib.sha256(labels.read_bytes()).hexdigest()

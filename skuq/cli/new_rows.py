@@ -10,6 +10,7 @@ import pandas as pd
 from skuq._utils.cells import CellError, UnsettledError, cells_of, find_columns, texts_of
 from skuq._utils.names import fold, tidy
 from skuq._utils.notes import note
+from skuq.audit.learning import update_in
 from skuq.io.reading import Columns, ReadOptions, Rows
 from skuq.io.sources import Layout, read_to_predict
 from skuq.metrics.uncertainty import unwrap
@@ -36,6 +37,8 @@ class NewRows(NamedTuple):
 
 
 def read_new_rows(model: Any, args: Namespace) -> NewRows:
+    while update := update_in(model):
+        model = update.earlier.estimator
     transformers, final = unwrap(model)
     first = transformers[0] if transformers else final
     first = getattr(first, "encoder_", None) or first

@@ -263,6 +263,7 @@ def _add_predict(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("model", metavar="MODEL", help="a file from skuq fit or skuq.save")
     add("data", metavar="DATA", help="rows or images like those the model was fitted on")
+    add("--target", **_COLUMN, help="a column of known answers (default: the model's target)")
     _add_reading(parser, training=False)
     _add_machine(parser, parallel=False)
     add("--out", default="predictions.csv", metavar="FILE", help=f"{_OUT} predictions.csv")

@@ -9,19 +9,24 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.stats import binomtest
 from sklearn.base import is_regressor
 
+from skuq._utils.cells import CellError
 from skuq._utils.notes import without_notes
 from skuq._utils.sklearn_private import take_rows
+from skuq.audit.learning import update_in
 from skuq.cli.new_rows import NewRows, beside_names, float_format, number_columns, read_new_rows
-from skuq.cli.options import by_class
+from skuq.cli.options import by_class, known_labels
 from skuq.heldout.prevalence import share_table
 from skuq.io.results import ResultFile
+from skuq.io.sources import match_labels
 from skuq.metrics.decisions import detect_shift, explain_decisions, predict_decisions
-from skuq.metrics.uncertainty import pass_through, unwrap
+from skuq.metrics.uncertainty import pass_through, predict_with_uncertainty, unwrap
 from skuq.novelty.score import FALSE_ALARM_RATE
 from skuq.persistence.models import load
 from skuq.preprocessing.pretrained.cache import kept_in
+from skuq.preprocessing.tables.columns import read_columns
 from skuq.preprocessing.tables.encoder import any_category
 
 _INTERVAL = ["prediction", "low", "high"]
@@ -29,6 +34,7 @@ _FOR_A_PERSON = {"novel": True, "accept": False}
 _MOST_CLASSES_SHOWN = 50
 # Finding the columns that speak for an answer takes as long as about 25 predictions.
 _MOST_ROWS_EXPLAINED_IN_FULL = 2000
+_ONLY_IF_RANDOM = "That speaks for the file only if they are a random part, and new to the model."
 _RATES = ("confidence_level", "false_alarm_rate", "error_rate")
 
 
@@ -36,14 +42,16 @@ def run(args: Namespace) -> None:
     out = ResultFile(args.out, "predictions", args.data, args.model)
     model = load(args.model, device=args.device)
     final = unwrap(model)[1]
-    if not hasattr(final, "predict_with_uncertainty") and not hasattr(final, "predict_decisions"):
+    decides = hasattr(final, "predict_decisions")
+    if not (decides or hasattr(final, "predict_with_uncertainty") or update_in(final)):
         raise ValueError(
             f"{args.model} holds none of skuq's estimators. Use it from Python, with skuq.load."
         )
     rates = _rates(final, args)
     rows = read_new_rows(model, args)
+    known = known_labels(rows.further.loc[rows.index], model, args).dropna()
     with _embedding_once():
-        if decides := hasattr(final, "predict_decisions"):
+        if decides:
             found = _decided(model, rows, rates)
         else:
             found = _predicted(*pass_through(model, rows.X), rates)
@@ -53,6 +61,41 @@ def run(args: Namespace) -> None:
             print(f"{n_blank:,} row(s) hold no data, and stay empty so that the lines still match.")
         if decides:
             print(*_summary(model, rows.X, found, rates), sep="\n")
+    if len(known) and {"label", "prediction"} & set(found):
+        theirs = found.set_axis(rows.index).loc[known.index]
+        lines = _on_known_numbers if is_regressor(final) else _on_known_labels
+        print(*lines(known, theirs, rows), sep="\n")
+
+
+def _on_known_labels(known: pd.Series, found: pd.DataFrame, rows: NewRows) -> Iterator[str]:
+    """Say how the model did on the rows whose target the file has."""
+    said = found["label"].to_numpy(object)
+    is_right = match_labels(known.to_numpy(), np.unique(said)) == said
+    low, high = binomtest(int(is_right.sum()), len(known)).proportion_ci()
+    yield (
+        f"{len(known):,} row(s) have {known.name!r} filled in, and the model is right on "
+        f"{is_right.sum():,}: {is_right.mean():.0%} (95% interval {low:.0%} to {high:.0%})."
+    )
+    if "accept" in found and (accepted := found["accept"].to_numpy()).any():
+        n_wrong = (accepted & ~is_right).sum()
+        yield f"It accepts {accepted.sum():,} of them, and {n_wrong:,} of those are wrong."
+    yield f"{_ONLY_IF_RANDOM} skuq audit proves a rate for the others."
+
+
+def _on_known_numbers(known: pd.Series, found: pd.DataFrame, rows: NewRows) -> Iterator[str]:
+    name = str(known.name)
+    try:
+        truth = read_columns(known.to_frame(name), {name: "number"}, {}, rows.read.decimal, None)[0]
+    except CellError as error:
+        yield f"The predictions are not compared with {name!r}, because of {error}"
+        return
+    prediction, low, high, y = *found[_INTERVAL].to_numpy().T, truth[name].to_numpy()
+    yield (
+        f"{len(y):,} row(s) have {name!r} filled in. The predictions are off by "
+        f"{np.abs(prediction - y).mean():.3g} on average, and "
+        f"{np.mean((low <= y) & (y <= high)):.0%} of the intervals hold the truth."
+    )
+    yield _ONLY_IF_RANDOM
 
 
 @contextmanager
@@ -85,7 +128,7 @@ def _predicted(final: Any, X: Any, rates: dict[str, Any]) -> pd.DataFrame:
     if is_regressor(final):
         columns = final.predict(X), final.predict_interval(X, **rates)
         return pd.DataFrame(np.column_stack(columns), columns=_INTERVAL)
-    proba, measures = final.predict_with_uncertainty(X)
+    proba, measures = predict_with_uncertainty(final, X, ["auto"])
     uncertainty = {"uncertainty": measures["auto"]}
     return _label_columns(final.classes_, proba, proba.argmax(axis=1), uncertainty)
 

@@ -21,7 +21,12 @@ from skuq.cli.new_rows import (
     read_new_rows,
     table_names,
 )
-from skuq.cli.options import asked_features, naming_the_way_out, readable_rows
+from skuq.cli.options import (
+    asked_features,
+    naming_the_way_out,
+    readable_rows,
+    refuse_training_options,
+)
 from skuq.io.answers import NOT_FOUND, locate, read_answers
 from skuq.io.reading import LABEL, Columns, ReadOptions, Rows
 from skuq.io.results import ResultFile
@@ -32,9 +37,6 @@ from skuq.metrics.uncertainty import pass_through, unwrap
 from skuq.persistence.models import load
 from skuq.preprocessing.tables.encoder import any_category
 from skuq.study.features import NO_FEATURES
-
-# A model has settled these already.
-_FOR_FIRST_PICKS = "features", "group", "drop", "keep", "categorical", "text", "task", "image_size"
 
 
 class Picks(NamedTuple):
@@ -82,11 +84,7 @@ def _first(args: Namespace) -> Picks:
 
 
 def _next(args: Namespace) -> Picks:
-    if given := [name for name in _FOR_FIRST_PICKS if getattr(args, name)]:
-        raise ValueError(
-            f"{args.model} reads its rows as it was fitted, so leave out "
-            f"--{given[0].replace('_', '-')}."
-        )
+    refuse_training_options(args)
     model = load(args.model, device=args.device)
     if not hasattr(final := unwrap(model)[1], "suggest_labels"):
         raise ValueError(f"{args.model} cannot suggest labels. Fit it with --method lowshot.")
