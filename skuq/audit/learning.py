@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
-from sklearn.exceptions import NotFittedError
+from sklearn.dummy import DummyClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import KFold
 from sklearn.pipeline import Pipeline
@@ -30,16 +30,9 @@ _ROWS_OF_THE_EARLIER, _SIZE_OF_THE_VOTE = 150, 4
 _N_FOLDS, _SUGGEST = 3, "suggest_labels"
 
 
-def is_fitted(model: Any) -> bool:
-    with suppress(NotFittedError):
-        check_is_fitted(model)
-        return True
-    return False
-
-
 def is_frozen(model: Any) -> bool:
-    """Tell whether the classifier inside pipelines and wrappers is a ``FrozenEstimator``."""
-    if isinstance(model, FrozenEstimator) or not hasattr(model, "fit"):
+    """Tell whether the classifier inside pipelines and wrappers is frozen, or cannot be cloned."""
+    if isinstance(model, FrozenEstimator) or not hasattr(model, "get_params"):
         return model is not None
     return is_frozen(
         model[-1] if isinstance(model, Pipeline) else getattr(model, "estimator", None)
@@ -48,8 +41,10 @@ def is_frozen(model: Any) -> bool:
 
 def joined(first: Any, second: Any) -> Any:
     """Put two sets of rows end to end."""
+    if set(getattr(first, "columns", ())) != set(getattr(second, "columns", ())):
+        raise ValueError("The labelled rows must have the same columns as X.")
     if isinstance(second, pd.DataFrame | pd.Series):
-        return pd.concat([first, second], ignore_index=True)
+        return pd.concat([type(second)(first), second], ignore_index=True)
     if sparse.issparse(second):
         return sparse.vstack([first, second], format="csr")
     return (
@@ -60,6 +55,8 @@ def joined(first: Any, second: Any) -> Any:
 def fitted_clone(estimator: Any, X: Any, y: np.ndarray) -> Any:
     """Fit a clone. The rows whose y is None are a pool, for an estimator that takes one."""
     rows = np.flatnonzero(pd.notna(y))
+    if len(set(y[rows])) == 1:
+        estimator = DummyClassifier()
     if len(rows) < len(y) and takes_pool(estimator):
         # A step of a pipeline may need a label for every row.
         with suppress(*((TypeError, ValueError) if isinstance(estimator, Pipeline) else ())):
@@ -68,19 +65,19 @@ def fitted_clone(estimator: Any, X: Any, y: np.ndarray) -> Any:
 
 
 def update_in(model: Any) -> "UpdatedClassifier | None":
-    """Return the update that an earlier audit's model is or wraps, if it has one."""
-    inner = model, getattr(model, "estimator", None)
+    """Return the fitted update that an earlier audit's model is or wraps, if it has one."""
+    inner = model, getattr(model, "estimator_", None)
     return next((each for each in inner if isinstance(each, UpdatedClassifier)), None)
 
 
-def with_a_scorecard(model: Any, X: Any, y: np.ndarray) -> Any:
-    """Cross-fit an updated model if the earlier one had a scorecard, and no class would be lost."""
-    if not isinstance(model, UpdatedClassifier) or not hasattr(model.earlier, "assess"):
-        return model
-    if set(model.classes_) - set(y):
-        return model
-    settled = clone(model).set_params(weight=model.weight_)
-    costs = getattr(model.estimator, "costs", None)
+def updated(model: Any, X: Any, y: np.ndarray, is_final: bool) -> Any:
+    """Add rows to a fitted model. The final one keeps a scorecard, unless that costs a class."""
+    update = update_in(model)
+    parts = FrozenEstimator(update or model), clone(update.estimator if update else model)
+    found = UpdatedClassifier(*parts, forgets=not is_final).fit(X, y)
+    if not is_final or not hasattr(model, "assess") or set(found.classes_) - set(y):
+        return found
+    settled, costs = clone(found).set_params(weight=found.weight_), getattr(model, "costs", None)
     return skuq.PostHocClassifier(settled, costs=costs, random_state=0).fit(X, y)
 
 
@@ -119,6 +116,9 @@ class UpdatedClassifier(ClassifierMixin, BaseEstimator):
         What is cloned to learn the new rows.
     weight : float, default=None
         The second classifier's share of the average, if it is not to be found from the rows.
+    forgets : bool, default=False
+        Whether to average away a class that the earlier model gives to some of the new rows, and
+        that none of them has. That suits only further rows like those.
 
     Attributes
     ----------
@@ -130,10 +130,13 @@ class UpdatedClassifier(ClassifierMixin, BaseEstimator):
         Its share of the average.
     """
 
-    def __init__(self, earlier: Any, estimator: Any, weight: float | None = None) -> None:
+    def __init__(
+        self, earlier: Any, estimator: Any, *, weight: float | None = None, forgets: bool = False
+    ) -> None:
         self.earlier = earlier
         self.estimator = estimator
         self.weight = weight
+        self.forgets = forgets
 
     def fit(self, X: Any, y: Any) -> Self:
         """Learn the new rows.
@@ -154,8 +157,8 @@ class UpdatedClassifier(ClassifierMixin, BaseEstimator):
         X, y = take_rows(X, np.flatnonzero(pd.notna(y))), y[pd.notna(y)]
         earlier, truth = self._proba(self.earlier, X), pd.Index(self.classes_).get_indexer(y)
         self.is_new_ = ~np.isin(self.classes_, self.earlier.classes_)
-        # Where the earlier model gave a class that no answer bears out, it does not keep its say.
-        self.is_old_ = ~np.isin(np.arange(len(self.classes_)), [*truth, *earlier.argmax(axis=1)])
+        refuted = earlier.argmax(axis=1) if self.forgets else []
+        self.is_old_ = ~np.isin(np.arange(len(self.classes_)), [*truth, *refuted])
         self.weight_ = self._best_weight(X, y, earlier) if self.weight is None else self.weight
         return self
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy.special import logit
 
-from skuq.audit.bound import UNSEEN, Bet, most_errors, weigh
+from skuq.audit.bound import OPEN, UNSEEN, Bet, most_errors, weigh
 from skuq.audit.forecast import error_chances
 
 # Each start of a proof takes this share of the risk that is left, so all together stay within it.
@@ -17,6 +17,8 @@ _SHARE_OF_THE_RISK = 0.85
 _FADING, _HEAD_START = 2, 20
 # A model that has learned the doubtful rows is too modest about the others, by this factor.
 _BOLDNESS = 1.35
+# Against the checks, the model's word on a class counts as this many lost cases.
+_CASES_OF_TRUST = 2
 
 
 class Outlook(NamedTuple):
@@ -51,6 +53,7 @@ class Ledger:
     classes: list[Any] = field(default_factory=list)
     # Those since the proof's last start.
     bets: list[Bet] = field(default_factory=list)
+    n_rounds: int = 0
     n_restarts: int = 0
     # How many rows the last plan expected a person to see in all.
     planned: int = 0
@@ -80,6 +83,9 @@ class Ledger:
     @property
     def unseen(self) -> np.ndarray:
         return np.flatnonzero(self.answers == UNSEEN)
+
+    def open(self, rows: np.ndarray) -> None:
+        self.answers[rows], self.rounds[rows] = OPEN, self.n_rounds
 
     def codes_of(self, labels: Iterable[Any]) -> np.ndarray:
         """Return the labels' codes. A new label becomes a class."""
@@ -112,15 +118,26 @@ class Ledger:
     def outlook(self) -> Outlook:
         """There must be a model, and no open row."""
         rows, past = self.unseen, np.flatnonzero((self.rounds > 0) & (self.labels >= 0))
-        weights = (
-            (_HEAD_START + self.learned[past]) / (_HEAD_START + self.learned.max())
-        ) ** _FADING
-        was_wrong = self.answers[past] != self.labels[past]
-        record = self.doubts(past), was_wrong, weights
-        chances, shown = error_chances(self.doubts(rows), *record, self.rate)
-        losses, own, n_classes = self.proba[rows], self.labels[rows], len(self.classes)
-        losses[np.arange(len(rows)), own] = 0
-        losses *= (shown / losses.sum(axis=1).clip(1e-12))[:, None]
+        weights = (_HEAD_START + self.learned[past]) / (_HEAD_START + self.learned.max())
+        was_wrong, n_classes = self.answers[past] != self.labels[past], len(self.classes)
+        record = self.doubts(past), was_wrong, weights**_FADING, self.rate
+        chances, shown = error_chances(self.doubts(rows), *record)
+        # The checks show which classes the model overlooks more often than it thinks.
+        is_a_check = self.drawn[past] & (self.answers[past] >= 0)
+        checks, weights = past[is_a_check], weights[is_a_check]
+        met = np.bincount(self.answers[checks], weights * was_wrong[is_a_check], n_classes)
+        expected = weights @ self._losses(checks, error_chances(self.doubts(checks), *record)[1])
+        losses = self._losses(rows, shown) * (
+            (_CASES_OF_TRUST + met) / (_CASES_OF_TRUST + expected)
+        )
         counts = np.bincount(self.answers[self.answers >= 0], minlength=n_classes)
-        counts = counts + np.bincount(own, 1 - shown, n_classes) + losses.sum(axis=0)
+        staying = (1 - losses.sum(axis=1)).clip(0)
+        counts = counts + np.bincount(self.labels[rows], staying, n_classes) + losses.sum(axis=0)
         return Outlook(self.rate, *self.evidence(), chances, losses, counts)
+
+    def _losses(self, rows: np.ndarray, chances: np.ndarray) -> np.ndarray:
+        """Share out each row's chance of an error among the other classes, as the model does."""
+        others = self.proba[rows]
+        others[np.arange(len(rows)), self.labels[rows]] = 0
+        others *= (chances / others.sum(axis=1).clip(1e-12))[:, None]
+        return others

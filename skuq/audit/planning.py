@@ -81,10 +81,10 @@ def best_plan(ledger: Ledger) -> Plan:
 
 def take_step(
     ledger: Ledger, plan: Plan, size: int, rng: np.random.Generator
-) -> tuple[np.ndarray, int, np.ndarray]:
+) -> tuple[np.ndarray, int]:
     """Place a round's bet, on only part of the plan, since the answers may show a cheaper one.
 
-    Return the rows to hand over, the most doubtful first; how many of them now; and the drawn.
+    Return the rows to hand over, the most doubtful first, and how many of them to ask about now.
     """
     if plan.restarts:
         ledger.bets, ledger.n_restarts = [], ledger.n_restarts + 1
@@ -107,13 +107,14 @@ def take_step(
         goal = brentq(excess, plan.margins.min(), goal)
     stakes[rows], order = plan.stakes(goal), np.argsort(-ledger.doubts(rows), kind="stable")
     drawn = draw(chances_of(stakes, kept), rows[order], rng)
+    ledger.open(drawn)
+    ledger.drawn |= drawn
     if stakes.any():
         ledger.bets.append(Bet(ledger.labels.copy(), stakes, kept, drawn))
-    ledger.drawn |= drawn
     is_handed = plan.handed[order]
     is_handed[: max(_FEWEST_ROWS - drawn.sum(), 0)] = True
     handed = rows[order[is_handed]]
-    return handed, size if is_learning else len(handed), np.flatnonzero(drawn)
+    return handed, size if is_learning else len(handed)
 
 
 def _goals(n_rows: int, rate: float) -> np.ndarray:

@@ -6,8 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from sklearn.base import clone
-from sklearn.frozen import FrozenEstimator
 from sklearn.utils import check_consistent_length, indexable
 
 from skuq._utils.constraints import FRACTION, check_argument
@@ -16,15 +14,12 @@ from skuq._utils.seeds import draw_seed
 from skuq._utils.sklearn_private import count_rows, take_rows
 from skuq.audit.bound import OPEN, UNCLEAR, UNSEEN
 from skuq.audit.learning import (
-    UpdatedClassifier,
     embedding_once,
     fitted_clone,
-    is_fitted,
     is_frozen,
     joined,
     suggested,
-    update_in,
-    with_a_scorecard,
+    updated,
 )
 from skuq.audit.ledger import Ledger
 from skuq.audit.planning import best_plan, can_be_proved, is_finished, take_step
@@ -34,6 +29,8 @@ _SMALLEST_ROUND, _GROWTH, _CANDIDATES_PER_PICK = 30, 0.15, 5
 _GROWTH_TO_REFIT, _TOO_FEW_TO_REFIT = 1.1, 20
 # A model whose plan is still to see every row after this share of them will hardly catch up.
 _SHARE_TO_GIVE_UP = 0.25
+# One class alone is learned once a second, as common as the rate, would have shown this often.
+_CASES_TO_MISS = 5
 
 
 class Audit:
@@ -91,15 +88,17 @@ class Audit:
             raise ValueError("X has no rows to audit.")
         self.error_rate, self.confidence_level = error_rate, confidence_level
         self._X, self._given = indexable(X)[0], model
+        self._is_fitted = hasattr(model, "classes_")
+        self._is_frozen = self._is_fitted and is_frozen(model)
         seed, n_rows = draw_seed(random_state), count_rows(X)
         self._ledger = Ledger.blank(n_rows, seed, float(error_rate), float(1 - confidence_level))
-        # The model that was last taught; and the one last given out, with what it had learned.
-        self._model = self._final = model if is_fitted(model) else None
+        # The model that chooses the rows; and the one last given out, with what it had learned.
+        self._model = self._final = model if self._is_fitted else None
         self._final_answers = self._ledger.answers.copy()
-        self._old_X, self._old_y = None, np.array([], dtype=object)
+        self._with_old_X, self._old_y = None, np.array([], dtype=object)
         if labelled is not None:
             check_consistent_length(*labelled)
-            self._old_X, self._old_y = labelled[0], _as_labels(labelled[1])
+            self._with_old_X, self._old_y = joined(labelled[0], self._X), _as_labels(labelled[1])
         classes = _as_labels(getattr(self._model, "classes_", []))
         self._old_classes = list(dict.fromkeys([*classes, *self._old_y[pd.notna(self._old_y)]]))
         self._codes_of(self._old_classes)
@@ -120,8 +119,8 @@ class Audit:
             with embedding_once():
                 self._learn_if_it_pays()
                 if not self._is_done():
-                    rows = self._choose(number := ledger.rounds.max() + 1)
-                    ledger.answers[rows], ledger.rounds[rows] = OPEN, number
+                    ledger.n_rounds += 1
+                    ledger.open(self._choose())
         return np.flatnonzero(ledger.answers == OPEN)
 
     def tell(self, rows: ArrayLike, answers: ArrayLike) -> None:
@@ -212,9 +211,8 @@ class Audit:
         is_behind = self._final is None or (self._final_answers != answers).any()
         if is_behind and self._can_learn():
             with embedding_once():
-                if self._teach():
-                    y = self._ledger.names_of(answers)
-                    self._final = with_a_scorecard(self._model, self._X, y)
+                if (taught := self._taught(is_final=True)) is not None:
+                    self._final = taught
             self._final_answers = answers
         return self._final
 
@@ -233,32 +231,31 @@ class Audit:
         return is_finished(self._ledger)
 
     def _can_learn(self) -> bool:
-        answers = self._ledger.names_of(self._ledger.answers)
-        labels = np.append(self._old_y, answers)
-        return not is_frozen(self._given) and len(set(labels) - {None}) > 1
+        labels = np.append(self._old_y, self._ledger.names_of(self._ledger.answers))
+        labels = labels[pd.notna(labels)]
+        has_looked = len(labels) * self.error_rate >= _CASES_TO_MISS
+        return not self._is_frozen and (len(set(labels)) > 1 or has_looked)
 
-    def _teach(self) -> bool:
+    def _taught(self, is_final: bool = False) -> Any:
         """Fit a clone. One that fails, as on too few rows, must not cost the answers."""
         X, y, given = self._X, self._ledger.names_of(self._ledger.answers), self._given
         try:
-            if self._old_X is not None:
-                model = fitted_clone(given, joined(self._old_X, X), np.append(self._old_y, y))
-            elif is_fitted(given):
-                learner = clone(update.estimator if (update := update_in(given)) else given)
-                model = UpdatedClassifier(FrozenEstimator(given), learner).fit(X, y)
+            if self._with_old_X is not None:
+                model = fitted_clone(given, self._with_old_X, np.append(self._old_y, y))
+            elif self._is_fitted:
+                model = updated(given, X, y, is_final)
             else:
                 model = fitted_clone(given, X, y)
             model.predict_proba(take_rows(X, [0]))
         except ValueError as error:
             note(f"The model cannot learn the answers so far, and the audit goes on: {error}")
-            return False
-        self._model = model
-        return True
+            return None
+        return model
 
     def _learn_if_it_pays(self) -> None:
         ledger = self._ledger
         n_answers = int((ledger.answers >= 0).sum())
-        if not ledger.has_labels and is_fitted(self._given):
+        if not ledger.has_labels and self._is_fitted:
             self._consult(self._given, 0)
         if ledger.has_labels:
             is_new = ~ledger.proba[ledger.unseen].any(axis=0)
@@ -266,8 +263,9 @@ class Audit:
             has_news |= is_new[ledger.answers[ledger.answers >= 0]].any()
             if not has_news or best_plan(ledger).answers < _TOO_FEW_TO_REFIT:
                 return
-        if self._can_learn() and self._teach():
-            self._consult(self._model, n_answers)
+        if self._can_learn() and (model := self._taught()) is not None:
+            self._model = model
+            self._consult(model, n_answers)
 
     def _consult(self, model: Any, n_learned: int) -> None:
         ledger = self._ledger
@@ -281,12 +279,12 @@ class Audit:
         ledger.proba[rows] = 0
         ledger.proba[np.ix_(rows, codes)] = proba
 
-    def _choose(self, number: int) -> np.ndarray:
-        """Return a round's rows. Rounds grow with the batch, and with the answers so far."""
+    def _choose(self) -> np.ndarray:
+        """Draw a round's checks, and return its other rows. Rounds grow with the answers."""
         ledger, rate = self._ledger, self.error_rate
-        rows, rng = ledger.unseen, np.random.default_rng([ledger.seed, number])
+        rows, rng = ledger.unseen, np.random.default_rng([ledger.seed, ledger.n_rounds])
         n_rows, n_seen = len(ledger.answers), int((ledger.rounds > 0).sum())
-        growth = 1 if is_frozen(self._given) else _GROWTH
+        growth = 1 if self._is_frozen else _GROWTH
         size = int(max(_SMALLEST_ROUND, math.sqrt(n_rows / 2), growth * n_seen))
         ledger.planned = n_rows
         if not can_be_proved(ledger):
@@ -302,9 +300,8 @@ class Audit:
                 f"other {len(rows):,} rows, or start again with a higher error rate."
             )
             size = max(size, n_seen)
-        handed, n, drawn = take_step(ledger, plan, size, rng)
-        candidates = handed[: _CANDIDATES_PER_PICK * n]
-        return np.append(suggested(self._model, self._X, candidates, n), drawn)
+        handed, n = take_step(ledger, plan, size, rng)
+        return suggested(self._model, self._X, handed[: _CANDIDATES_PER_PICK * n], n)
 
 
 def _as_labels(labels: Any) -> np.ndarray:

@@ -112,15 +112,15 @@ def _with_a_model(args: Namespace) -> Batch:
     new, labelled = read_new_rows(model, args), None
     known, rows = known_labels(new.further.loc[new.index], model, args), new.read
     if isinstance(rows.X, pd.DataFrame):
-        rows = replace(rows, X=rows.X.loc[new.index].drop(columns=known.name, errors="ignore"))
+        rows = replace(rows, X=rows.X.loc[new.index, rows.X.columns != known.name])
     if args.labelled:
         labelled = _read_labelled(model, new.X, args)
-    if hasattr(model, "encoder") and isinstance(model.encoder, TableEncoder):
-        # A clone gets only the columns that the model uses, in the form in which they were read.
-        model.encoder.set_params(drop=(), decimal=rows.decimal, dates=args.dates)
-    target = args.target or getattr(unwrap(model)[1], "target_name_", LABEL)
+    for part in model.get_params().values():
+        if isinstance(part, TableEncoder):
+            # A clone gets only the columns that the model uses, as they were read.
+            part.set_params(drop=(), decimal=rows.decimal, dates=args.dates)
     rows = replace(rows, y=known.to_numpy(object))
-    return Batch(rows, new.X, new.names, new.index, target, model, labelled)
+    return Batch(rows, new.X, new.names, new.index, str(known.name), model, labelled)
 
 
 def _read_labelled(model: Any, like: Any, args: Namespace) -> tuple[Any, np.ndarray]:
@@ -156,6 +156,9 @@ def _go_on(folder: AuditFolder, batch: Batch, digests: np.ndarray, args: Namespa
     folder.save(ledger.record())
     if not len(rows):
         return _finish(folder, audit, batch, args)
+    if len(counts := pd.Series(ledger.names_of(ledger.answers)).value_counts()):
+        shown = (f"{name} ({count:,})" for name, count in counts.items())
+        print(f"Answers so far: {', '.join(shown)}")
     waiting = lines[lines["digest"].isin(digests[rows])].drop_duplicates("digest", keep="last")
     for sheet, count in waiting["sheet"].value_counts(sort=False).items():
         print(f"{count:,} row(s) of {sheet} still lack an answer.")

@@ -39,7 +39,7 @@ def known_labels(further: pd.DataFrame, model: Any, args: Namespace) -> pd.Serie
     if getattr(args, "target", None):
         names = find_columns(further, [args.target], args.data)
     if not names:
-        return pd.Series([None] * len(further), further.index, dtype=object)
+        return pd.Series([None] * len(further), further.index, object, target)
     cells = further[names[0]].astype(object)
     return cells.mask(missing_labels(cells), None)
 

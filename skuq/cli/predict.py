@@ -89,7 +89,7 @@ def _on_known_numbers(known: pd.Series, found: pd.DataFrame, rows: NewRows) -> I
     except CellError as error:
         yield f"The predictions are not compared with {name!r}, because of {error}"
         return
-    prediction, low, high, y = *found[_INTERVAL].to_numpy().T, truth[name].to_numpy()
+    (prediction, low, high), y = found[_INTERVAL].to_numpy().T, truth[name].to_numpy()
     yield (
         f"{len(y):,} row(s) have {name!r} filled in. The predictions are off by "
         f"{np.abs(prediction - y).mean():.3g} on average, and "

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 import skuq
 from skuq.audit.bound import UNCLEAR
@@ -39,7 +38,6 @@ def audit_page(audit: Audit, **about: Any) -> str:
         for kind, rows in kinds.items()
         if rows.any()
     ]
-    classes: pd.DataFrame = audit.count_classes()
     return render(
         "skuq.report",
         "audit.html",
@@ -47,9 +45,9 @@ def audit_page(audit: Audit, **about: Any) -> str:
         audit=audit,
         verdict=verdict(audit),
         checked=checked,
-        classes=classes.sort_values("forecast", ascending=False, kind="stable"),
+        classes=audit.count_classes().sort_values("forecast", ascending=False, kind="stable"),
         n_unclear=np.sum(ledger.answers == UNCLEAR),
-        n_rounds=ledger.rounds.max(),
+        n_rounds=ledger.n_rounds,
         n_restarts=ledger.n_restarts,
         version=skuq.__version__,
     )

@@ -4,6 +4,7 @@ import pickle
 import tracemalloc
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
 from scipy.special import expit
@@ -153,6 +154,12 @@ def test_a_class_that_was_a_typo_leaves_no_label_behind():
     assert set(audit.labels) == set(audit.count_classes().index) == {"a", "b", "c"}
 
 
+def test_a_batch_of_one_class_is_finished():
+    X, y = sure(3000)
+    asked, _ = finish(audit := Audit(LogisticRegression(), X, random_state=0), 0 * y)
+    assert len(asked) < 400 and not audit.labels.any()
+
+
 def test_it_says_when_nothing_can_be_proved():
     X, y = sure(1000)
     with pytest.warns(Note, match="40 rows are too few to prove 5%"):
@@ -177,6 +184,8 @@ def test_bad_input_is_named_and_changes_nothing():
         Audit(LinearSVC(), X)
     with pytest.raises(ValueError, match="error_rate"):
         Audit(FROZEN, X, error_rate=5)
+    with pytest.raises(ValueError, match="same columns"):
+        Audit(FROZEN, pd.DataFrame({"a": [1]}), labelled=(pd.DataFrame({"b": [1]}), [0]))
     rows = (audit := Audit(FROZEN, X)).ask()
     for where, answers, message in [
         (rows, [0], "shape"),

@@ -142,8 +142,20 @@ def test_a_model_goes_on_learning_and_known_answers_stand(run, labelled):
     assert (labels["label"] == batch["kind"]).all() and (labels["source"][:4] == "person").all()
     assert 4 + np.log(0.05) / np.log(0.8) <= (~labels["accept"]).sum() < 30
     run("predict out/model.skops old.csv")
+    assert ("accept" in pd.read_csv("predictions.csv")) == bool(labelled)
     assert (pd.read_csv("predictions.csv", dtype=str)["label"] == old["kind"]).all()
     assert "differs in its --model" in run(AUDIT + " --target kind", status=1)
+
+
+def test_an_updated_model_has_a_scorecard_and_starts_the_next_audit(run, truth):
+    make_table(40, seed=1).to_csv("old.csv", index=False)
+    run("fit old.csv --target kind --out model")
+    finish(run, truth, f"{AUDIT} --model model")
+    assert "right on 40" in run("predict out/model.skops old.csv")
+    audit = skuq.Audit(first := skuq.load("out/model.skops"), (batch := make_table())[["size"]])
+    audit.tell(np.arange(20), batch["kind"][:20])
+    assert [first.assess().accuracy, audit.model.assess().accuracy] == pytest.approx([1, 1], 1e-3)
+    assert audit.model.estimator_.earlier.estimator is first.estimator_
 
 
 def test_photos_are_shown_and_a_copy_is_asked_about_once(run):
