@@ -20,7 +20,8 @@ def _calibrations(rate: float) -> tuple[np.ndarray, ...]:
     """
     grid = np.meshgrid(np.arange(-6, 4, 0.4), np.arange(-3, 4), np.geomspace(rate / 50, 0.5, 10))
     shift, stretch, floor = (each.reshape(-1, 1) for each in grid)
-    shown = expit(shift + _STEPS * np.exp(0.17 * stretch)).clip(0, 0.99)
+    # Stretches around 1 would, on average, raise a small doubt above the model's own word.
+    shown = expit(shift + _STEPS * np.exp(0.15 + 0.17 * stretch)).clip(0, 0.99)
     log_prior = -(1.3 * np.log(floor) + 3 * np.log1p(shift**2) + stretch**2 / 2)
     return log_prior.ravel(), shown, floor + (1 - floor) * shown
 

@@ -16,7 +16,7 @@ _SHARE_OF_THE_RISK = 0.85
 # An earlier model's record fades with the square of the share of the answers that it had learned.
 _FADING, _HEAD_START = 2, 20
 # A model that has learned the doubtful rows is too modest about the others, by this factor.
-_BOLDNESS = 1.35
+_BOLDNESS = 1.15
 # Against the checks, the model's word on a class counts as this many lost cases.
 _CASES_OF_TRUST = 2
 

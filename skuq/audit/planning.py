@@ -16,8 +16,9 @@ _N_GOALS, _HIGHEST_GOAL, _FEWEST_ROWS = 140, 3, 6
 # The solutions of z - log(z) = 1 + x.
 _X = np.append(0, np.geomspace(1e-3, 500, 300))
 _Z = np.append(1, -lambertw(-np.exp(-1 - _X[1:]), -1).real)
-# However small a class, it may be expected to lose half a case. A plan leaves room for surprises.
-_SMALLEST_LOSS, _SHARE_PLANNED = 0.5, 0.85
+# A class's forecast is uncertain, so it may use only this share of the rate, or half a case.
+# A plan leaves more room still.
+_SHARE_OF_THE_RATE, _SMALLEST_LOSS, _SHARE_PLANNED = 0.8, 0.5, 0.85
 # Where every row would be seen anyway, it costs nothing to hope for this share of the errors.
 _HOPES = 1, 0.6
 # While more than so many rounds' worth of rows are to be handed over, the model is still learning.
@@ -124,7 +125,7 @@ def _goals(n_rows: int, rate: float) -> np.ndarray:
 
 def _at_risk(outlook: Outlook, left: np.ndarray | None = None) -> np.ndarray:
     """Mark the rows that the classes' limits call for, if each stays with the chance ``left``."""
-    allowed = np.maximum(outlook.rate * outlook.counts, _SMALLEST_LOSS)
+    allowed = np.maximum(_SHARE_OF_THE_RATE * outlook.rate * outlook.counts, _SMALLEST_LOSS)
     if left is None:
         return rows_to_rescue(outlook.losses, allowed)
     return rows_to_rescue(outlook.losses * left[:, None], _SHARE_PLANNED * allowed)
