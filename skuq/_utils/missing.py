@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from scipy.sparse import issparse
 from sklearn.utils import indexable
 
-from skuq._utils.names import tidy
+from skuq._utils.names import listed, tidy
 from skuq._utils.notes import note
 from skuq._utils.sklearn_private import count_rows, take_rows
 
@@ -42,6 +42,26 @@ def missing_labels(y: ArrayLike) -> np.ndarray:
 
     # The code of None and NaN is -1.
     return np.array([*(is_missing(text) and not is_a_class(text) for text in texts), True])[codes]
+
+
+def typed_as_missing(y: ArrayLike, source: str, with_note: bool = True) -> np.ndarray:
+    """Mark a file's missing labels. Say which words were taken so, or ask if one may be a class."""
+    cells, is_empty = pd.Series(np.asarray(y, dtype=object)), missing_labels(y)
+    words = cells[is_empty].dropna().map(tidy)
+    words, others = words[words != ""], cells[~is_empty].map(tidy).drop_duplicates()
+    are_names = len(others) and not others.str.contains(r"^\W*\d").all()
+    if are_names and (doubtful := [each for each in words if each.casefold() in _MAYBE_A_CLASS]):
+        raise ValueError(
+            f"The label {doubtful[0]!r} in {source} could be a class, or mean that the row has no "
+            f"label. If it is a class, give it a name like {others.iloc[0]!r}. If not, empty those "
+            "cells."
+        )
+    if len(words) and with_note:
+        note(
+            f"{len(words):,} label(s) in {source} are {listed(words.unique())}, which counts as no "
+            "label. If that is a class, rename it."
+        )
+    return is_empty
 
 
 def check_labels(y: ArrayLike | None, name: str = "y", rows_of_y: np.ndarray | None = None) -> None:

@@ -13,7 +13,7 @@ from skuq.io.reading import LABEL, ReadOptions, Rows
 from skuq.io.results import as_it_was
 from skuq.io.row_keys import KEY, cell_digests, row_keys
 from skuq.io.table_files import EncodingError, is_table, read_cells
-from skuq.io.table_rows import told_decimal
+from skuq.io.table_rows import refuse_guesses, told_decimal
 
 NOT_FOUND = -1
 
@@ -74,6 +74,7 @@ def read_answers(
             raise ValueError(f"{path} has no column {column!r}.{hint}")
         # Without skuq's keys, a column "label" beside the target's is the table's own.
         used += (names := names if KEY in cells else names[:1])
+        refuse_guesses(cells, names, path)
         given = (next(filter(_is_typed, row), None) for row in cells[names].to_numpy())
         labels[target] = pd.Series(given, cells.index, dtype=object)
     decimal = told_decimal(table, options)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from skuq._utils.cells import find_columns, texts_of
-from skuq._utils.missing import missing_labels
+from skuq._utils.missing import missing_labels, typed_as_missing
 from skuq._utils.names import fold, fold_label, has_identifiers_name, tidy
 from skuq._utils.notes import note, option
 from skuq._utils.numbers import Numbers, Style
@@ -160,7 +160,7 @@ def _enter(
     cells, lines = rows.target_cells.to_numpy(object, copy=True), rows.target_cells.index.tolist()
     for column, (_, typed) in zip(cells.T, given.items(), strict=True):
         # Whether "none" is a class depends on all the other labels.
-        is_label = ~missing_labels(np.append(column, typed))[len(column) :]
+        is_label = ~typed_as_missing(np.append(column, typed), "--labels")[len(column) :]
         for position, (line, label) in zip(
             positions[is_label], typed[is_label].items(), strict=True
         ):

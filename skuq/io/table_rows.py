@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from skuq._utils.cells import find_columns
-from skuq._utils.missing import missing_labels
+from skuq._utils.missing import typed_as_missing
 from skuq._utils.names import fold, near_names
 from skuq._utils.notes import note
 from skuq._utils.numbers import ASK
@@ -14,6 +14,12 @@ from skuq.io.captions import count_subheadings, count_totals, is_blank
 from skuq.io.header import NoColumnError, Table
 from skuq.io.reading import LABEL, Columns, ReadOptions, Rows
 from skuq.io.table_files import read_cells
+
+# The columns that skuq writes beside those that hold its predictions.
+_BESIDE_A_GUESS = {
+    LABEL: {"probability", "uncertainty", "label_set", "novel", "novelty", "accept", "source"},
+    "prediction": {"low", "high", "novel", "novelty"},
+}
 
 
 def read_table(
@@ -82,14 +88,27 @@ def take_labels(rows: Rows, path: Path, options: ReadOptions) -> None:
             note(f"{path} has no column {name!r} yet.{near_names(name, rows.X)}")
         rows.X = rows.X.assign(**dict.fromkeys(absent))
     labels = rows.X[find_columns(rows.X, wanted, str(path))].astype(object)
+    refuse_guesses(rows.X, list(labels), path)
     rows.X = rows.X.drop(columns=labels.columns)
-    rows.target_cells = labels.mask(np.transpose([missing_labels(labels[n]) for n in labels]), None)
+    is_empty = [typed_as_missing(labels[n], str(path), options.keeps_pool) for n in labels]
+    rows.target_cells = labels.mask(np.transpose(is_empty), None)
     if (unlabelled := ~rows.is_labelled).any() and not options.keeps_pool:
         note(
             f"{unlabelled.sum()} row(s) of {path} have no label and are left out; "
             f"the first is on {labels.index.name} {labels.index[unlabelled][0]}."
         )
         rows.X, rows.target_cells = rows.X[~unlabelled], rows.target_cells[~unlabelled]
+
+
+def refuse_guesses(cells: pd.DataFrame, targets: list[str], path: Path) -> None:
+    """Refuse skuq's own predictions as labels, since a model would learn to believe itself."""
+    for target in targets:
+        if len(_BESIDE_A_GUESS.get(fold(target), set()) & set(map(fold, cells))) > 1:
+            raise ValueError(
+                f"Column {target!r} of {path} holds skuq's own predictions, and only a person's "
+                "answers are labels. Copy the answers that a person gave or checked into a new "
+                "column, and name that with --target. skuq suggest writes a file to fill in."
+            )
 
 
 def take_groups(rows: Rows, path: Path, options: ReadOptions) -> None:

@@ -180,11 +180,19 @@ def test_ambiguous_dates_and_mixed_units_are_refused():
 
 @pytest.mark.parametrize("spelling", ["", "NA", "n/a", "NaN", "NULL", "?", "None", "#N/A", "-"])
 def test_missing_in_any_spelling_is_missing(spelling):
-    rows = read(f"x,town,kind\n1.5,Ely,cat\n{spelling},{spelling},dog\n3,Ely,{spelling}\n")
+    label = "" if spelling in ("None", "-") else spelling
+    rows = read(f"x,town,kind\n1.5,Ely,cat\n{spelling},{spelling},dog\n3,Ely,{label}\n")
     assert rows.y.tolist() == ["cat", "dog"]
     assert np.isnan(rows.X["x"][1])
     # Written as the other towns are, "None" may be an answer.
     assert rows.X["town"][1] == ("none" if spelling == "None" else "")
+
+
+@pytest.mark.parametrize("word", ["None", "Missing", "-"])
+def test_a_word_that_may_be_a_class_is_asked_about(word):
+    with pytest.raises(ValueError, match=f"The label '{word}' in .* could be a class"):
+        read(f"x,kind\n1.5,mild\n2,severe\n3,{word}\n")
+    assert read(f"x,kind\n1.5,0\n2,1\n3,{word}\n").y.tolist() == ["0", "1"]
 
 
 @pytest.mark.parametrize(
