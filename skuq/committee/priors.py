@@ -101,14 +101,16 @@ class PoolPrior(NamedTuple):
 class Tables:
     """A classifier on a table. Weights are for 10 rows of 3 classes, in 20 columns."""
 
-    selective_weight = 0.21  # of the discriminant that favours relevant columns
+    selective_weight = 0.23  # of the discriminant that favours relevant columns
     selective_shrinkage = 15.0  # of its covariance, in rows
-    kernel_weight = 1.25  # of the kernel on whitened distances
+    relevance_power = 1.5  # a column counts there by this power of the variance that it explains
+    separation_power = 0.85  # any discriminant's scores are divided by this power of their spread
+    kernel_weight = 1.35  # of the kernel on whitened distances
     kernel_shrinkage = 0.12  # of the covariance within the classes, in mean squared lengths
     kernel_sharpness = 4.0  # its inverse squared length scale
     kernel_tail = 1 / 6  # the smaller, the further it is from a Gaussian
     kernel_penalty = 0.7  # its ridge
-    laplace_weight = 0.8  # of the kernel on the sum of the columns' differences
+    laplace_weight = 0.85  # of the kernel on the sum of the columns' differences
     laplace_floor = 0.1  # the relevance that any column has there, with two classes
     laplace_penalty = 0.2  # its ridge
     class_power = 0.5  # all weights grow with this power of the classes,

@@ -42,8 +42,8 @@ def _discriminant(
     coefficients /= total / len(rows) + TINY
     lengths = np.einsum("ij,ji->i", means, coefficients)
     separation = lengths.mean() - means.mean(axis=0) @ coefficients.mean(axis=1)
-    separation += _SMALLEST_SEPARATION
-    # In units of the classes' separation, one prior suits easy and hard problems.
+    # Nearly in units of the classes' separation, one prior suits easy and hard problems.
+    separation = (separation + _SMALLEST_SEPARATION) ** priors.Tables.separation_power
     return Linear(coefficients / separation, -length_share * lengths / (2 * separation))
 
 
@@ -57,7 +57,8 @@ def fit_selective_discriminant(rows: np.ndarray, y: np.ndarray, learned: np.ndar
     """Fit a shrunk discriminant in which a column counts by how far its class means differ."""
     variances = rows.var(axis=0)
     varies = variances > TINY
-    gains = np.sqrt(varies * explained_variance(rows, y, learned) / np.sqrt(variances.clip(TINY)))
+    relevance = explained_variance(rows, y, learned) ** priors.Tables.relevance_power
+    gains = np.sqrt(varies * relevance / np.sqrt(variances.clip(TINY)))
     n_columns, n_classes = max(varies.sum(), 1), y.max() + 1
     # The mean variance is taken over all columns, so the constant ones are discounted.
     in_rows = (
