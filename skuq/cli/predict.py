@@ -18,6 +18,7 @@ from skuq._utils.sklearn_private import take_rows
 from skuq.audit.learning import update_in
 from skuq.cli.new_rows import NewRows, beside_names, float_format, number_columns, read_new_rows
 from skuq.cli.options import by_class, known_labels
+from skuq.explanation.results import Shift
 from skuq.heldout.prevalence import share_table
 from skuq.io.results import ResultFile
 from skuq.io.sources import match_labels
@@ -35,6 +36,7 @@ _MOST_CLASSES_SHOWN = 50
 # Finding the columns that speak for an answer takes as long as about 25 predictions.
 _MOST_ROWS_EXPLAINED_IN_FULL = 2000
 _ONLY_IF_RANDOM = "That speaks for the file only if they are a random part, and new to the model."
+_HELD_BACK = "The batch as a whole is unlike the training rows, so it needs an audit."
 _RATES = ("confidence_level", "false_alarm_rate", "error_rate")
 
 
@@ -52,7 +54,10 @@ def run(args: Namespace) -> None:
     known = known_labels(rows.further.loc[rows.index], model, args).dropna()
     with _embedding_once():
         if decides:
-            found = _decided(model, rows, rates)
+            with without_notes():
+                rate = rates.get("false_alarm_rate", FALSE_ALARM_RATE)
+                shift = detect_shift(model, rows.X, rate)
+            found = _decided(model, rows, rates, shift)
         else:
             found = _predicted(*pass_through(model, rows.X), rates)
         out.write(table := _table(rows, found.set_axis(rows.index)), float_format(found))
@@ -60,7 +65,7 @@ def run(args: Namespace) -> None:
         if n_blank := len(table) - len(found) - len(rows.faults):
             print(f"{n_blank:,} row(s) hold no data, and stay empty so that the lines still match.")
         if decides:
-            print(*_summary(model, rows.X, found, rates), sep="\n")
+            print(*_summary(final, found, rates, shift), sep="\n")
     if len(known) and {"label", "prediction"} & set(found):
         theirs = found.set_axis(rows.index).loc[known.index]
         lines = _on_known_numbers if is_regressor(final) else _on_known_labels
@@ -105,19 +110,21 @@ def _embedding_once() -> Iterator[None]:
         yield
 
 
-def _decided(model: Any, rows: NewRows, rates: dict[str, Any]) -> pd.DataFrame:
+def _decided(model: Any, rows: NewRows, rates: dict[str, Any], shift: Shift) -> pd.DataFrame:
     final, found = unwrap(model)[1], predict_decisions(model, rows.X, **rates)
     if is_regressor(final):
         table = number_columns(final, {name: getattr(found, name) for name in _INTERVAL})
         why = _why(model, rows.X, found, found.novel, rates)
         return table.assign(novel=found.novel, why=why, novelty=found.novelty)
     codes = pd.Index(final.classes_).get_indexer(found.label)
+    why = _why(model, rows.X, found, ~found.accept, rates)
+    why[found.accept & shift.matters] = _HELD_BACK
     columns = {
         "uncertainty": 1 - found.proba[np.arange(len(codes)), codes],
         "label_set": _joined_sets(final.classes_, found.sets),
         "novel": found.novel,
-        "accept": found.accept,
-        "why": _why(model, rows.X, found, ~found.accept, rates),
+        "accept": found.accept & (not shift.matters),
+        "why": why,
         "novelty": found.novelty,
     }
     return _label_columns(final.classes_, found.proba, codes, columns)
@@ -157,7 +164,7 @@ def _table(rows: NewRows, found: pd.DataFrame) -> pd.DataFrame:
     return table
 
 
-def _summary(model: Any, X: Any, found: pd.DataFrame, rates: dict[str, Any]) -> Iterator[str]:
+def _summary(final: Any, found: pd.DataFrame, rates: dict[str, Any], shift: Shift) -> Iterator[str]:
     """Say what holds for the batch as a whole."""
     novel = f"{found['novel'].sum():,} are unlike the training data."
     yield (
@@ -165,12 +172,12 @@ def _summary(model: Any, X: Any, found: pd.DataFrame, rates: dict[str, Any]) -> 
         if "accept" in found
         else novel
     )
-    with without_notes():
-        shift = detect_shift(model, X, rates.get("false_alarm_rate", FALSE_ALARM_RATE))
-        final, level = unwrap(model)[1], rates["confidence_level"]
     if shift.is_shifted:
         yield str(shift)
     if not is_regressor(final):
+        if shift.matters:
+            yield "So no row is accepted. skuq audit can release them, after some random checks."
+        level = rates["confidence_level"]
         proba = found.iloc[:, -len(final.classes_) :].to_numpy()
         counts = len(found) * share_table(proba, final.calibration_.record, final.classes_, level)
         yield f"How many rows each class has, with a {100 * level:g}% interval:"

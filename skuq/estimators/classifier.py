@@ -211,7 +211,13 @@ class CommitteeClassifier(ClassifierMixin, CommitteeEstimator):
         rates, calibration = error_rates(error_rate, self.classes_), self.calibration_
         limits, label_scores = calibration.limits(rates), np.exp(self.held_out_scores_)
         return assess_record(
-            calibration.record, self.classes_, limits, rates, label_scores, self.remarks_
+            calibration.record,
+            self.classes_,
+            limits,
+            rates,
+            label_scores,
+            self.training_positions_,
+            self.remarks_,
         )
 
     def estimate_shares(self, X: Any, confidence_level: float = 0.9) -> pd.DataFrame:

@@ -70,6 +70,8 @@ def compare(
 
     both = np.concatenate([likeness.examples.novelty, novelty])
     rise = _scores(np.square(rankdata(both) / len(both))[:, None], likeness, shares)[0]
+    # Later rows all lie at one end of the time, which makes each a little more novel.
+    rise = -np.inf if likeness.columns.times else rise
     p_value = float(
         min(1, by_column.min(), student.sf(rise / _DOUBT_IN_NOVELTY) / _SHARE_OF_NOVELTY)
     )

@@ -20,8 +20,10 @@ _N_BINS, _SMALLEST_VARIANCE = 10, 1e-3
 _DOMINANT_SHARE = 0.75
 _NOTABLE_GAIN = 0.005
 _MOST_CLASSES_SHOWN, _MOST_SUSPECTS_SHOWN = 12, 5
-# A row is a suspect if its label is less likely than this share of an even guess.
+# A row is a suspect if its label is less likely than this share of an even guess,
 _SUSPECT_BELOW = 0.5
+# and less probable than this. If one label in ten is wrong, most of the others are chance.
+_CHANCE_FROM = 0.2
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -208,6 +210,7 @@ def assess_record(
     limits: Limits,
     rates: np.ndarray,
     label_scores: np.ndarray,
+    positions: np.ndarray,
     remarks: tuple[str, ...],
 ) -> Assessment:
     """Sum up the held-out rows, and what accepting within these limits gives."""
@@ -240,6 +243,10 @@ def assess_record(
     )
     bins = np.ceil(confidence * _N_BINS).astype(int)
     order = np.argsort(label_scores, kind="stable")
+    is_chance = record.proba[np.arange(len(right)), record.labels] >= _CHANCE_FROM
+    # Copies share a score. A model from an early release has no positions.
+    of_chance = label_scores[positions[is_chance & (positions >= 0)]]
+    is_suspect = (label_scores < _SUSPECT_BELOW / len(classes)) & ~np.isin(label_scores, of_chance)
     return Assessment(
         accuracy=accuracy,
         accuracy_interval=(low, high),
@@ -254,6 +261,6 @@ def assess_record(
         errors_accepted=limits.errors,
         class_errors=pd.DataFrame({"rate": rates, "expected": limits.losses}, classes),
         label_scores=label_scores,
-        suspects=order[label_scores[order] < _SUSPECT_BELOW / len(classes)],
+        suspects=order[is_suspect[order]],
         remarks=remarks,
     )

@@ -87,7 +87,7 @@ def compare_with_the_pool(
         len(own),
     )
     unexplained = Unexplained(
-        _skipped(ranks, worth, pool.may_be_skipped), uncovered, bool(is_elsewhere)
+        _skipped(ranks, worth, pool.may_be_skipped, uncovered), uncovered, bool(is_elsewhere)
     )
     if is_elsewhere:
         return PoolFindings(own, own, unexplained)
@@ -106,7 +106,9 @@ def _shares_of_the_pool(rows: Compared, own: np.ndarray) -> np.ndarray:
     return own + (found - own) * gap / (gap + draws.var(axis=0).sum() + 1 / len(rows.pool))
 
 
-def _skipped(ranks: np.ndarray, worth: float, candidates: np.ndarray) -> np.ndarray:
+def _skipped(
+    ranks: np.ndarray, worth: float, candidates: np.ndarray, uncovered: float
+) -> np.ndarray:
     """Where unclear rows were passed over, the pool has more doubtful ones than were labelled."""
     if not (worth and candidates.any()):
         return np.zeros(len(ranks))
@@ -114,6 +116,8 @@ def _skipped(ranks: np.ndarray, worth: float, candidates: np.ndarray) -> np.ndar
     # If they were the least sure of all, this share of the candidates would explain their ranks.
     excess = belief * max(1 - 2 * ranks[candidates].mean(), 0) * Population.skipped_beyond_the_ranks
     share = min(excess, 1) * candidates.sum() / (candidates.sum() + worth)
+    # A group without labels is doubtful too, and must not count twice.
+    share = max(share - uncovered, 0)
     weights = candidates * (1 - ranks + 1e-9)
     return weights * worth * share / (1 - share) / weights.sum()
 
