@@ -27,16 +27,15 @@ from skuq.preprocessing.pretrained.cache import cache_folder, kept_in
 _WEIGHTS = np.linspace(0.02, 0.98, 25)
 # Before held-out rows speak, the earlier model counts as this many rows, in a vote of this size.
 _ROWS_OF_THE_EARLIER, _SIZE_OF_THE_VOTE = 150, 4
-_N_FOLDS, _SUGGEST = 3, "suggest_labels"
+_N_FOLDS = 3
 
 
 def is_frozen(model: Any) -> bool:
     """Tell whether the classifier inside pipelines and wrappers is frozen, or cannot be cloned."""
     if isinstance(model, FrozenEstimator) or not hasattr(model, "get_params"):
         return model is not None
-    return is_frozen(
-        model[-1] if isinstance(model, Pipeline) else getattr(model, "estimator", None)
-    )
+    inner = model[-1] if isinstance(model, Pipeline) else getattr(model, "estimator", None)
+    return is_frozen(inner)
 
 
 def joined(first: Any, second: Any) -> Any:
@@ -47,9 +46,7 @@ def joined(first: Any, second: Any) -> Any:
         return pd.concat([type(second)(first), second], ignore_index=True)
     if sparse.issparse(second):
         return sparse.vstack([first, second], format="csr")
-    return (
-        [*first, *second] if isinstance(second, list | tuple) else np.concatenate([first, second])
-    )
+    return np.concatenate([first, second]) if hasattr(second, "shape") else [*first, *second]
 
 
 def fitted_clone(estimator: Any, X: Any, y: np.ndarray) -> Any:
@@ -84,7 +81,9 @@ def updated(model: Any, X: Any, y: np.ndarray, is_final: bool) -> Any:
 def suggested(model: Any, X: Any, rows: np.ndarray, n: int) -> np.ndarray:
     """Return those of the rows that the model would learn most from, or else the first."""
     picks: Any = []
-    if len(rows) > n and hasattr(model[-1] if isinstance(model, Pipeline) else model, _SUGGEST):
+    last = model[-1] if isinstance(model, Pipeline) else model
+    if len(rows) > n and hasattr(last, "suggest_labels"):
+        # An unfitted step of a pipeline may need labels.
         with suppress(TypeError):
             picks = suggest_labels(model, take_rows(X, rows), n)
     return pd.unique(np.append(rows[picks], rows))[:n]
@@ -163,10 +162,8 @@ class UpdatedClassifier(ClassifierMixin, BaseEstimator):
         return self
 
     def _best_weight(self, X: Any, y: np.ndarray, earlier: np.ndarray) -> float:
-        truth, share = (
-            pd.Index(self.classes_).get_indexer(y),
-            len(y) / (len(y) + _ROWS_OF_THE_EARLIER),
-        )
+        truth = pd.Index(self.classes_).get_indexer(y)
+        share = len(y) / (len(y) + _ROWS_OF_THE_EARLIER)
         fits = _SIZE_OF_THE_VOTE * (share * np.log(_WEIGHTS) + (1 - share) * np.log1p(-_WEIGHTS))
         for learned, judged in KFold(min(_N_FOLDS, len(y)), shuffle=True, random_state=0).split(y):
             with suppress(ValueError), without_notes():
@@ -207,9 +204,8 @@ class UpdatedClassifier(ClassifierMixin, BaseEstimator):
             The labels.
         """
         proba, costs = self.predict_proba(X), getattr(self.estimator, "costs", None) or {}
-        return self.classes_[
-            (proba * [costs.get(each, 1) for each in self.classes_]).argmax(axis=1)
-        ]
+        gains = proba * [costs.get(each, 1) for each in self.classes_]
+        return self.classes_[gains.argmax(axis=1)]
 
     def _proba(self, model: Any, X: Any) -> np.ndarray:
         proba = model.predict_proba(X)

@@ -12,17 +12,12 @@ from sklearn.base import is_classifier
 
 from skuq._utils.cells import cells_of, find_columns
 from skuq._utils.missing import missing_labels
-from skuq._utils.names import near_names
+from skuq._utils.names import near_names, tidy
 from skuq._utils.notes import note
 from skuq.audit.bound import UNSEEN
 from skuq.audit.ledger import Ledger
 from skuq.audit.rounds import Audit
-from skuq.cli.new_rows import (
-    array_names,
-    beside_names,
-    read_new_rows,
-    table_names,
-)
+from skuq.cli.new_rows import array_names, beside_names, read_new_rows, table_names
 from skuq.cli.options import (
     asked_features,
     encoder_for,
@@ -44,7 +39,7 @@ from skuq.preprocessing import TableEncoder
 from skuq.preprocessing.pretrained.cache import kept_in
 from skuq.study.features import NO_FEATURES
 from skuq.study.fingerprint import fingerprint
-from skuq.study.methods import make_method, with_encoder
+from skuq.study.methods import make_method
 
 _CANNOT_TELL = "?"
 
@@ -89,13 +84,10 @@ def _without_a_model(args: Namespace) -> Batch:
     )
     read = read_unsettled(args.data, options)
     labels: Any = read.labels if read.target_cells is None else read.target_cells.iloc[:, 0]
-    rows = replace(
-        read, y=np.where(missing_labels(labels), np.array(None), labels), target_cells=None
-    )
+    known = np.where(missing_labels(labels), np.array(None), labels)
+    rows = replace(read, y=known, target_cells=None)
     encoder, table = encoder_for(rows, args)
-    model = with_encoder(
-        make_method("lowshot", device=args.device, random_state=args.seed), encoder
-    )
+    model = make_method("lowshot", encoder=encoder, device=args.device, random_state=args.seed)
     if table is None:
         names = array_names(rows)
     else:
@@ -149,9 +141,9 @@ def _go_on(folder: AuditFolder, batch: Batch, digests: np.ndarray, args: Namespa
     lines = folder.read_sheets(batch.rows.only(asked), ReadOptions.of(args))
     lines["digest"] = digests[asked[lines["row"]]]
     _tell(audit, batch.rows.labels, lines[lines[LABEL].notna()], digests)
+    rows = audit.ask()
     if (ledger.answers != before).any():
         folder.set_results_aside()
-    rows = audit.ask()
     # The draw is on record before anyone can see it, so that it is never made twice.
     folder.save(ledger.record())
     if not len(rows):
@@ -195,8 +187,10 @@ def _tell(audit: Audit, given: np.ndarray, lines: pd.DataFrame, digests: np.ndar
     for _, same in distinct[distinct.duplicated("digest", keep=False)].groupby("digest"):
         first, second = (f"{row.label!r} on {row.line}" for row in same[:2].itertuples())
         raise ValueError(f"One row has the labels {first} and {second}. Correct one of them.")
-    for row in distinct.dropna(subset="answer").drop_duplicates("answer").itertuples():
-        if classes and row.answer not in classes:
+    for row in distinct.drop_duplicates(LABEL).itertuples():
+        if pd.isna(row.answer) and tidy(row.label) != _CANNOT_TELL:
+            note(f"{row.label!r}, on {row.line}, counts as {_CANNOT_TELL}. A class needs a name.")
+        elif classes and pd.notna(row.answer) and row.answer not in classes:
             near = near_names(str(row.answer), map(str, classes))
             note(f"{row.answer!r}, on {row.line}, is a new class.{near}")
     places = pd.Index(distinct["digest"]).get_indexer(digests)

@@ -74,10 +74,11 @@ def test_from_no_labels_to_a_signed_result(run, truth):
 
     def doubt_all(sheet):
         for row in sheet.iter_rows(min_row=2):
-            row[1].value = "?"
+            row[1].value = "?" if row[1].row > 2 else "n/a"
 
     edit(max(Path("out").glob("round-*")), doubt_all)
-    assert "rows to label" in run(AUDIT) and not Path("out/labels.csv").exists()
+    assert "'n/a', on row 2 of" in (output := run(AUDIT)) and "rows to label" in output
+    assert not Path("out/labels.csv").exists()
     assert Path("out/outdated-1/report.html").read_text() == "signed"
 
 
