@@ -13,6 +13,7 @@ from skuq._utils.numbers import ASK
 from skuq.io.captions import count_subheadings, count_totals, is_blank
 from skuq.io.header import NoColumnError, Table
 from skuq.io.reading import LABEL, Columns, ReadOptions, Rows
+from skuq.io.row_keys import KEY
 from skuq.io.table_files import read_cells
 
 # The columns that skuq writes beside those that hold its predictions.
@@ -102,8 +103,10 @@ def take_labels(rows: Rows, path: Path, options: ReadOptions) -> None:
 
 def refuse_guesses(cells: pd.DataFrame, targets: list[str], path: Path) -> None:
     """Refuse skuq's own predictions as labels, since a model would learn to believe itself."""
-    for target in targets:
-        if len(_BESIDE_A_GUESS.get(fold(target), set()) & set(map(fold, cells))) > 1:
+    names = set(map(fold, cells))
+    # A file of rows to label has a probability too, but its label is for a person to fill in.
+    for target in () if KEY in names else targets:
+        if len(_BESIDE_A_GUESS.get(fold(target), set()) & names) > 1:
             raise ValueError(
                 f"Column {target!r} of {path} holds skuq's own predictions, and only a person's "
                 "answers are labels. Copy the answers that a person gave or checked into a new "

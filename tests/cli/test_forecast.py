@@ -54,6 +54,15 @@ def test_predictions_are_no_labels(predict):
     assert rows.is_labelled.sum() == 2
 
 
+def test_a_file_to_label_is_not_taken_for_predictions(run):
+    table(60, 0).rename(columns={"d": "source"}).to_csv("rows.csv", index=False)
+    table(60, 1).drop(columns="kind").rename(columns={"d": "source"}).to_csv("new.csv", index=False)
+    run("fit rows.csv --target kind --out model.skops")
+    run("suggest model.skops new.csv --n 2 --out next.csv")
+    pd.read_csv("next.csv").assign(label=["cat", "dog"]).to_csv("next.csv", index=False)
+    assert read_with_pool("new.csv", ReadOptions(), (), ["next.csv"]).is_labelled.sum() == 2
+
+
 def test_no_word_is_taken_for_an_empty_label_in_silence():
     table(40, 0).assign(kind=["EU", "AS", "NA", ""] * 10).to_csv("rows.csv", index=False)
     with pytest.warns(Note, match=r"10 label\(s\) in rows.csv are 'NA'"):
