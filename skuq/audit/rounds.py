@@ -239,14 +239,18 @@ class Audit:
     def _taught(self, is_final: bool = False) -> Any:
         """Fit a clone. One that fails, as on too few rows, must not cost the answers."""
         X, y, given = self._X, self._ledger.names_of(self._ledger.answers), self._given
+        if self._with_old_X is not None:
+            X, y = self._with_old_X, np.append(self._old_y, y)
+        if not is_final:
+            # The unseen rows lie among the answered ones, so they must not pass for later ones.
+            order = np.random.default_rng(0).permutation(len(y))
+            X, y = take_rows(X, order), y[order]
         try:
-            if self._with_old_X is not None:
-                model = fitted_clone(given, self._with_old_X, np.append(self._old_y, y))
-            elif self._is_fitted:
+            if self._is_fitted and self._with_old_X is None:
                 model = updated(given, X, y, is_final)
             else:
                 model = fitted_clone(given, X, y)
-            model.predict_proba(take_rows(X, [0]))
+            model.predict_proba(take_rows(self._X, [0]))
         except ValueError as error:
             note(f"The model cannot learn the answers so far, and the audit goes on: {error}")
             return None
