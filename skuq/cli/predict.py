@@ -18,7 +18,6 @@ from skuq._utils.sklearn_private import take_rows
 from skuq.audit.learning import update_in
 from skuq.cli.new_rows import NewRows, beside_names, float_format, number_columns, read_new_rows
 from skuq.cli.options import by_class, known_labels
-from skuq.explanation.results import Shift
 from skuq.heldout.prevalence import share_table
 from skuq.io.results import ResultFile
 from skuq.io.sources import match_labels
@@ -110,7 +109,7 @@ def _embedding_once() -> Iterator[None]:
         yield
 
 
-def _decided(model: Any, rows: NewRows, rates: dict[str, Any], shift: Shift) -> pd.DataFrame:
+def _decided(model: Any, rows: NewRows, rates: dict[str, Any], shift: Any) -> pd.DataFrame:
     final, found = unwrap(model)[1], predict_decisions(model, rows.X, **rates)
     if is_regressor(final):
         table = number_columns(final, {name: getattr(found, name) for name in _INTERVAL})
@@ -164,7 +163,7 @@ def _table(rows: NewRows, found: pd.DataFrame) -> pd.DataFrame:
     return table
 
 
-def _summary(final: Any, found: pd.DataFrame, rates: dict[str, Any], shift: Shift) -> Iterator[str]:
+def _summary(final: Any, found: pd.DataFrame, rates: dict[str, Any], shift: Any) -> Iterator[str]:
     """Say what holds for the batch as a whole."""
     novel = f"{found['novel'].sum():,} are unlike the training data."
     yield (

@@ -20,7 +20,7 @@ from skuq.heldout.prevalence import Labelled, estimate_prevalence
 from skuq.heldout.record import Unexplained, effective
 from skuq.sample.preparation import Pool, Sample
 
-_MOST_ROWS_SCANNED, _CONFIDENCE_BANDS = 1000, 4
+_MOST_ROWS_SCANNED, _CONFIDENCE_BANDS, _COMPARED_UP_TO = 1000, 4, 0.8
 
 
 class Compared(NamedTuple):
@@ -61,6 +61,11 @@ def compare_with_the_pool(
     ranks, worth = _ranks(new, known, like_the_pool), float(like_the_pool.sum())
     is_picked = _belief(_lead(ranks, worth), Population.picked_from)
 
+    # Surer rows than the labelled ones may lie further out, so only those as doubtful are compared.
+    is_as_doubtful = ranks <= _COMPARED_UP_TO
+    alike = like_the_pool * (_ranks(known, known, like_the_pool) <= _COMPARED_UP_TO)
+    surprise = _lead(_ranks(rows.pool_novelty[is_as_doubtful], rows.novelty, alike), alike.sum())
+
     # Picking hard rows leaves every class's other rows surer. Another source does not.
     known, new = (_with_shares(each, own) for each in (held, rows.pool_by_one_fold))
     by_class = [
@@ -70,7 +75,6 @@ def compare_with_the_pool(
         for label in np.unique(new.argmax(axis=1))
         for theirs in [weights * (known.argmax(axis=1) == label)]
     ]
-    surprise = _lead(_ranks(rows.pool_novelty, rows.novelty, like_the_pool), worth)
     is_elsewhere = max(surprise, -min(by_class) * (is_picked > 0.5)) > Population.elsewhere_from
 
     n_unlabelled, probabilities = pool.sample_weight.sum(), _with_shares(rows.pool, own)
@@ -187,7 +191,9 @@ def _ranks(new: np.ndarray, known: np.ndarray, weights: np.ndarray) -> np.ndarra
 
 def _lead(ranks: np.ndarray, worth: float) -> float:
     """Return how far the mean rank lies above a half, in standard errors."""
-    return float((ranks.mean() - 0.5) / np.sqrt((1 / worth + 1 / len(ranks)) / 12)) if worth else 0
+    if not (worth and len(ranks)):
+        return 0
+    return float((ranks.mean() - 0.5) / np.sqrt((1 / worth + 1 / len(ranks)) / 12))
 
 
 def _belief(lead: float, by_chance: float) -> float:

@@ -32,7 +32,8 @@ pytestmark = pytest.mark.skipif(
     reason="the simulated device is built on private parts of torch 2.13",
 )
 
-EXPORTED = [getattr(skuq, name) for name in skuq.__all__]
+# An update only averages two other estimators' probabilities.
+EXPORTED = [getattr(skuq, name) for name in skuq.__all__ if name != "UpdatedClassifier"]
 EVERY_ESTIMATOR = [cls for cls in EXPORTED if isclass(cls) and issubclass(cls, BaseEstimator)]
 TABLE, IMAGES = blobs(18), stripes(4)
 
