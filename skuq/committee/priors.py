@@ -101,9 +101,10 @@ class PoolPrior(NamedTuple):
 class Tables:
     """A classifier on a table. Weights are for 10 rows of 3 classes, in 20 columns."""
 
-    selective_weight = 0.25  # of the discriminant that favours relevant columns
+    selective_weight = 0.23  # of the discriminant that favours relevant columns
     selective_shrinkage = 15.0  # of its covariance, in rows
-    relevance_power = 1.7  # a column counts there by this power of the variance that it explains
+    relevance_power = 1.5  # a column counts there by this power of the variance that it explains
+    separation_power = 0.95  # any discriminant's scores are divided by this power of their spread
     kernel_weight = 1.35  # of the kernel on whitened distances
     kernel_shrinkage = 0.12  # of the covariance within the classes, in mean squared lengths
     kernel_sharpness = 4.0  # its inverse squared length scale

@@ -42,8 +42,8 @@ def _discriminant(
     coefficients /= total / len(rows) + TINY
     lengths = np.einsum("ij,ji->i", means, coefficients)
     separation = lengths.mean() - means.mean(axis=0) @ coefficients.mean(axis=1)
-    separation += _SMALLEST_SEPARATION
-    # In units of the classes' separation, one prior suits easy and hard problems.
+    # Nearly in units of the classes' separation, one prior suits easy and hard problems.
+    separation = (separation + _SMALLEST_SEPARATION) ** priors.Tables.separation_power
     return Linear(coefficients / separation, -length_share * lengths / (2 * separation))
 
 
