@@ -12,7 +12,7 @@ from skuq.persistence.migrations import FORMER_SETTINGS
 from skuq.preprocessing.pretrained import MULTILINGUAL_MODEL, TEXT_MODEL, VISION_MODEL
 
 NO_FEATURES, BEST_FOR_TEXTS = "none", "best for the texts"
-_READING = "way of embedding"
+_READING, _PREFIXED = "way of embedding", "prefix before texts"
 
 
 def choose_features(X: Any, asked: str | None, has_text: bool) -> str | None:
@@ -44,11 +44,17 @@ def make_features(name: str, device: str, **parameters: Any) -> Any:
     return preprocessing.PretrainedFeatures(name, device=device)
 
 
+def _manifest(study: Path) -> dict[str, Any]:
+    # Opening the folder is what reports a damaged one.
+    with suppress(OSError, ValueError, TypeError):
+        return dict(json.loads((study / "study.json").read_bytes()))
+    return {}
+
+
 def started_with(study: Path) -> tuple[str | None, dict[str, Any]]:
     """Return the model with which a study was started, if it was, and that model's parameters."""
-    # Opening the folder is what reports a damaged one.
-    with suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
-        manifest = json.loads((study / "study.json").read_bytes())
+    with suppress(LookupError, TypeError, AttributeError):
+        manifest = _manifest(study)
         former = FORMER_SETTINGS[min(manifest["format_version"], 2)]
         return manifest["settings"]["features"], manifest["settings"].get(_READING, former) or {}
     return None, {}
@@ -67,11 +73,15 @@ def study_features(
     There is a transformer for each column of text, or one for the images under the key None. They
     see no label, since any row may be one that a trial is tested on.
     """
-    parameters = started_with(study)[1]
+    started, parameters = started_with(study)
     if name is None:
         return {}, {_READING: parameters or None}
     inputs = X.select_dtypes("string") if isinstance(X, pd.DataFrame) else {None: X}
     fitted = {key: make_features(name, device, **parameters).fit(inputs[key]) for key in inputs}
     models: list[Any] = [getattr(each, "model_", each) for each in fitted.values()]
     checksums = {model.checksum_ for model in models}
-    return fitted, {"pretrained weights": " ".join(sorted(checksums)), _READING: parameters or None}
+    settings = {"pretrained weights": " ".join(sorted(checksums)), _READING: parameters or None}
+    if started and not _manifest(study)["settings"].get(_PREFIXED):
+        for model in models:
+            model.prefix_ = ""
+    return fitted, settings | {_PREFIXED: any(model.prefix_ for model in models) or None}

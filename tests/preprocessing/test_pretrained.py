@@ -412,7 +412,9 @@ def test_a_text_model_embeds_names_as_texts_and_a_vision_model_none(dino):
 def test_two_towers_put_photos_and_names_in_one_space(family, processor, tmp_path):
     words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "a", "photo", "of", ".", *WORDS]
     tokenizer = transformers.BertTokenizer(
-        {word: code for code, word in enumerate(words)}, model_input_names=["input_ids"]
+        {word: code for code, word in enumerate(words)},
+        model_input_names=["input_ids"],
+        do_lower_case=False,
     )
     text = TINY | {"vocab_size": len(words), "max_position_embeddings": 10, "eos_token_id": 3}
     config = getattr(transformers, f"{family}Config")(text_config=text, vision_config=TINY)
@@ -426,7 +428,7 @@ def test_two_towers_put_photos_and_names_in_one_space(family, processor, tmp_pat
     expected = model(pixel_values=pixels, **tokens)
     features = PretrainedFeatures(folder).fit()
     assert_allclose(features.transform(IMAGES), expected.image_embeds, atol=1e-5)
-    found = features.embed_names(["lost_card", "a photo of euro.", captions[2]])
+    found = features.embed_names(["lost_card", "A photo of Euro.", captions[2]])
     assert_allclose(found, expected.text_embeds, atol=1e-5)
     old, pixels = from_format(2, folder), processor(list(IMAGES), return_tensors="pt").pixel_values
     assert_allclose(old.transform(IMAGES), model.vision_model(pixels).pooler_output, atol=1e-5)

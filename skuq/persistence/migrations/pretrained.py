@@ -49,6 +49,9 @@ class FormerFeatures(PretrainedFeatures):
         self.pooling, self.reduce_jpegs = pooling, reduce_jpegs
         self.sentence_settings = sentence_settings
 
+    def _prefix(self, checkpoint: Checkpoint) -> str:
+        return ""
+
     def _embedder(self: Any, checkpoint: Checkpoint) -> PhotoEmbedder | TextEmbedder:
         found = super()._embedder(checkpoint)
         if isinstance(found, TextEmbedder):
@@ -88,7 +91,7 @@ def _ignore_settings(model: Any, checkpoint: Checkpoint) -> None:
 
     model.default_prompt_name = model.truncate_dim = None
     model[0].processor = AutoTokenizer.from_pretrained(
-        checkpoint.name,
+        checkpoint.folder,
         model_max_length=model.max_seq_length,
         padding_side="right",
         **checkpoint.source,

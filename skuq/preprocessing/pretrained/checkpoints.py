@@ -2,7 +2,9 @@
 
 import hashlib
 import json
+import re
 import sys
+import textwrap
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import lru_cache
@@ -15,6 +17,13 @@ from skuq.preprocessing.pretrained import ModelUnavailableError
 from skuq.training.devices import seeded
 
 _SETTINGS_SUFFIXES = ".json", ".txt", ".model"
+# What is fetched from the hub. The weights come last, so that they vouch for the rest.
+_DOWNLOADS = (
+    ["*.json", "*.txt", "*.model", "[0-9]*_*/model.safetensors", "[0-9]*_*/pytorch_model.bin"],
+    ["model.safetensors", "model-*.safetensors"],
+)
+_DECISIVE = re.compile(r"(modules|tokenizer|(\d+_\w+/|\w*(processor|tokenizer|bert)_)config)\.json")
+_LONGEST_REASON = 500
 SAFE_WEIGHTS = {"use_safetensors": True, "dtype": torch.float32}
 
 
@@ -22,6 +31,7 @@ class Checkpoint(NamedTuple):
     """Where a model is, and digests of its weights and of its settings."""
 
     name: str
+    folder: str
     revision: str | None
     checksum: str
     settings: bytes
@@ -29,16 +39,16 @@ class Checkpoint(NamedTuple):
 
     @property
     def source(self) -> dict[str, Any]:
-        """The arguments with which Hugging Face's libraries load it."""
-        return {"revision": self.revision, "trust_remote_code": False}
+        """The arguments with which Hugging Face's libraries load its folder."""
+        return {"local_files_only": True, "trust_remote_code": False}
 
     def has(self, file: str) -> bool:
-        return _file(self.name, self.revision, file) is not None
+        return Path(self.folder, file).is_file()
 
     def network(self, cls: Any) -> Any:
         """Load the weights into a transformers class, which would draw missing ones at random."""
         model, report = cls.from_pretrained(
-            self.name, output_loading_info=True, **SAFE_WEIGHTS, **self.source
+            self.folder, output_loading_info=True, **SAFE_WEIGHTS, **self.source
         )
         # A classifier's checkpoint has no pooler, and a random one would scramble the features.
         for key in sorted(report["missing_keys"]):
@@ -53,13 +63,15 @@ def find_model(name: str, revision: str | None) -> Checkpoint:
     """Download a model if need be. Its files are read again only if a folder's have changed."""
     with loading(name):
         if not Path(name).is_dir():
-            return _identify(name, revision or _hub_revision(name), None)
+            folder = _hub_folder(name, revision)
+            # The hub's cache keeps a revision's files in a folder of its name.
+            return _identify(name, folder, folder.name, None)
         stamps = tuple(
             (file, status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
             for file in _files_in(Path(name))
             for status in [file.stat()]
         )
-        return _identify(name, None, stamps)
+        return _identify(name, Path(name).resolve(), None, stamps)
 
 
 @contextmanager
@@ -80,7 +92,7 @@ def loading(name: str, device: torch.device | None = None) -> Iterator[None]:
         try:
             yield
         except (OSError, ValueError, RuntimeError, ImportError, SafetensorError) as error:
-            reason = str(error).strip().partition("\n")[0]
+            reason = textwrap.shorten(str(error), _LONGEST_REASON)
             raise ModelUnavailableError(
                 f"Cannot load the pretrained model {name!r}: {reason}"
             ) from error
@@ -91,47 +103,73 @@ def _files_in(folder: Path) -> list[Path]:
     return sorted(filter(Path.is_file, found))
 
 
-def _file(name: str, revision: str | None, file: str, required: bool = False) -> Path | None:
-    from transformers.utils import cached_file
+@lru_cache
+def _hub_folder(name: str, revision: str | None) -> Path:
+    """Return a model's folder in the hub's cache. If it is whole, no request is made."""
+    from huggingface_hub import snapshot_download, try_to_load_from_cache
 
-    found = cached_file(
-        name, file, revision=revision, _raise_exceptions_for_missing_entries=required
+    if isinstance(config := try_to_load_from_cache(name, "config.json", revision=revision), str):
+        folder = Path(config).parent
+        if _weights(folder) and _has_its_settings(folder, is_fitted=revision is not None):
+            return folder
+    for files in _DOWNLOADS:
+        folder = Path(snapshot_download(name, revision=revision, allow_patterns=files))
+        revision = folder.name
+    return folder
+
+
+def _has_its_settings(folder: Path, is_fitted: bool) -> bool:
+    """Another program may have fetched the network alone, without the pooling or the tokenizer."""
+    reads_images, has_tokenizer = _reads_images(folder), any(folder.glob("tokenizer*.json"))
+    # The cache keeps the hub's list of a revision's files, once it has fetched several together.
+    if listing := _json(folder.parents[1] / "trees" / f"{folder.name}.json").get("files"):
+        return all((folder / file).exists() for file in listing if _DECISIVE.fullmatch(file))
+    # What a fitted model needed is there, or else its probe shows that it is not.
+    if reads_images:
+        return is_fitted or has_tokenizer or "text_config" not in _json(folder / "config.json")
+    return has_tokenizer and (is_fitted or (folder / "modules.json").exists())
+
+
+def _json(path: str | Path) -> Any:
+    return json.loads(Path(path).read_bytes()) if Path(path).is_file() else {}
+
+
+def _reads_images(folder: Path) -> bool:
+    return any(_json(folder / f"{kind}processor_config.json") for kind in ("pre", ""))
+
+
+def _weights(folder: Path) -> list[Path]:
+    """Return the network's files, or none if one of them is missing."""
+    shards = _json(folder / "model.safetensors.index.json").get("weight_map", {}).values()
+    has_all = all((folder / each).is_file() for each in shards)
+    return (
+        sorted(folder.glob("model*.safetensors"))
+        if has_all or (folder / "model.safetensors").is_file()
+        else []
     )
-    return Path(found) if found else None
 
 
 @lru_cache
-def _hub_revision(name: str) -> str:
-    config = _file(name, None, "config.json", required=True)
-    assert config is not None
-    # The hub's cache keeps a revision's files in a folder of its name.
-    return config.parent.name
-
-
-@lru_cache
-def _identify(name: str, revision: str | None, stamps: object) -> Checkpoint:
-    def content(file: str) -> Any:
-        path = _file(name, revision, file)
-        return json.loads(path.read_bytes()) if path else {}
-
-    config = _file(name, revision, "config.json", required=True)
-    assert config is not None
-    if not _file(name, revision, "model.safetensors"):
-        for shard in set(content("model.safetensors.index.json").get("weight_map", {}).values()):
-            _file(name, revision, shard, required=True)
-    if not (weights := sorted(config.parent.glob("model*.safetensors"))):
+def _identify(name: str, folder: Path, revision: str | None, stamps: object) -> Checkpoint:
+    if not (config := _json(folder / "config.json")):
+        raise ValueError("it has no config.json.")
+    if "pretrained_cfg" in config:
+        raise ValueError(
+            "it is in timm's format. Name one in that of transformers, such as microsoft/resnet-50."
+        )
+    if not (weights := _weights(folder)):
         raise ValueError("its weights are not in safetensors files of its own.")
-    reads_images = bool(content("preprocessor_config.json") or content("processor_config.json"))
     # A sentence model's further layers have files of their own, and the library would unpickle.
-    for layer in filter(None, (each["path"] for each in content("modules.json"))):
-        if found := _file(name, revision, f"{layer}/model.safetensors"):
+    for layer in filter(None, (each["path"] for each in _json(folder / "modules.json"))):
+        if (found := folder / layer / "model.safetensors").is_file():
             weights.append(found)
-        elif _file(name, revision, f"{layer}/pytorch_model.bin"):
+        elif (folder / layer / "pytorch_model.bin").exists():
             raise ValueError(f"the weights of its layer {layer} are not in a safetensors file.")
-    # A commit on the hub stands for all its files, downloaded yet or not.
-    settings = [each for each in _files_in(config.parent) if each.suffix in _SETTINGS_SUFFIXES]
+    # A commit on the hub stands for all its files.
+    settings = [each for each in _files_in(folder) if each.suffix in _SETTINGS_SUFFIXES]
     digest = revision.encode() if revision else _digest(settings)
-    return Checkpoint(name, revision, _digest(weights).hex(), digest, reads_images)
+    checksum = _digest(weights).hex()
+    return Checkpoint(name, str(folder), revision, checksum, digest, _reads_images(folder))
 
 
 def _digest(paths: list[Path]) -> bytes:

@@ -24,7 +24,7 @@ from skuq.preprocessing.pretrained.class_names import as_caption, as_words, chec
 from skuq.preprocessing.pretrained.inputs import as_images, as_texts
 from skuq.preprocessing.pretrained.photos import PhotoEmbedder
 from skuq.preprocessing.pretrained.precision import suits_bfloat16
-from skuq.preprocessing.pretrained.texts import TextEmbedder
+from skuq.preprocessing.pretrained.texts import TextEmbedder, usual_prefix
 from skuq.training.devices import resolve_device
 
 # As a share of the probe's length. It is the distance of a cosine of 0.999.
@@ -77,6 +77,8 @@ class PretrainedFeatures(TransformerMixin, BaseEstimator):
         Identifies its weights.
     probe_ : ndarray of shape (n_features,)
         Its features for a fixed input, which reveal a change in its other settings.
+    prefix_ : str
+        What stands before each text: ``"query: "`` for an E5 model, which is known by its name.
     levels_ : (int, int) or None
         What ``levels="auto"`` learned. It is None if no image had 16 bits; one that comes later is
         then scaled by itself.
@@ -124,7 +126,7 @@ class PretrainedFeatures(TransformerMixin, BaseEstimator):
         checkpoint = find_model(os.fspath(self.name_or_folder), None)
         self.probe_ = self._probe(self._embedder(checkpoint)).copy()
         self.name_, self.revision_ = checkpoint.name, checkpoint.revision
-        self.checksum_ = checkpoint.checksum
+        self.checksum_, self.prefix_ = checkpoint.checksum, self._prefix(checkpoint)
         if hasattr(self, "levels_"):
             del self.levels_
         if X is not None and checkpoint.reads_images and self.levels == "auto":
@@ -211,7 +213,8 @@ class PretrainedFeatures(TransformerMixin, BaseEstimator):
         """Return the embedder, having checked that it gives the features that it gave at fit."""
         name = os.fspath(self.name_or_folder)
         if not hasattr(self, "checksum_"):
-            return self._embedder(find_model(name, None))
+            checkpoint = find_model(name, None)
+            return _with_prefix(self._embedder(checkpoint), self._prefix(checkpoint))
         # Under another name, the same weights may have moved to another folder.
         checkpoint = find_model(name, self.revision_ if name == self.name_ else None)
         if checkpoint.checksum != self.checksum_:
@@ -228,7 +231,11 @@ class PretrainedFeatures(TransformerMixin, BaseEstimator):
                 "features. Restore its settings files and the version of transformers, or fit "
                 "again."
             )
-        return embedder
+        # Models from before format 4 have none.
+        return _with_prefix(embedder, getattr(self, "prefix_", ""))
+
+    def _prefix(self, checkpoint: Checkpoint) -> str:
+        return usual_prefix(checkpoint)
 
     def _probe(self, embedder: PhotoEmbedder | TextEmbedder) -> np.ndarray:
         return _embed_probe(embedder, self._cache_folder(embedder))
@@ -241,6 +248,10 @@ class PretrainedFeatures(TransformerMixin, BaseEstimator):
         tags.requires_fit = False
         tags.input_tags.two_d_array, tags.input_tags.three_d_array = False, True
         return tags
+
+
+def _with_prefix(embedder: Any, prefix: str) -> PhotoEmbedder | TextEmbedder:
+    return replace(embedder, prefix=prefix) if isinstance(embedder, TextEmbedder) else embedder
 
 
 def _embed(

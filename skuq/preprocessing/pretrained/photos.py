@@ -82,7 +82,7 @@ class PhotoEmbedder:
             from transformers import PreTrainedTokenizerFast
 
             tokenizer = PreTrainedTokenizerFast.from_pretrained(
-                self.checkpoint.name, **self.checkpoint.source
+                self.checkpoint.folder, **self.checkpoint.source
             )
         length = min(tokenizer.model_max_length, towers.config.text_config.max_position_embeddings)
         # SigLIP reads its last position, and so needs all the padding.
@@ -90,7 +90,8 @@ class PhotoEmbedder:
         found = []
         with inference(torch.device("cpu")):
             for rows in gen_batches(len(captions), _CAPTIONS_AT_ONCE):
-                tokens = tokenize(captions[rows], return_tensors="pt")
+                # All these models learned from lower case, but SigLIP 2's tokenizer leaves it.
+                tokens = tokenize([each.lower() for each in captions[rows]], return_tensors="pt")
                 found.append(F.normalize(towers.get_text_features(**tokens).pooler_output))
         return torch.cat(found).numpy()
 
@@ -174,7 +175,7 @@ def _load(checkpoint: Checkpoint, device: torch.device, bfloat16: bool) -> _Load
             use_bfloat16(model)
         # Left to choose, transformers would resize differently where torchvision is installed.
         processor = AutoImageProcessor.from_pretrained(
-            checkpoint.name, backend="pil", **checkpoint.source
+            checkpoint.folder, backend="pil", **checkpoint.source
         )
         return _Loaded(
             model, towers, processor, find_resizing(processor), find_whole_frame(processor)

@@ -7,17 +7,19 @@ import re
 import textwrap
 from dataclasses import dataclass
 from functools import cache, lru_cache, partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
 from skuq.preprocessing.pretrained.batches import Embed, inference
-from skuq.preprocessing.pretrained.checkpoints import SAFE_WEIGHTS, Checkpoint, loading
+from skuq.preprocessing.pretrained.checkpoints import SAFE_WEIGHTS, Checkpoint, find_model, loading
 
 # The share of a model's tokens that a piece of a long text is meant to fill.
 _FILL = 0.85
 _WORD = re.compile(r"[^\W\d_]+")
+_E5 = re.compile(r"(?<![a-z\d])e5-(small|base|large)(?!.*instruct)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,8 @@ class TextEmbedder:
     whole: bool
     # Changes the model once it is loaded.
     adjust: Any = None
+    # Stands before each text, unless the model's settings have a prompt.
+    prefix: str = ""
 
     def key(self, source: str) -> bytes:
         return hashlib.sha256(source.encode()).digest()
@@ -47,7 +51,7 @@ class TextEmbedder:
         return partial(self._embed, *_load(self.checkpoint, self.device, self.adjust))
 
     def _embed(self, model: Any, counter: Any, texts: list[str]) -> np.ndarray:
-        prompt = model.prompts.get(model.default_prompt_name) or ""
+        prompt = model.prompts.get(model.default_prompt_name) or self.prefix
         room = model.max_seq_length - len(counter.encode(prompt)) if self.whole else math.inf
         # A token takes at least a byte, so a short text needs no counting.
         pieces = [
@@ -57,11 +61,17 @@ class TextEmbedder:
         with inference(self.device):
             found = model.encode(
                 [piece for each in pieces for piece, _ in each],
+                prompt=prompt or None,
                 batch_size=len(texts),
                 show_progress_bar=False,
             )
         parts = np.split(found, np.cumsum([len(each) for each in pieces])[:-1])
         return np.array([_average(*each) for each in zip(parts, pieces, strict=True)])
+
+
+def usual_prefix(checkpoint: Checkpoint) -> str:
+    """E5's card asks for a prefix that its settings do not hold."""
+    return "query: " if _E5.search(Path(checkpoint.name).name) else ""
 
 
 def _pieces(text: str, counter: Any, room: float) -> list[tuple[str, int]]:
@@ -86,10 +96,11 @@ def _average(features: np.ndarray, pieces: list[tuple[str, int]]) -> np.ndarray:
 
 def known_share(texts: list[str], name: str, revision: str | None) -> float:
     """Return the mean share of a text's letters that lie in words which are one token each."""
+    checkpoint = find_model(name, revision)
     with loading(name):
         from transformers import AutoTokenizer
 
-        tokenizer = AutoTokenizer.from_pretrained(name, revision=revision, trust_remote_code=False)
+        tokenizer = AutoTokenizer.from_pretrained(checkpoint.folder, **checkpoint.source)
 
     @cache
     def is_known(word: str) -> bool:
@@ -111,7 +122,10 @@ def _load(checkpoint: Checkpoint, device: torch.device, adjust: Any) -> tuple[An
         from sentence_transformers import SentenceTransformer
 
         model: Any = SentenceTransformer(
-            checkpoint.name, device=str(device), model_kwargs={**SAFE_WEIGHTS}, **checkpoint.source
+            checkpoint.folder,
+            device=str(device),
+            model_kwargs={**SAFE_WEIGHTS},
+            **checkpoint.source,
         )
         # The library does not tell whether the file had all the weights.
         checkpoint.network(type(model[0].auto_model))
