@@ -1,6 +1,7 @@
 """Declare an estimator's parameter once: its default, its check and its documentation."""
 
 import dataclasses
+import functools
 import inspect
 import textwrap
 from typing import Any, TypeVar, dataclass_transform
@@ -79,6 +80,8 @@ def estimator(cls: _Class) -> _Class:
     """
     doc = inspect.cleandoc(cls.__doc__ or "")
     dataclasses.dataclass(kw_only=True, repr=False, eq=False)(cls)
+    if hasattr(cls, "_setting_prefix"):
+        _take_settings(cls)
     entries = [
         f"{field.name} : {field.metadata['kind']}, default={field.default!r}\n"
         + textwrap.indent(textwrap.fill(field.metadata["doc"], 88), "    ")
@@ -100,3 +103,16 @@ def check_parameters(instance: Any) -> None:
         {field.name: getattr(instance, field.name) for field in fields},
         caller_name=type(instance).__name__,
     )
+
+
+def _take_settings(cls: Any) -> None:
+    """Let ``__init__`` also store a part's settings, such as ``optimizer__momentum``."""
+    store = cls.__init__
+
+    @functools.wraps(store)
+    def init(self: Any, **given: Any) -> None:
+        settings = {key: given.pop(key) for key in [*given] if key.startswith(cls._setting_prefix)}
+        store(self, **given)
+        vars(self).update(settings)
+
+    cls.__init__ = init
