@@ -8,10 +8,10 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageFile, ImageOps
+from PIL import Image, ImageFile
 from scipy import ndimage
 
-from skuq._utils.images import SENSOR_BITS, opened, own_pixel_limit, plain_image
+from skuq._utils.images import SENSOR_BITS, as_viewed, opened, own_pixel_limit, upright
 from skuq._utils.shapes import as_picture
 
 # The values that become black and white.
@@ -32,17 +32,17 @@ def deep_pixels(source: Any) -> np.ndarray | None:
                 return _deep_grey(file)
             if not _choose_byte(file, low=False):
                 return None
-            high = np.asarray(ImageOps.exif_transpose(file), np.uint16)
+            high = np.asarray(upright(file), np.uint16)
         with opened(source) as file:
             _choose_byte(file, low=True)
-            return high << 8 | np.asarray(ImageOps.exif_transpose(file))
+            return high << 8 | np.asarray(upright(file))
     if isinstance(source, Image.Image):
         return _deep_grey(source) if source.mode.startswith("I") else None
     return as_picture(pixels) if (pixels := np.asarray(source)).dtype.str[1:] == "u2" else None
 
 
 def _deep_grey(image: Image.Image) -> np.ndarray:
-    from_0_to_255 = np.asarray(plain_image(ImageOps.exif_transpose(image)), np.float32)
+    from_0_to_255 = np.asarray(as_viewed(image), np.float32)
     return np.rint(from_0_to_255 * 257).astype(np.uint16)
 
 

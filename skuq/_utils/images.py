@@ -1,15 +1,16 @@
 """Open image files as a viewer shows them."""
 
+import io
 import os
 import warnings
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageFile, ImageOps, ImageSequence
+from PIL import ExifTags, Image, ImageCms, ImageFile, ImageSequence
 
 from skuq._utils.shapes import as_picture
 
@@ -19,10 +20,27 @@ _HEIC_ADVICE = (
     "skuq does not read HEIC. Convert it to JPEG: export it from your photo program, or run "
     "ImageMagick's `magick mogrify -format jpg *.heic`, and move the originals out of the folder"
 )
+# Reported as unreadable, not passed over: the user surely meant them as data.
+_OTHER_PICTURES = {".heic", ".heif", ".dcm", ".jp2", ".jxl", ".cr2", ".nef", ".dng"}
 # Cameras and scanners store these many bits in a 16-bit file.
 SENSOR_BITS = (8, 10, 12, 14, 16)
 # A TIFF's page with one of these bits in this tag is a preview or a mask of another.
 _KIND_OF_PAGE, _PREVIEW_OR_MASK = 254, 0b101
+# By the EXIF tag of orientation.
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+
+
+def is_picture(name: str) -> bool:
+    suffix = Path(name).suffix.lower()
+    return suffix in _OTHER_PICTURES or Image.registered_extensions().get(suffix) in FORMATS
 
 
 @contextmanager
@@ -61,7 +79,38 @@ def own_pixel_limit() -> AbstractContextManager[object]:
 def open_image(path: str | os.PathLike[str]) -> Image.Image:
     """Return an upright image from 0 to 255: RGB on white, grey, or float grey if 16-bit."""
     with opened(path) as file:
-        return plain_image(ImageOps.exif_transpose(file))
+        return as_viewed(file)
+
+
+def as_viewed(image: Image.Image) -> Image.Image:
+    """Return a plain image with the turn, the colours and the white that its tags ask for."""
+    shown = plain_image(_in_srgb(upright(image)))
+    tags = getattr(image, "tag_v2", {})
+    # Pillow itself turns such a TIFF round only if it has up to 8 bits.
+    if image.mode.startswith("I;16") and tags.get(ExifTags.Base.PhotometricInterpretation) == 0:
+        return Image.fromarray(255 - np.asarray(shown))
+    return shown
+
+
+def upright(image: Image.Image) -> Image.Image:
+    """Return a turned copy. Pillow's exif_transpose writes all tags anew, and fails on odd ones."""
+    image.load()
+    turn = _TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    turned = image.copy() if turn is None else image.transpose(turn)
+    turned.info = {key: image.info[key] for key in {"icc_profile", "transparency"} & {*image.info}}
+    return turned
+
+
+def _in_srgb(image: Image.Image) -> Image.Image:
+    """Apply a colour profile. A viewer passes over one that is damaged or does not fit."""
+    profile = image.info.pop("icc_profile", None)
+    if profile and image.mode in ("RGB", "RGBA", "CMYK"):
+        with suppress(OSError, ImageCms.PyCMSError):
+            own = ImageCms.ImageCmsProfile(io.BytesIO(profile))
+            if "sRGB" not in ImageCms.getProfileDescription(own):
+                usual, mode = ImageCms.createProfile("sRGB"), image.mode.replace("CMYK", "RGB")
+                return ImageCms.profileToProfile(image, own, usual, outputMode=mode) or image
+    return image
 
 
 def plain_image(image: Image.Image) -> Image.Image:
@@ -88,7 +137,7 @@ def to_rgb(image: Any, stretch: bool) -> Image.Image:
     elif isinstance(image, Image.Image):
         is_unit_float = image.mode == "F" and image.getextrema()[1] <= 1  # type: ignore[operator]
         if image.mode != "F" or (is_unit_float and stretch):
-            image = plain_image(ImageOps.exif_transpose(image))
+            image = as_viewed(image)
         stretch = stretch and not is_unit_float
     else:
         return plain_image(

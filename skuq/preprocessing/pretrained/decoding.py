@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image
 
-from skuq._utils.images import opened, plain_image
+from skuq._utils.images import as_viewed, opened
 
 # Decoded pixels per resized pixel, along a side, for features that keep a cosine of 0.999. A whole
 # frame is resized to a smaller side than one that will be cropped.
@@ -120,11 +120,10 @@ def _decode_at(
             size = resizing.size_for(height, width)[::-1]
         else:
             size = resizing.size_for(width, height)
-        decoded = plain_image(file)
-        resized = decoded.resize(size, resizing.resample, box=draft[1])
+        resized = file.resize(size, resizing.resample, box=draft[1])
         if (roughness := _roughness(resized)) < _LEAST_ROUGHNESS:
             return None, math.inf
-        return ImageOps.exif_transpose(resized).convert("RGB"), _roughness(decoded) / roughness
+        return as_viewed(resized).convert("RGB"), _roughness(file) / roughness
 
 
 def _roughness(image: Image.Image) -> float:
