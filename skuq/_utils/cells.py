@@ -51,6 +51,15 @@ def find_columns(X: pd.DataFrame, names: Iterable[Any], source: str = "X") -> li
     return [exact[name] if name in exact else folded[fold(name)] for name in names]
 
 
+def exact_frame(table: Any) -> pd.DataFrame:
+    """Convert from Arrow or polars. A null must not turn long whole numbers into rounded floats."""
+    frame = table.to_pandas()
+    largest = frame.select_dtypes(float).abs().max()
+    if len(long := largest.index[largest >= 2**53]):
+        frame[long] = table.to_pandas(integer_object_nulls=True)[long]
+    return frame
+
+
 def distinct_cells(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
     """Return each row's place among a column's distinct values, and those; the last is empty."""
     try:

@@ -53,8 +53,8 @@ def typed_as_missing(y: ArrayLike, source: str, with_note: bool = True) -> np.nd
     if are_names and (doubtful := [each for each in words if each.casefold() in _MAYBE_A_CLASS]):
         raise ValueError(
             f"The label {doubtful[0]!r} in {source} could be a class, or mean that the row has no "
-            f"label. If it is a class, give it a name like {others.iloc[0]!r}. If not, empty those "
-            "cells."
+            f"label. If it is a class, give it a name like {others.iloc[0]!r}. If not, take the "
+            "label away."
         )
     if len(words) and with_note:
         note(

@@ -8,13 +8,17 @@ from collections.abc import Callable, Iterable
 _PLAIN = re.compile(r"[A-Za-z][!-~]*|-?[0-9]+(\.[0-9]*[1-9])?")
 _WHOLE = re.compile(r"(-?\d+)[.,]0{1,2}")
 _ALLELES = re.compile(r"((\w)/?\2 ?)+")
-_LONGEST_QUOTE = 60
+# Such words differ by one sign on purpose. So do those of scripts that have a sign for a word.
+_GRADE = re.compile(r".?|[ivx]+|.*[\d\u2e80-\ud7af].*")
+_ADDRESS = re.compile(r"(.{0,60}<)?[^\s@]{1,64}@[^\s@]{1,200}\.\w+>?")
+_LONGEST_QUOTE, _FEWEST_PEOPLE, _MOST_WORDS_OF_A_NAME = 60, 5, 8
 
 # These match a column's words_of. Under a row's or a subject's name, the cells decide.
-_SUBJECT = (
-    "animal|case|client|customer|donor|mouse|mrn|participant|patient|person|pid|record|respondent"
-    "|sample|speaker|specimen|student|subject|user"
+_PERSON = (
+    "client|customer|donor|employee|member|participant|patient|person|respondent|speaker|student"
+    "|user"
 )
+_SUBJECT = f"{_PERSON}|animal|case|mouse|mrn|pid|record|sample|specimen|subject"
 _ROW = (
     "accession|barcode|counter|entry|file|filename|index|invoice|key|line|name|no|nr|obs"
     "|observation|order|phone|row|run|seq|sequence|serial|ticket"
@@ -26,6 +30,11 @@ NAMES_AN_IDENTIFIER = re.compile(
 )
 NAMES_A_ROW = re.compile(rf"^({_ROW})({_NUMBER}|\.)?$")
 NAMES_A_SUBJECT = re.compile(rf"^({_SUBJECT})({_NUMBER}|[\W_]?name)?$")
+_NAMES_A_PERSON = re.compile(
+    rf"^({_PERSON}|author|owner|sender)$|^({_SUBJECT}|author|contact|doctor|family|first|fore|full"
+    r"|given|last|nick|owner|sender|sur)?[\W_]?name$"
+    r"|(^|[\W_])(e[\W_]?mail|address|iban|phone|ssn|telephone)([\W_]?(no\.?|number))?$"
+)
 
 
 def tidy(name: object) -> str:
@@ -51,6 +60,16 @@ def words_of(name: object) -> str:
 
 def has_identifiers_name(name: object) -> bool:
     return bool(NAMES_AN_IDENTIFIER.search(words := words_of(name)) or NAMES_A_ROW.match(words))
+
+
+def is_personal(name: str, cells: Iterable[str]) -> bool:
+    """Recognise a column of text that says who someone is, which no model or page may hold."""
+    distinct = set(cells) - {""}
+    if _NAMES_A_PERSON.search(words_of(name)) and len(distinct) >= _FEWEST_PEOPLE:
+        # A column called email may as well hold the letter itself.
+        return sum(each.count(" ") for each in distinct) < _MOST_WORDS_OF_A_NAME * len(distinct)
+    addresses = (each for each in distinct if "@" in each and _ADDRESS.fullmatch(each))
+    return len(list(addresses)) > len(distinct) / 2
 
 
 def fold_label(label: object) -> str:
@@ -79,6 +98,15 @@ def near_names(name: str, names: Iterable[str]) -> str:
     folded = {fold(each): each for each in names}
     near = difflib.get_close_matches(fold(name), folded, n=1, cutoff=0.7)
     return f" The nearest name is {folded[near[0]]!r}." if near else ""
+
+
+def one_slip_apart(first: str, second: str) -> bool:
+    """Tell whether one letter is missing, wrong or swapped, in a word that is no grade or code."""
+    start = sum(first[:end] == second[:end] for end in range(1, min(len(first), len(second)) + 1))
+    a, b = first[start:], second[start:]
+    is_slip = a[1:] == b[1:] or a[1:] == b or a == b[1:] or (a[1::-1], a[2:]) == (b[:2], b[2:])
+    words = set(re.split(r"[\W_]", first)) ^ set(re.split(r"[\W_]", second))
+    return is_slip and first != second and not any(map(_GRADE.fullmatch, words))
 
 
 def listed(names: Iterable[object], most: int = 5) -> str:

@@ -1,5 +1,8 @@
 """Counters are left out, measurements are kept, and rows that share an identifier are a group."""
 
+from pathlib import Path
+from zipfile import ZipFile
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -167,3 +170,49 @@ def test_a_study_splits_by_an_identifier_that_repeats(run):
     assert "same 'patient_id'" in run(f"{study} out")
     run(f"{study} leaky --drop patient_id")
     assert results()["accuracy"].mean() < 0.7 < 0.8 < results("leaky")["accuracy"].mean()
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("from", [f"{name}@example.org" for name in NAMES[WHO % 3]]),
+        ("from", [f"Mx {name} de Vries <{name}@example.org>" for name in NAMES[WHO]]),
+        ("Full name", [f"{name} Meier" for name in NAMES[WHO]]),
+        ("home_address", [f"12 {name} Street, Ely" for name in NAMES[WHO]]),
+    ],
+)
+def test_people_are_stored_nowhere(run, name, values):
+    kinds = np.where(np.arange(N) < 60, MIXED, "")
+    table(name, values).assign(kind=kinds).to_csv("people.csv", index=False)
+    run("fit people.csv --target kind --features none --out model --report page.html")
+    with ZipFile("model") as archive:
+        stored = b"".join(map(archive.read, archive.namelist())) + Path("page.html").read_bytes()
+    assert values[0].lower().encode() not in stored.replace(b"\0", b"").lower()
+
+
+def test_an_identifier_of_a_few_kinds_is_a_category_unless_it_names_subjects_or_decides():
+    stores = RNG.randint(1, 7, N)
+    encoder = TableEncoder().fit(X := table("store_id", stores), MIXED)
+    assert encoder.kinds_["store_id"] == "category" and encoder.find_groups(X) is None
+    for name, y in ("patient_id", MIXED), ("video_id", stores % 2):
+        encoder = TableEncoder().fit(X := table(name, stores), y)
+        assert name not in encoder.kinds_ and len(set(encoder.find_groups(X))) == 6
+
+
+@pytest.mark.parametrize(
+    ("values", "question"),
+    [
+        ([f"{100 + n}/{60 + n % 30}" for n in SHUFFLE], "several numbers in a cell"),
+        ([f"C{10 + n % 20}" for n in SHUFFLE], r"20 codes that repeat.*keep=\['v'\].*as groups"),
+    ],
+)
+def test_text_that_may_be_a_measurement_is_asked_about(values, question):
+    with pytest.raises(ValueError, match=question):
+        TableEncoder().fit(table("v", values), MIXED)
+
+
+def test_a_labelling_tools_records_are_left_out_but_not_their_namesakes():
+    X = table("lead_time", RNG.rand(N))
+    assert list(TableEncoder().fit(X, MIXED).kinds_) == ["x", "lead_time"]
+    with pytest.warns(Note, match="records: 'lead_time', 'annotator'"):
+        assert list(TableEncoder().fit(X.assign(annotator=WHO % 2), MIXED).kinds_) == ["x"]

@@ -8,12 +8,15 @@ import numpy as np
 import pandas as pd
 
 from skuq._utils.cells import distinct_cells, find_columns, texts_of
+from skuq._utils.dates import read_dates
 from skuq._utils.missing import is_missing, missing_labels
 from skuq._utils.names import (
     NAMES_AN_IDENTIFIER,
     case_matters,
     fold,
     fold_label,
+    has_identifiers_name,
+    is_personal,
     listed,
     merged_spellings,
     words_of,
@@ -21,7 +24,6 @@ from skuq._utils.names import (
 from skuq._utils.notes import note, option
 from skuq._utils.numbers import Numbers, Style
 from skuq.preprocessing.tables import counters, identifiers
-from skuq.preprocessing.tables.dates import read_dates
 from skuq.preprocessing.tables.kinds import is_free_text, kind_of
 
 _TRUTHS = {"1": "true", "0": "false"}
@@ -43,21 +45,38 @@ def settle_columns(
     keep: Collection[str],
     decimal: str | None,
     dates: str | None,
+    unasked: Collection[str] = (),
 ) -> Settled:
-    """Decide what each column is, and leave out those that are empty or that name rows."""
-    numbers, told = Numbers(X), {*given, *keep}
+    """Decide what each column is, and leave out those that are empty or that name rows.
+
+    Text in the columns ``unasked`` that looks like an identifier is one, without a question.
+    """
+    told, codes = {*given, *keep}, identifiers.target_codes(y, len(X))
+    if noted := [name for name in identifiers.bookkeeping(X.columns.tolist()) if name not in told]:
+        note(f"Left out as a labelling tool's records: {listed(noted, 9)} (see {option('keep')}).")
+        X = X.drop(columns=noted)
+    numbers = Numbers(X)
     kinds, styles = _kinds(numbers, given)
-    codes = identifiers.target_codes(y, len(X))
+    for name in (name for name in kinds if name not in told and has_identifiers_name(name)):
+        cells = texts_of(X[name], key=fold)
+        if identifiers.is_a_category(name, cells, codes) and not is_personal(name, cells):
+            way_out = option("group", name, in_python="it to fit as groups, and drop it")
+            note(f"Column {name!r} is read as categories. If new rows have others, pass {way_out}.")
+            kinds[name], told = "category", told | {name}
     named = _text_identifiers(numbers, kinds, told)
     if named.keys() == kinds.keys():
         # What looks like names may be short phrases, if it is all there is.
         kinds |= {name: "text" for name, cells in named.items() if is_free_text(cells, 2)}
         named = {name: cells for name, cells in named.items() if not is_free_text(cells, 2)}
+    for name, cells in named.items():
+        if name not in unasked and not is_personal(name, cells):
+            identifiers.check_not_measured(name, texts_of(X[name]))
     kinds = {name: kind for name, kind in kinds.items() if name not in named}
     for name in (name for name, kind in kinds.items() if kind == "category"):
         styles[name] = _category_style(X[name])
     table, styles = read_columns(X, kinds, styles, decimal, dates, numbers)
-    named |= _numeric_identifiers(table, kinds, told, codes)
+    # As floats, numbers of many digits would fall together.
+    named |= {name: texts_of(X[name]) for name in _numeric_identifiers(table, kinds, told, codes)}
     for name in named:
         note(f"Column {name!r} looks like an identifier and is left out (see {option('keep')}).")
     if not (kinds := {name: kind for name, kind in kinds.items() if name not in named}):
@@ -109,8 +128,10 @@ def _text_identifiers(
         if kind is None or name in told or (kind == "number" and numbers.is_plain[place]):
             continue
         cells = texts_of(numbers.table[name], key=fold)
-        if NAMES_AN_IDENTIFIER.search(words_of(name)) or (
-            kind == "category" and identifiers.is_identifier(name, cells)
+        if (
+            NAMES_AN_IDENTIFIER.search(words_of(name))
+            or (kind != "date" and is_personal(name, cells))
+            or (kind == "category" and identifiers.is_identifier(name, cells))
         ):
             found[name] = cells
         elif kind == "category" and 0 < numbers.is_word(place, "").sum() <= sum(cells != "") / 2:
@@ -120,8 +141,8 @@ def _text_identifiers(
 
 def _numeric_identifiers(
     table: pd.DataFrame, kinds: Mapping[str, str], told: Collection[str], y: np.ndarray
-) -> dict[str, np.ndarray]:
-    """Return the cells of the numbers that name or count rows, and ask about those that may."""
+) -> list[str]:
+    """Return the numbers that name or count rows, and ask about those that may."""
     names = [name for name in kinds if kinds[name] in ("number", "date") and name not in told]
     is_date = np.array([kinds[name] == "date" for name in names], dtype=bool)
     values = table[names].to_numpy(float).T
@@ -131,7 +152,7 @@ def _numeric_identifiers(
         counting, doubtful = [], []
     if doubtful:
         raise ValueError(identifiers.question_about(doubtful[0], table[doubtful[0]]))
-    return {name: table[name].to_numpy() for name in (*named, *counting)}
+    return [*named, *counting]
 
 
 def find_counters(X: pd.DataFrame, y: Any) -> dict[Any, bool]:

@@ -18,8 +18,8 @@ from skuq._utils.notes import note, option
 from skuq._utils.numbers import ASK
 from skuq.preprocessing.tables import identifiers
 from skuq.preprocessing.tables.columns import Settled, read_columns, settle_columns
-from skuq.preprocessing.tables.dates import RECENT, is_elapsed, on_a_circle, telling_cycles
 from skuq.preprocessing.tables.frames import as_frame, is_frame
+from skuq.preprocessing.tables.times import RECENT, is_elapsed, on_a_circle, telling_cycles
 from skuq.preprocessing.tables.words import has_words, mark_words, ngrams_if_better, vocabulary_of
 from skuq.preprocessing.texts.ngrams import USUAL_SHARE, are_wordless
 
@@ -390,7 +390,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         given = dict.fromkeys(find_columns(X, self.categorical), "category")
         given |= dict.fromkeys(find_columns(X, self.text_columns), "text")
         keep, drop = find_columns(X, self.keep), find_columns(X, self.drop)
-        return settle_columns(X.drop(columns=drop), y, given, keep, self.decimal, self.dates)
+        X = X.drop(columns=drop)
+        return settle_columns(X, y, given, keep, self.decimal, self.dates, self.allow_new)
 
     def _named(self, *kinds: str) -> list[str]:
         return [name for name, kind in self.kinds_.items() if kind in kinds]

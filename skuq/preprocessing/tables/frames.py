@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from skuq._utils.cells import exact_frame
+
 
 def is_frame(X: Any) -> bool:
     return isinstance(X, pd.DataFrame) or (hasattr(X, "to_pandas") and hasattr(X, "columns"))
@@ -13,7 +15,7 @@ def is_frame(X: Any) -> bool:
 def as_frame(X: Any, names: np.ndarray | None = None) -> pd.DataFrame:
     """Take a frame of pandas, polars or Arrow, or an array with the columns in their order."""
     if is_frame(X):
-        X = X if isinstance(X, pd.DataFrame) else X.to_pandas()
+        X = X if isinstance(X, pd.DataFrame) else exact_frame(X)
     elif (cells := np.asarray(X, dtype=None if hasattr(X, "dtype") else object)).ndim != 2:
         raise TypeError(f"A table with rows and columns is needed, got {type(X)}.")
     elif names is None or len(names) == cells.shape[1]:

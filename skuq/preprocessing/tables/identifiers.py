@@ -11,7 +11,14 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from skuq._utils.groups import group_numbers
-from skuq._utils.names import NAMES_A_ROW, NAMES_A_SUBJECT, NAMES_AN_IDENTIFIER, words_of
+from skuq._utils.names import (
+    NAMES_A_ROW,
+    NAMES_A_SUBJECT,
+    NAMES_AN_IDENTIFIER,
+    fold,
+    has_identifiers_name,
+    words_of,
+)
 from skuq._utils.notes import option
 from skuq._utils.targets import are_measurements
 from skuq.preprocessing.tables import counters
@@ -21,9 +28,15 @@ _NEARLY_ALL = 0.9
 _ROWS_FOR_CODES, _ROWS_FOR_ALL_DISTINCT, _ROWS_FOR_NEARLY_DISTINCT = 10, 20, 30
 # Without a name to go by, subjects are many and have few rows each. Categories are the reverse.
 _FEWEST_GROUPS, _MANY_GROUPS, _MOST_ROWS_OF_A_SUBJECT = 5, 15, 10
+# With fewer groups than this, no row could be accepted at the usual rate.
+_ENOUGH_GROUPS, _FEWEST_ROWS_OF_A_CATEGORY = 32, 4
 _CHANCE_OF_SUBJECTS = 1e-6
 _NAMED = "named"
 _DIGITS, _HASH = re.compile(r"\d+"), re.compile(r"[\da-f-]{8,}")
+_TWO_NUMBERS = re.compile(r"\d{1,3}([.,]\d+)?( ?[/x×] ?\d{1,3}([.,]\d+)?){1,2}( ?[a-z]+)?")
+# What a labelling tool exports beside the labels. Under these names alone, a column may be real.
+_ANNOTATOR = {"annotator", "annotator_id", "annotation_id"}
+_BESIDE_AN_ANNOTATOR = {"agreement", "created_at", "lead_time", "updated_at"}
 
 
 def target_codes(y: Any, n_rows: int) -> np.ndarray:
@@ -63,6 +76,50 @@ def is_identifier(name: str, cells: np.ndarray, is_ordered: bool = False) -> boo
     fewest = _ROWS_FOR_CODES if are_all_distinct else _MANY_GROUPS
     are_many = len(distinct) >= max(fewest, len(cells) / _MOST_ROWS_OF_A_SUBJECT)
     return are_many and _are_codes(distinct)
+
+
+def bookkeeping(names: Sequence[str]) -> list[str]:
+    """Return the columns that say who labelled a row and when, which no new row has."""
+    own = _ANNOTATOR | _BESIDE_AN_ANNOTATOR
+    return [n for n in names if fold(n) in own] if _ANNOTATOR & set(map(fold, names)) else []
+
+
+def is_a_category(name: str, cells: np.ndarray, y: np.ndarray) -> bool:
+    """Tell whether an identifier names a few kinds, such as stores, whose rows' targets differ."""
+    values, words = pd.factorize(cells)[0], words_of(name)
+    n_values = values.max() + 1
+    fewest_rows = n_values * max(_FEWEST_ROWS_OF_A_CATEGORY, n_values / 2)
+    if not 1 < n_values < _ENOUGH_GROUPS or len(cells) < fewest_rows:
+        return False
+    if NAMES_A_SUBJECT.match(words) or not NAMES_AN_IDENTIFIER.search(words) or y.max() < 1:
+        return False
+    counts = stats.contingency.crosstab(values[y >= 0], y[y >= 0]).count
+    n_agreeing, n_pairs = (np.sum(each * (each - 1)) for each in (counts, counts.sum(axis=1)))
+    return bool(n_agreeing < n_pairs * (1 + counters.chance_of_agreeing(y[y >= 0])) / 2)
+
+
+def check_not_measured(name: str, cells: np.ndarray) -> None:
+    """Ask about text that only its cells make an identifier, if those could say more."""
+    cells, words = cells[cells != ""], words_of(name)
+    if has_identifiers_name(name) or NAMES_A_SUBJECT.match(words):
+        return
+    distinct = pd.unique(cells)
+    if all(_TWO_NUMBERS.fullmatch(fold(each)) for each in distinct):
+        raise ValueError(
+            f"Column {name!r} holds several numbers in a cell, such as {cells[0]!r}. Give each a "
+            f"column of its own, or pass {option('drop', [name])}."
+        )
+    fewest_rows = 2 if len(distinct) < _ENOUGH_GROUPS else _FEWEST_ROWS_OF_A_CATEGORY
+    if len(cells) >= fewest_rows * len(distinct) and not _HASH.fullmatch(fold(cells[0])):
+        raise ValueError(
+            f"Column {name!r} holds {len(distinct):,} codes that repeat, such as {cells[0]!r}. If "
+            f"they are categories, pass {option('keep', [name])}. {_if_groups(name)}"
+        )
+
+
+def _if_groups(name: str) -> str:
+    way_out = option("group", name, in_python="it to fit as groups, and drop it")
+    return f"If it says which rows belong together, pass {way_out}."
 
 
 def _are_codes(texts: Sequence[str]) -> bool:
@@ -131,8 +188,7 @@ def question_about(name: str, column: pd.Series) -> str:
     )
     if column.nunique() >= _NEARLY_ALL * column.count():
         return question
-    way_out = option("group", name, in_python="it to fit as groups, and drop it")
-    return f"{question} If it says which rows belong together, pass {way_out}."
+    return f"{question} {_if_groups(name)}"
 
 
 def repeat_like_subjects(values: np.ndarray) -> np.ndarray:
@@ -164,7 +220,7 @@ def unnamed_subjects(names: Sequence[str], values: np.ndarray, y: np.ndarray) ->
 
 
 def names_subjects(name: str, cells: np.ndarray) -> bool:
-    """Tell whether a category holds people's names or the like, under a subject's name."""
+    """Tell whether a category holds many names, under a subject's name."""
     return bool(NAMES_A_SUBJECT.match(words_of(name))) and len(set(cells)) >= _ROWS_FOR_CODES
 
 

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from skuq._utils.cells import CellError, texts_of
+from skuq._utils.dates import are_dates
 from skuq._utils.notes import option
 from skuq._utils.numbers import Numbers
-from skuq.preprocessing.tables.dates import are_dates
 
 # Scripts without spaces have about two characters to a word.
 _WORD = re.compile(r"[\u0e00-\u0e7f\u3040-\u9fff]{1,2}|[^\s\u0e00-\u0e7f\u3040-\u9fff]+")

@@ -1,17 +1,15 @@
-"""Read dates as days since 1970, never guessing at 01/02/2024, and find what repeats in them."""
+"""Read dates as days since 1970, never guessing at 01/02/2024."""
 
 import datetime
 import re
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
 from skuq._utils.cells import CellError, UnsettledError, distinct_cells
 from skuq._utils.missing import is_missing
 from skuq._utils.names import tidy
 from skuq._utils.notes import option
-from skuq.preprocessing.tables import counters
 
 _TIME = r"(,? ?T?\d{1,2}:\d\d.*)?"
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
@@ -19,15 +17,10 @@ _YEAR_LAST = re.compile(rf"(\d\d?)([./-])(\d\d?)\2(\d{{4}}|(?<=/)\d\d|(?<=\d\d.\
 _MONTH_BY_NAME = rf"(\d\d?\.?[ -]{_MONTH}|{_MONTH} \d\d?),?[ -](\d{{4}}|\d\d)"
 _PLAIN_ORDER = re.compile(rf"(\d{{4}}([./-])\d\d?\2\d\d?|{_MONTH_BY_NAME}){_TIME}", re.IGNORECASE)
 _CLOCK = re.compile(
-    r"(\d\d?):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))? ?(?:([ap])\.?m\.?)?", re.IGNORECASE
+    r"(\d{1,3}):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))? ?(?:([ap])\.?m\.?)?", re.IGNORECASE
 )
 _MONTHS_IN_A_YEAR = 12
 _DAY = pd.Timedelta(days=1)
-# Each cycle's length in days, and the parts of it that are compared.
-_PERIODS, _SLOTS = {"hour": 1, "weekday": 7}, {"hour": 6, "weekday": 7}
-_CHANCE_OF_A_CYCLE = 0.002
-# In days since 1970. Smaller ones are durations, times of day or dates of birth.
-RECENT = 7300
 
 
 def _is_date(value: object) -> bool:
@@ -56,6 +49,12 @@ def read_dates(
         problem = "is not a date like the rest. Correct or empty the cell."
         raise CellError(column, is_unread[codes], problem)
     return days[codes], order
+
+
+def possible_days(value: object) -> list[float]:
+    """Return a cell's date or time with the day first and with the month first, or NaN."""
+    orders = "day-first", "month-first"
+    return [_days(value, order) if _is_date(value) else _clock(value) for order in orders]
 
 
 def _order(
@@ -102,30 +101,3 @@ def _days(value: object, order: str | None) -> float:
         return pd.Timestamp(moment).timestamp() / _DAY.total_seconds()
     except ValueError:
         return np.nan
-
-
-def telling_cycles(days: np.ndarray, y: np.ndarray) -> list[str]:
-    """Name the cycles along which the target changes. ``y`` is from ``target_codes``."""
-    is_known, found = ~np.isnan(days) & (y >= 0), []
-    for name, period in _PERIODS.items() if is_known.any() else ():
-        slots = np.floor(days[is_known] % period / period * _SLOTS[name] + 1e-9)
-        counts = stats.contingency.crosstab(slots, y[is_known]).count
-        # Within one period, a cycle says no more than the time itself.
-        if (
-            np.ptp(days[is_known]) > period
-            and stats.chi2_contingency(counts).pvalue < _CHANCE_OF_A_CYCLE
-        ):
-            found.append(name)
-    return found
-
-
-def on_a_circle(days: np.ndarray, name: str) -> np.ndarray:
-    """Return (rows, 2) coordinates, in which the end of a period lies beside its start."""
-    angles = 2 * np.pi * (days if name == "hour" else np.floor(days)) / _PERIODS[name]
-    return np.column_stack([np.sin(angles), np.cos(angles)])
-
-
-def is_elapsed(name: str, values: np.ndarray) -> bool:
-    """Tell whether numbers count the time along a file, as a day's number or a timestamp does."""
-    steps = np.diff(values[~np.isnan(values)]) if counters.is_time(name) else np.zeros(0)
-    return bool(len(steps) and (steps >= 0).all() and counters.follow_the_rows(values[None])[0])
