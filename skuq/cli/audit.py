@@ -158,7 +158,7 @@ def _go_on(folder: AuditFolder, batch: Batch, digests: np.ndarray, args: Namespa
     if len(rows := rows[is_new]):
         names = batch.names.loc[batch.index[rows]]
         table = to_label(batch.rows.only(rows), [LABEL], names, names[[]], with_pictures=True)
-        choices = [*sorted(map(str, audit._classes())), _CANNOT_TELL]
+        choices = {LABEL: [*sorted(map(str, audit._classes())), _CANNOT_TELL]}
         print(f"Wrote {len(rows):,} rows to label: {folder.add_sheet(write_sheet(table, choices))}")
     print(f"Fill in their labels, or {_CANNOT_TELL} if nobody can tell, and run this again.")
     if ledger.has_labels:
@@ -194,6 +194,12 @@ def _tell(audit: Audit, given: np.ndarray, lines: pd.DataFrame, digests: np.ndar
             near = near_names(str(row.answer), map(str, classes))
             note(f"{row.answer!r}, on {row.line}, is a new class.{near}")
     places = pd.Index(distinct["digest"]).get_indexer(digests)
+    for label, place in zip(given, places[own], strict=True):
+        if place >= 0 and pd.notna(label) and (row := distinct.iloc[place])["answer"] != label:
+            raise ValueError(
+                f"The label on {row['line']} is {row[LABEL]!r}, but the data gives that row "
+                f"{str(label)!r}. Correct or empty one of them."
+            )
     rows = np.setdiff1d(np.flatnonzero(places >= 0), own[audit._ledger.rounds[own] == 0])
     typed = distinct["answer"].to_numpy(object)[places[rows]]
     audit.tell(np.append(own, rows), np.append(given, typed))

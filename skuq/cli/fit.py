@@ -92,7 +92,9 @@ def _report_path(args: Namespace, out: Path, inputs: tuple[str, ...]) -> Path:
         raise ValueError(f"--method {args.method} takes no --report; use lowshot.")
     if Path(args.report).suffix.lower() not in (".html", ".htm"):
         raise ValueError(f"--report {args.report}: it is a web page, so end its name in .html.")
-    path = output_path(args.report, is_report, "a skuq report", *inputs, option="--report")
+    path = output_path(
+        args.report, is_report, "a report as skuq wrote it", *inputs, option="--report"
+    )
     if path.resolve() == out.resolve():
         raise ValueError("--report and --out name the same file.")
     return path

@@ -4,10 +4,12 @@ import argparse
 import math
 import re
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, NoReturn
 
 from skuq import __version__
 from skuq._registry import METHODS, YARDSTICKS
+from skuq.io import OPEN_IN_EXCEL
 
 
 class _Parser(argparse.ArgumentParser):
@@ -39,6 +41,14 @@ class _Once(argparse.Action):
         setattr(namespace, self.dest, values)
 
 
+class _Files(argparse.Action):
+    """Collect files, but not the marks of open workbooks that a pattern such as *.xlsx finds."""
+
+    def __call__(self, parser: Any, namespace: Any, values: Any, option: Any = None) -> None:
+        files = [each for each in values if not Path(each).name.startswith(OPEN_IN_EXCEL)]
+        setattr(namespace, self.dest, [*(getattr(namespace, self.dest) or ()), *files])
+
+
 def _number(kind: type, is_valid: Callable[[Any], bool], expected: str) -> Callable[[str], Any]:
     def convert(text: str) -> Any:
         try:
@@ -59,6 +69,7 @@ _COST = _number(float, lambda value: 0 < value < math.inf, "a number above 0")
 _COLUMN: dict[str, Any] = {"action": _Once, "metavar": "COLUMN"}
 _TARGETS: dict[str, Any] = {"action": "append", "dest": "targets", "metavar": "COLUMN"}
 _SEVERAL: dict[str, Any] = {"action": "extend", "nargs": "+"}
+_FILES: dict[str, Any] = {"action": _Files, "nargs": "+"}
 _COLUMNS: dict[str, Any] = _SEVERAL | {"metavar": "COLUMN"}
 _DATA = (
     "a CSV, TSV, Excel, Parquet or JSON Lines file, an .npz, a folder of images, or one of "
@@ -220,8 +231,8 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
         metavar="NAME=SHARE",
         help="the classes' real shares, if the training rows do not have them",
     )
-    add("--labels", **_SEVERAL, metavar="FILE", help="files from skuq suggest, filled in")
-    add("--unlabelled", **_SEVERAL, metavar="DATA", help="further rows or images, with no labels")
+    add("--labels", **_FILES, metavar="FILE", help="files from skuq suggest, filled in")
+    add("--unlabelled", **_FILES, metavar="DATA", help="further rows or images, with no labels")
     add(
         "--describe",
         **_SEVERAL,
@@ -247,7 +258,7 @@ def _add_suggest(parser: argparse.ArgumentParser) -> None:
     add("data", metavar="DATA", help="the rows or images to choose from")
     add("--n", type=_COUNT, default=20, metavar="N", help="how many to choose (default: 20)")
     add("--out", default="to-label.csv", metavar="FILE", help=f"{_OUT} to-label.csv")
-    add("--labels", **_SEVERAL, metavar="FILE", help="earlier files, whose answered rows are done")
+    add("--labels", **_FILES, metavar="FILE", help="earlier files, whose answered rows are done")
     add(
         "--goal",
         **_SEVERAL,

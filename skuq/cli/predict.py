@@ -2,9 +2,6 @@
 
 from argparse import Namespace
 from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -15,7 +12,7 @@ from sklearn.base import is_regressor
 from skuq._utils.cells import CellError
 from skuq._utils.notes import without_notes
 from skuq._utils.sklearn_private import take_rows
-from skuq.audit.learning import update_in
+from skuq.audit.learning import embedding_once, update_in
 from skuq.cli.new_rows import NewRows, beside_names, float_format, number_columns, read_new_rows
 from skuq.cli.options import by_class, known_labels
 from skuq.heldout.prevalence import share_table
@@ -25,7 +22,6 @@ from skuq.metrics.decisions import detect_shift, explain_decisions, predict_deci
 from skuq.metrics.uncertainty import pass_through, predict_with_uncertainty, unwrap
 from skuq.novelty.score import FALSE_ALARM_RATE
 from skuq.persistence.models import load
-from skuq.preprocessing.pretrained.cache import kept_in
 from skuq.preprocessing.tables.columns import read_columns
 from skuq.preprocessing.tables.encoder import any_category
 
@@ -51,7 +47,7 @@ def run(args: Namespace) -> None:
     rates = _rates(final, args)
     rows = read_new_rows(model, args)
     known = known_labels(rows.further.loc[rows.index], model, args).dropna()
-    with _embedding_once():
+    with embedding_once():
         if decides:
             with without_notes():
                 rate = rates.get("false_alarm_rate", FALSE_ALARM_RATE)
@@ -100,13 +96,6 @@ def _on_known_numbers(known: pd.Series, found: pd.DataFrame, rows: NewRows) -> I
         f"{np.mean((low <= y) & (y <= high)):.0%} of the intervals hold the truth."
     )
     yield _ONLY_IF_RANDOM
-
-
-@contextmanager
-def _embedding_once() -> Iterator[None]:
-    """Keep the texts' features while the model is asked several questions about them."""
-    with TemporaryDirectory() as folder, kept_in(Path(folder)):
-        yield
 
 
 def _decided(model: Any, rows: NewRows, rates: dict[str, Any], shift: Any) -> pd.DataFrame:

@@ -10,7 +10,7 @@ from sklearn.base import is_regressor
 
 from skuq._utils.cells import cells_of, find_columns
 from skuq._utils.missing import missing_labels
-from skuq._utils.names import fold, fold_label, listed
+from skuq._utils.names import fold, fold_label, listed, tidy
 from skuq._utils.notes import note
 from skuq._utils.sklearn_private import take_rows
 from skuq.active.picks import first_picks
@@ -27,8 +27,9 @@ from skuq.cli.options import (
     readable_rows,
     refuse_training_options,
 )
-from skuq.io.answers import NOT_FOUND, locate, read_answers
-from skuq.io.reading import LABEL, Columns, ReadOptions, Rows
+from skuq.io.answers import Answers, label_columns, read_answers
+from skuq.io.matching import NOT_FOUND, locate
+from skuq.io.reading import LABEL, REGRESSION, Columns, ReadOptions, Rows
 from skuq.io.results import ResultFile
 from skuq.io.row_keys import content_digests
 from skuq.io.sources import read_unsettled
@@ -38,6 +39,8 @@ from skuq.persistence.models import load
 from skuq.preprocessing.tables.encoder import any_category
 from skuq.study.features import NO_FEATURES
 
+_FEW_CLASSES = 20
+
 
 class Picks(NamedTuple):
     """The chosen rows without their targets, the best first, and what to say of them."""
@@ -46,13 +49,18 @@ class Picks(NamedTuple):
     targets: list[str]
     names: pd.DataFrame
     guesses: pd.DataFrame
+    # The known classes, or None if the answers are numbers.
+    classes: list[Any] | None
 
 
 def run(args: Namespace) -> None:
     inputs = filter(None, [args.data, args.model, *(args.labels or ())])
     out = ResultFile(args.out, "suggestions", *inputs)
     picks = _first(args) if args.model is None else _next(args)
-    out.write(to_label(*picks, with_pictures=out.is_workbook), float_format(picks.guesses))
+    table = to_label(picks.rows, picks.targets, picks.names, picks.guesses, out.is_workbook)
+    columns = [] if picks.classes is None else label_columns(picks.targets)
+    choices = dict.fromkeys(columns, sorted(set(map(tidy, picks.classes or ()))))
+    out.write(table, float_format(picks.guesses), choices)
     print(f"Wrote {len(picks.names):,} rows to label, the best first: {out.path}")
     print("Fill in their labels, and pass the file to skuq fit with --labels.")
 
@@ -80,7 +88,10 @@ def _first(args: Namespace) -> Picks:
         layout = Columns(list(table.kinds_), rows.X.columns.tolist())
         dropped = rows.X[find_columns(rows.X, args.drop or ())]
         names = table_names(rows, layout, dropped).loc[pool.X.index[picks]]
-    return Picks(pool.only(picks), targets, names, names[[]])
+    known = [labels.to_numpy(), *(each.labels.to_numpy() for each in _answers(args, targets))]
+    classes = [label for each in known for label in each.ravel()[~missing_labels(each)]]
+    is_numeric = args.task == REGRESSION or len(set(classes)) > max(len(classes) / 2, _FEW_CLASSES)
+    return Picks(pool.only(picks), targets, names, names[[]], None if is_numeric else classes)
 
 
 def _next(args: Namespace) -> Picks:
@@ -102,7 +113,8 @@ def _next(args: Namespace) -> Picks:
     names = new.names.loc[new.index[pool[picks]]]
     with any_category():
         guesses = _guesses(final, take_rows(X, picks))
-    return Picks(rows.only(pool[picks]), targets, names, guesses)
+    classes = None if is_regressor(final) else final.classes_.tolist()
+    return Picks(rows.only(pool[picks]), targets, names, guesses, classes)
 
 
 def _goal(args: Namespace, estimator: Any) -> dict[str, Any]:
@@ -136,6 +148,11 @@ def _label_columns(
     return further[[]]
 
 
+def _answers(args: Namespace, targets: list[str]) -> list[Answers]:
+    options = ReadOptions.of(args)
+    return [read_answers(file, targets or [LABEL], options) for file in args.labels or ()]
+
+
 def _are_open(
     rows: Rows, digests: np.ndarray, labels: pd.DataFrame, targets: list[str], args: Namespace
 ) -> np.ndarray:
@@ -146,9 +163,8 @@ def _are_open(
     if is_known.all():
         note(f"Every row of {args.data} has a label, so all are considered.")
         is_known[:] = False
-    for file in args.labels or ():
-        answers = read_answers(file, targets or [LABEL], ReadOptions.of(args))
-        found = locate(answers, rows, len(digests))
+    for answers in _answers(args, targets):
+        found = locate(answers, rows, len(digests)).positions
         is_known[found[found != NOT_FOUND]] = True
     is_known = np.isin(digests, digests[is_known])
     if is_known.all():

@@ -1,21 +1,17 @@
-"""Read the labels that a person has typed into a file, and find the rows that they are for."""
+"""Read the labels that a person has typed into a file."""
 
 from dataclasses import replace
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
 
-from skuq._utils.cells import texts_of
 from skuq._utils.names import fold, tidy
-from skuq.io.reading import LABEL, ReadOptions, Rows
+from skuq.io.reading import LABEL, ReadOptions
 from skuq.io.results import as_it_was
-from skuq.io.row_keys import KEY, cell_digests, row_keys
+from skuq.io.row_keys import KEY
 from skuq.io.table_files import EncodingError, is_table, read_cells
 from skuq.io.table_rows import refuse_guesses, told_decimal
-
-NOT_FOUND = -1
 
 
 class Answers(NamedTuple):
@@ -26,6 +22,7 @@ class Answers(NamedTuple):
     cells: pd.DataFrame
     # What is known of its decimal mark, as in Rows.
     decimal: str | None
+    file: Path
 
     @property
     def word(self) -> str:
@@ -79,7 +76,7 @@ def read_answers(
         labels[target] = pd.Series(given, cells.index, dtype=object)
     decimal = told_decimal(table, options)
     is_answered = labels.notna().any(axis=1).to_numpy() | with_open
-    return Answers(labels[is_answered], cells[is_answered].drop(columns=used), decimal)
+    return Answers(labels[is_answered], cells[is_answered].drop(columns=used), decimal, path)
 
 
 def named_lines(table: pd.DataFrame, file: str) -> pd.DataFrame:
@@ -90,38 +87,3 @@ def named_lines(table: pd.DataFrame, file: str) -> pd.DataFrame:
 
 def _is_typed(cell: Any) -> bool:
     return not pd.isna(cell) and bool(tidy(cell))
-
-
-def locate(answers: Answers, rows: Rows, n_numbered: int) -> np.ndarray:
-    """Return the position of each answer's row. Of equal rows, it is the first.
-
-    A ``row`` number counts only where the file says nothing else, since the data may have been
-    sorted since. It refers to the first ``n_numbered`` rows.
-    """
-    cells, keys, ways = answers.cells, row_keys(rows), []
-    if KEY in cells:
-        ways.append(_find(texts_of(cells[KEY], key=fold), keys, keys))
-    if isinstance(rows.X, pd.DataFrame) and (shown := answers.shown(rows.X.columns)).size:
-        by_cells = _find(cell_digests(shown), cell_digests(rows.X[shown.columns]), keys)
-        # A whole row is what the person saw, even if the keys were not sorted along with it.
-        ways.insert(0 if shown.shape[1] == rows.X.shape[1] else len(ways), by_cells)
-    if not ways and rows.files is not None and "file" in cells:
-        files = [fold(each).replace("\\", "/") for each in cells["file"]]
-        ways.append(_find(files, list(map(fold, rows.files)), keys))
-        ways.append(_find(files, [fold(PurePosixPath(each).name) for each in rows.files], keys))
-    if not ways and "row" in cells:
-        is_table = isinstance(rows.X, pd.DataFrame)
-        numbers = rows.X.index[:n_numbered] - rows.header_line if is_table else range(n_numbered)
-        own = [str(each + (not is_table)) for each in numbers]
-        ways.append(_find(texts_of(cells["row"]), own, keys[:n_numbered]))
-    found = np.full(len(cells), NOT_FOUND)
-    for positions in ways:
-        found = np.where(found == NOT_FOUND, positions, found)
-    return found
-
-
-def _find(wanted: Any, among: Any, keys: np.ndarray) -> np.ndarray:
-    """Look values up. One that rows of different keys share finds nothing."""
-    table = pd.DataFrame({"value": among, "key": keys}).drop_duplicates()
-    table = table.drop_duplicates("value", keep=False)
-    return np.append(table.index, NOT_FOUND)[pd.Index(table["value"]).get_indexer(wanted)]

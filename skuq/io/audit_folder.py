@@ -13,8 +13,9 @@ import pandas as pd
 from filelock import FileLock, Timeout
 
 from skuq._utils.notes import note
-from skuq.io.answers import NOT_FOUND, locate, read_answers
+from skuq.io.answers import read_answers
 from skuq.io.files import PARTIAL_SUFFIX, write_atomically
+from skuq.io.matching import NOT_FOUND, locate
 from skuq.io.reading import LABEL, ReadOptions, Rows
 from skuq.io.table_files import is_table
 
@@ -68,8 +69,15 @@ class AuditFolder:
                 note(f"{path} is not read. Save it as .xlsx or .csv, if it holds answers.")
                 continue
             answers = read_answers(str(path), [LABEL], options, with_open=True)
+            located = locate(answers, rows, 0)
+            for line, name in located.corrected[:1]:
+                note(
+                    f"{len(located.corrected):,} cell(s) of {path} were changed, the first under "
+                    f"{name!r} on {answers.word} {answers.cells.index[line]}. An audit reads only "
+                    "the labels, so correct the data once it is over."
+                )
             lines = answers.labels.assign(
-                row=locate(answers, rows, 0),
+                row=located.positions,
                 sheet=str(path),
                 line=f"{answers.word} " + answers.labels.index,
             )
@@ -77,7 +85,7 @@ class AuditFolder:
             if len(lost := lines["line"][is_lost & lines[LABEL].notna()]):
                 raise ValueError(
                     f"The label on {lost.iloc[0]} is for no row that was asked about. Restore its "
-                    "row_key, or empty the label."
+                    "cells, or empty the label."
                 )
             found.append(lines[~is_lost])
         return pd.concat(found, ignore_index=True)

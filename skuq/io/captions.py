@@ -40,10 +40,11 @@ def count_subheadings(table: pd.DataFrame) -> int:
 
 def _is_heading(row: pd.Series, below: pd.DataFrame) -> bool:
     """Tell whether a row has only words that are foreign to their numbers and categories."""
-    own = Numbers(row.to_frame().T)
-    if not np.isnan(own.by_mark).all():
-        return False
-    numbers, n_foreign = Numbers(below), 0
+    own, numbers, n_foreign = Numbers(row.to_frame().T), Numbers(below), 0
+    for place in np.flatnonzero(~np.isnan(own.by_mark).all(axis=(0, 2))).tolist():
+        # A format such as 10s reads as a number with a unit, which its column then lacks.
+        if own.usual_unit(place) == numbers.usual_unit(place) or not own.usual_unit(place):
+            return False
     for place, text in enumerate(_folded(row)):
         cells = pd.Series(_folded(below.iloc[:, place]))
         if text and (cells == text).any():

@@ -7,6 +7,7 @@ from collections.abc import Collection
 from itertools import islice
 from pathlib import Path
 
+from skuq._utils.notes import note
 from skuq.io.header import ROWS_TO_SEARCH, Lines, filled_width, find_header
 from skuq.io.reading import check_size
 
@@ -22,6 +23,7 @@ def split_text(
 
     This uses Python's reader, since pandas' cannot tell a short line from one with empty cells.
     """
+    text = _without_comments(path, text)
     names, comma, rest = text[: text.find("\n")].partition(",")
     if ";" in names and set(comma + rest) == {","}:
         # A spreadsheet took the decimal commas for separators, and evened out the lines.
@@ -51,6 +53,18 @@ def split_text(
         csv.field_size_limit(usual_limit)
 
 
+def _without_comments(path: Path, text: str) -> str:
+    """Empty the first lines that begin with #. Those as wide as the table may be part of it."""
+    if not (found := re.match(r"((?:#.*\n+)++)(.+)", text)):
+        return text
+    lines, below = found[1].splitlines(keepends=True), found[2]
+    while lines and any(0 < lines[-1].count(each) == below.count(each) for each in _SEPARATORS):
+        lines.pop()
+    if comments := "".join(lines):
+        note(f"The first {len(lines)} line(s) of {path} are comments, and are left out.")
+    return "\n" * comments.count("\n") + text[len(comments) :]
+
+
 def _choose_separator(
     samples: dict[str, list[list[str]]], wanted: Collection[str], no_header: bool
 ) -> str:
@@ -60,5 +74,5 @@ def _choose_separator(
         return next((each for each in even if len(samples[each][0]) > 1), _NO_SEPARATOR)
     headers = {each: find_header(rows, wanted) for each, rows in samples.items() if rows}
     # A space separates only where nothing else finds as many of the names.
-    best = max(headers, key=lambda each: (headers[each][0][0], each != " ", headers[each][0][1]))
+    best = max(headers, key=lambda each: (headers[each][0][0], each != " ", headers[each][0][2]))
     return _NO_SEPARATOR if len(samples[best][headers[best][1]]) == 1 else best

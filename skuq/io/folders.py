@@ -7,12 +7,12 @@ from itertools import islice
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
-from skuq._utils.images import FORMATS
-from skuq._utils.missing import missing_labels
+from skuq._utils.images import is_picture
+from skuq._utils.missing import typed_as_missing
 from skuq._utils.names import listed
 from skuq._utils.notes import note
+from skuq.io import OPEN_IN_EXCEL
 from skuq.io.label_tables import read_label_tables
 from skuq.io.pictures import load_images
 from skuq.io.reading import MOST_IMAGE_FILES, ReadOptions, Rows, check_limit, unify_labels
@@ -29,17 +29,10 @@ _SPLITS = {
 }
 _POOL = re.compile(r"(un|not[\W_]?)label+ed|no[\W_]?labels?|to[\W_]?label", re.IGNORECASE)
 _SYSTEM_NAMES = {"__macosx", "thumbs.db", "desktop.ini"}
-# Reported as unreadable, not passed over: the user surely meant them as data.
-_OTHER_PICTURES = {".heic", ".heif", ".dcm", ".jp2", ".jxl", ".cr2", ".nef", ".dng"}
 
 
 def _is_stray(name: str) -> bool:
-    return name.startswith(".") or name.casefold() in _SYSTEM_NAMES
-
-
-def is_picture(name: str) -> bool:
-    suffix = Path(name).suffix.lower()
-    return suffix in _OTHER_PICTURES or Image.registered_extensions().get(suffix) in FORMATS
+    return name.startswith((".", OPEN_IN_EXCEL)) or name.casefold() in _SYSTEM_NAMES
 
 
 def _files(folder: Path) -> Iterator[Path]:
@@ -142,7 +135,10 @@ class Folder:
                 "labels yet, start with skuq suggest."
             )
         labels = np.array([place[0] if place else None for place in folders], dtype=object)
-        unlabelled = missing_labels(labels) | [bool(_POOL.fullmatch(str(each))) for each in labels]
+        unlabelled = np.array([bool(_POOL.fullmatch(str(each))) for each in labels])
+        unlabelled[~unlabelled] = typed_as_missing(
+            labels[~unlabelled], f"the folders of {self.path}", options.keeps_pool
+        )
         if unlabelled.any() and not options.keeps_pool:
             note(
                 f"{unlabelled.sum()} image(s) in {listed(set(labels[unlabelled]))} have no label "

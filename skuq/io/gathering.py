@@ -12,8 +12,9 @@ from skuq._utils.missing import missing_labels, typed_as_missing
 from skuq._utils.names import fold, fold_label, has_identifiers_name, tidy
 from skuq._utils.notes import note, option
 from skuq._utils.numbers import Numbers, Style
-from skuq.io.answers import NOT_FOUND, Answers, locate, named_lines, read_answers
-from skuq.io.reading import CLASSIFICATION, LABEL, Columns, ReadOptions, Rows
+from skuq.io.answers import Answers, named_lines, read_answers
+from skuq.io.matching import NOT_FOUND, Located, locate
+from skuq.io.reading import CLASSIFICATION, LABEL, Columns, ReadOptions, Rows, doubtful_labels
 from skuq.io.row_keys import KEY
 from skuq.io.sources import read_to_predict, read_unsettled, settled
 
@@ -40,7 +41,11 @@ def read_with_pool(
         else:
             answers.append(found)
     if answers:
-        positions = [_positions(each, rows, n_own, source, optional) for each in answers]
+        # Corrections wait, since they change the keys by which further files find their rows.
+        located = [_with_new_rows(each, rows, n_own, source, optional) for each in answers]
+        for each, places in zip(answers, located, strict=True):
+            _correct(rows, each, places, source)
+        positions = [each.positions for each in located]
         options = _enter(answers, np.concatenate(positions), rows, source, options)
     if not rows.is_labelled.any():
         raise ValueError(
@@ -116,17 +121,22 @@ def _append(rows: Rows, more: Rows) -> None:
         rows.target_cells = pd.concat([cells, empty]).rename_axis(cells.index.name)
 
 
-def _positions(
+def _with_new_rows(
     answers: Answers, rows: Rows, n_own: int, source: str, optional: set[str]
-) -> np.ndarray:
+) -> Located:
     """Find the answers' rows. One that no table has joins it, with the cells that it shows."""
-    found = locate(answers, rows, n_own)
-    if not (is_new := found == NOT_FOUND).any():
-        return found
-    first = f"{answers.word} {answers.cells.index[is_new][0]}"
+    located = locate(answers, rows, n_own)
+    if not (is_new := (found := located.positions) == NOT_FOUND).any():
+        return located
     is_table = isinstance(rows.X, pd.DataFrame)
     shown = answers.shown(rows.X.columns)[is_new] if is_table else pd.DataFrame()
-    if not shown.size or set(_needed(rows.X, optional)) - set(shown):
+    needed = _needed(rows.X, optional) if is_table else []
+    is_bare = np.ones(is_new.sum(), dtype=bool)
+    if needed and set(needed) <= set(shown):
+        cells = shown[[name for name in needed if name != located.identifier]]
+        is_bare = (cells.apply(texts_of) == "").all(axis=1).to_numpy()
+    first = f"{answers.word} {answers.cells.index[is_new][is_bare.argmax()]}"
+    if is_bare.any():
         raise ValueError(
             f"The label on {first} is for no row of {source}, or for several. If that row is "
             "elsewhere, name the place with --unlabelled. If it is gone, empty the label."
@@ -137,7 +147,28 @@ def _positions(
     )
     found[is_new] = len(rows.X) + np.arange(is_new.sum())
     _append(rows, Rows(_in_step(shown, rows, answers.cells, answers.decimal)))
-    return found
+    return located
+
+
+def _correct(rows: Rows, answers: Answers, located: Located, source: str) -> None:
+    """Of a line and its row, the one that was changed after the other was written holds."""
+    lines = [f"{answers.word} {line}" for line in answers.cells.index]
+    if located.outdated:
+        note(
+            f"{len(located.outdated):,} labelled row(s) have changed in {source}, and are learned "
+            f"from as they are there; the first is on {lines[located.outdated[0]]}."
+        )
+    if located.corrected:
+        cells = _in_step(answers.shown(rows.X.columns), rows, answers.cells, answers.decimal)
+        rows.X, (line, name) = rows.X.astype(object), located.corrected[0]
+        note(
+            f"{len(located.corrected):,} corrected cell(s) are learned from in place of those in "
+            f"{source}; the first is under {name!r} on {lines[line]}."
+        )
+        for line, name in located.corrected:
+            rows.X.iat[located.positions[line], rows.X.columns.get_loc(name)] = cells[name].iat[
+                line
+            ]
 
 
 def _enter(
@@ -161,6 +192,7 @@ def _enter(
     for column, (_, typed) in zip(cells.T, given.items(), strict=True):
         # Whether "none" is a class depends on all the other labels.
         is_label = ~typed_as_missing(np.append(column, typed), "--labels")[len(column) :]
+        _check_spellings(column, typed[is_label], word, options)
         for position, (line, label) in zip(
             positions[is_label], typed[is_label].items(), strict=True
         ):
@@ -174,6 +206,16 @@ def _enter(
     index = pd.Index(lines, dtype=object, name=rows.target_cells.index.name or word)
     rows.target_cells = pd.DataFrame(cells, index, rows.targets, dtype=object)
     return options
+
+
+def _check_spellings(known: np.ndarray, typed: pd.Series, word: str, options: ReadOptions) -> None:
+    pair = () if options.task else doubtful_labels([*known[pd.notna(known)], *typed])
+    for label, other in zip(pair, pair[::-1], strict=True):
+        if len(lines := typed.index[typed.map(tidy) == label]):
+            raise ValueError(
+                f"The label {label!r} on {word} {lines[0]} may mean {other!r}. Spell them alike "
+                "or, if they are two classes, pass --task classification."
+            )
 
 
 def _only_sort_the_images(folders: np.ndarray, typed: pd.Series, positions: np.ndarray) -> bool:

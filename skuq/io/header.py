@@ -14,13 +14,15 @@ import pandas as pd
 from skuq._utils.names import fold, listed, near_names, tidy
 from skuq._utils.notes import note
 
-ROWS_TO_SEARCH = 50
-_MOST_NAMES_SHOWN = 12
+ROWS_TO_SEARCH = 200
+_MOST_NAMES_SHOWN, _SEVERAL_ROWS = 12, 5
 _NUMBER = re.compile(r"-?\d+[.,]\d+")
 _SPACES = " \t\r\n\0\xa0\u200b\u202f\u3000\ufeff"
 
 # Each line's cells, by its number. An empty cell is "".
 Lines = dict[int, Any]
+# How many of the wanted names a row has, whether it is as wide as the table, and its width.
+Score = tuple[int, bool, int]
 
 
 class NoColumnError(ValueError):
@@ -45,16 +47,18 @@ def filled_width(row: Sequence[Any]) -> int:
     return width
 
 
-def find_header(rows: Sequence[list[Any]], wanted: Collection[str]) -> tuple[tuple[int, int], int]:
+def find_header(rows: Sequence[list[Any]], wanted: Collection[str]) -> tuple[Score, int]:
     """Return the best row's score and place. A title is too narrow; R leaves out one name."""
-    folded = set(map(fold, wanted))
-    usual = Counter(filter(None, map(filled_width, rows))).most_common(1) or [(0, 0)]
-    wide_enough = max(usual[0][0] - 1, 2)
+    folded, counts = set(map(fold, wanted)), Counter(map(filled_width, rows))
+    # The table is the widest that several rows are, even under a longer list of settings.
+    usual = max(counts, key=lambda width: (min(counts[width], _SEVERAL_ROWS), width))
+    wide_enough = max(usual - 1, 2)
     scores = []
     for row in rows:
         n_found = len(folded.intersection(map(fold, row))) if folded else 0
-        scores.append((n_found, min(filled_width(row), wide_enough)))
-        if scores[-1] == (len(folded), wide_enough):
+        width = min(filled_width(row), wide_enough)
+        scores.append((n_found, width == wide_enough, width))
+        if scores[-1][:2] == (len(folded), True):
             break
     return max(scores), scores.index(max(scores))
 
@@ -115,7 +119,7 @@ def _repeats(header: list[Any], width: int, row: list[Any]) -> bool:
 
 def _names(path: Path, rows: list[list[Any]], wanted: Collection[str]) -> tuple[int, list[str]]:
     """Return the header's place among the first filled rows, and its names."""
-    (n_found, _), place = find_header(rows, wanted)
+    (n_found, *_), place = find_header(rows, wanted)
     names = list(map(tidy, rows[place][: filled_width(rows[place])]))
     # A row of data can hold a label that is spelled like a wanted column.
     is_under_a_full_row = place > 0 and filled_width(rows[place - 1]) >= len(names)

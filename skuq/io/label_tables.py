@@ -1,6 +1,5 @@
 """Give images the labels that tables hold for them."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -12,6 +11,7 @@ import pandas as pd
 from skuq._utils.names import fold, fold_label, has_identifiers_name, listed
 from skuq._utils.notes import note
 from skuq.io.header import NoColumnError, Table
+from skuq.io.matching import ImageIndex
 from skuq.io.reading import ReadOptions, Rows
 from skuq.io.table_files import format_of, read_cells
 from skuq.io.table_rows import data_rows, take_groups, take_labels
@@ -19,25 +19,6 @@ from skuq.io.table_rows import data_rows, take_groups, take_labels
 _USUAL_TARGETS = ("label", "class", "target", "category")
 # Such a file may as well be a README or a licence.
 _ANY_TEXT = (".txt", ".dat", ".data")
-
-
-class _Index:
-    """Find an image by any end of its path, with or without its suffix."""
-
-    def __init__(self, images: Sequence[Path]) -> None:
-        self.by_name = defaultdict(list)
-        for image in images:
-            for name in {fold(image.name), fold(image.stem)}:
-                self.by_name[name].append(image)
-
-    def find(self, cell: object, table: Path) -> list[Path]:
-        *folders, name = (fold(part) for part in str(cell).replace("\\", "/").split("/"))
-        found = self.by_name.get(name, [])
-        # Among namesakes, take those in the written folders, beside the table, or named like it.
-        for hint in [*reversed(folders), fold(table.parent.name), *fold(table.stem).split("_")]:
-            if len(found) > 1:
-                found = [each for each in found if hint in map(fold, each.parts)] or found
-        return found
 
 
 class _Label(NamedTuple):
@@ -50,7 +31,7 @@ def read_label_tables(
     tables: Sequence[Path], images: Sequence[Path], wanted: Sequence[Path], options: ReadOptions
 ) -> tuple[Rows, list[Path]]:
     """Return the wanted images with their labels, and the tables that name images."""
-    index, problems = _Index(images), []
+    index, problems = ImageIndex(images), []
     known: dict[Path, _Label] = {}
     used: dict[Path, Rows] = {}
     for path in tables:
@@ -83,22 +64,17 @@ def read_label_tables(
 
 
 def _add_labels(
-    known: dict[Path, _Label], read: Table, table: Path, index: _Index, options: ReadOptions
+    known: dict[Path, _Label], read: Table, table: Path, index: ImageIndex, options: ReadOptions
 ) -> Rows | None:
     """Enter a table's labels in ``known``. Return its rows, unless it labels no image."""
     cells = read.cells
-    found = {
-        name: {cell: index.find(cell, table) for cell in set(map(str, cells[name]))}
-        for name in cells
-        if fold(name) not in map(fold, options.targets)
-    }
-    matches = {name: sum(map(bool, images.values())) for name, images in found.items()}
+    others = [name for name in cells if fold(name) not in map(fold, options.targets)]
     # A bare list of files, such as a split's, holds no labels.
-    if not any(matches.values()) or cells.shape[1] == 1:
+    if cells.shape[1] == 1 or (files := index.naming_column(cells[others], table)) is None:
         return None
-    files = max(matches, key=lambda name: matches[name])
+    found = {cell: index.find(cell, table) for cell in set(map(str, cells[files]))}
     # A README may mention an image. A list of labels has one on most of its lines.
-    if matches[files] < len(read.uneven):
+    if sum(map(bool, found.values())) < len(read.uneven):
         return None
     if index.find(files, table) and not options.no_header:
         raise ValueError(
@@ -115,7 +91,7 @@ def _add_labels(
     for (line, cell), label, group in zip(
         rows.X[files].items(), rows.target_cells.itertuples(index=False), groups, strict=True
     ):
-        images, entry = found[files][str(cell)], _Label(label, group, f"{line} of {table}")
+        images, entry = found[str(cell)], _Label(label, group, f"{line} of {table}")
         if not images:
             absent.append(cell)
         elif len(images) > 1:

@@ -3,14 +3,24 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
+from itertools import combinations
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
-from skuq._utils.names import case_matters, fold, fold_label, listed, merged_spellings, tidy
+from skuq._utils.names import (
+    case_matters,
+    fold,
+    fold_label,
+    listed,
+    merged_spellings,
+    one_slip_apart,
+    tidy,
+)
 from skuq._utils.notes import note
+from skuq._utils.numbers import Numbers
 
 MOST_TABLE_BYTES = 2**28
 MOST_COLUMNS = 20_000
@@ -24,6 +34,8 @@ CLASSIFICATION, REGRESSION = "classification", "regression"
 LABEL = "label"
 # The hidden sheet from which a workbook's cells offer the known labels.
 CHOICES = "skuq labels"
+# A label that is more common than this, beside one of nearly its spelling, is no slip.
+_MOST_SLIPS = 0.5
 _BY_ROW = "X", "y", "groups", "files", "paths", "target_cells"
 
 
@@ -151,3 +163,22 @@ def unify_labels(labels: Sequence[object]) -> np.ndarray:
         note(f"Labels {listed(group)} are read as one class.")
         usual |= dict.fromkeys(group, group[0])
     return np.array([usual.get(label, label) for label in tidied], dtype=object)
+
+
+def doubtful_labels(labels: Sequence[object]) -> tuple[str, ...]:
+    """Return a label and a commoner one that it may mean, if there are such.
+
+    It may be a slip of the finger, or a number that a spreadsheet has written anew, as 1 for 01.
+    """
+    counts = Counter(map(tidy, labels))
+    names = [name for name, _ in counts.most_common(MOST_CLASSES)]
+    numbers = Numbers(pd.DataFrame({LABEL: names}, dtype=object))
+    values = np.where(numbers.units(0) == "", numbers.point[0], np.nan)
+    # Measurements seldom repeat, and their spelling is no matter.
+    do_repeat = 2 * len(counts) <= len(labels)
+    for (i, usual), (j, rare) in combinations(enumerate(names), 2):
+        is_rare = _MOST_SLIPS * counts[usual] >= counts[rare] and np.isnan(values[j])
+        is_slip = is_rare and one_slip_apart(fold_label(usual), fold_label(rare))
+        if is_slip or (do_repeat and values[i] == values[j]):
+            return rare, usual
+    return ()

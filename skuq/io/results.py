@@ -45,9 +45,13 @@ class ResultFile:
     def is_workbook(self) -> bool:
         return format_of(self.path) == ".xlsx"
 
-    def write(self, table: pd.DataFrame, float_format: str) -> None:
-        """Write a table. In a workbook, a cell may hold a Pillow image."""
-        content = _encode(self.path, table, float_format)
+    def write(self, table: pd.DataFrame, float_format: str, choices: Any = None) -> None:
+        """Write a table. A workbook takes Pillow images and ``choices``, as in write_sheet."""
+        content = (
+            write_sheet(table, choices)
+            if self.is_workbook
+            else _encode(self.path, table, float_format)
+        )
         content = _PACKERS.get(self.path.suffix.lower(), bytes)(content)
         # Someone may have typed into the file while the command ran.
         self._checked()
@@ -73,8 +77,6 @@ def _checksums(path: Path) -> Path:
 def _encode(path: Path, table: pd.DataFrame, float_format: str) -> bytes:
     if (suffix := format_of(path)) in PARQUET:
         return table.to_parquet(index=False)
-    if suffix == ".xlsx":
-        return write_sheet(table)
     if suffix in (*JSON_LINES, ".json"):
         options = {"lines": suffix != ".json", "double_precision": 15, "force_ascii": False}
         return table.to_json(orient="records", **options).encode()

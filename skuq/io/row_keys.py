@@ -17,8 +17,12 @@ KEY = "row_key"
 
 
 def row_keys(rows: Rows) -> np.ndarray:
-    """Return each row's key. Its first letter keeps a spreadsheet from taking it for a number."""
-    return np.array([f"k{each:016x}" for each in content_digests(rows).tolist()], dtype=object)
+    return spelled_keys(content_digests(rows))
+
+
+def spelled_keys(digests: np.ndarray) -> np.ndarray:
+    """A key's first letter keeps a spreadsheet from taking it for a number."""
+    return np.array([f"k{each:016x}" for each in digests.tolist()], dtype=object)
 
 
 def content_digests(rows: Rows, columns: Iterable[str] | None = None) -> np.ndarray:

@@ -5,11 +5,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from skuq._utils.images import is_picture
 from skuq._utils.names import fold, fold_label, has_identifiers_name
 from skuq._utils.notes import note
 from skuq.datasets.paper import SOURCES, fetch_images
 from skuq.io.arrays import read_npz
-from skuq.io.folders import Folder, is_picture
+from skuq.io.folders import Folder
 from skuq.io.pictures import conform_array
 from skuq.io.reading import (
     CLASSIFICATION,

@@ -11,10 +11,13 @@ from pathlib import Path
 from typing import IO, Any
 from zipfile import ZipFile
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from skuq._utils.cells import exact_frame
 from skuq._utils.names import tidy
+from skuq.io import OPEN_IN_EXCEL
 from skuq.io.delimited import split_text
 from skuq.io.header import Table, under_header
 from skuq.io.reading import MOST_TABLE_BYTES, ReadOptions, check_limit, check_size
@@ -61,6 +64,8 @@ def is_table(path: Path) -> bool:
 
 def read_cells(path: Path, wanted: Collection[str], options: ReadOptions) -> Table:
     """Return the rows under the header, which is the first row to name most of ``wanted``."""
+    if path.name.startswith(OPEN_IN_EXCEL):
+        raise ValueError(f"{path} only marks a workbook as open in Excel. Name the workbook.")
     check_limit(f"bytes in {path}", path.stat().st_size, MOST_TABLE_BYTES)
     if path.is_dir() or format_of(path) in PARQUET:
         with _reading(path):
@@ -109,7 +114,7 @@ def _read_json_lines(path: Path, text: str) -> pd.DataFrame:
 
 
 def _read_parquet(path: Path) -> pd.DataFrame:
-    from pyarrow import dataset
+    from pyarrow import dataset, parquet
 
     found = dataset.dataset(path, format="parquet", partitioning="hive")
     parts = list(found.get_fragments())
@@ -121,9 +126,10 @@ def _read_parquet(path: Path) -> pd.DataFrame:
     ]:
         raise ValueError(f"{others[0].path} has columns that {parts[0].path} lacks")
     # A long text that is repeated is then held once.
-    table = pd.read_parquet(path, read_dictionary=found.schema.names)
+    table = exact_frame(parquet.read_table(path, read_dictionary=found.schema.names))
     table = table.reset_index(drop=table.index.names == [None]).rename(columns=tidy)
-    texts = [name for name, dtype in table.dtypes.items() if isinstance(dtype, pd.CategoricalDtype)]
+    # pandas' own types of column turn into floats at a null, as soon as they are mapped.
+    texts = [name for name, dtype in table.dtypes.items() if not isinstance(dtype, np.dtype)]
     rows = pd.RangeIndex(1, len(table) + 1, name="row")
     return table.astype(dict.fromkeys(texts, object)).set_axis(rows)
 

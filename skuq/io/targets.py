@@ -10,7 +10,15 @@ from skuq._utils.missing import check_labels, missing_labels
 from skuq._utils.names import listed, words_of
 from skuq._utils.notes import note
 from skuq._utils.numbers import ASK, Numbers
-from skuq.io.reading import CLASSIFICATION, LABEL, REGRESSION, ReadOptions, Rows, unify_labels
+from skuq.io.reading import (
+    CLASSIFICATION,
+    LABEL,
+    REGRESSION,
+    ReadOptions,
+    Rows,
+    doubtful_labels,
+    unify_labels,
+)
 
 # Class codes count from 0 or 1. A few may skip numbers; many must also be about equally common.
 _FEW_CODES, _LARGEST_RATIO_OF_CLASS_SIZES = 10, 5
@@ -56,7 +64,9 @@ def settle_target(rows: Rows, options: ReadOptions, source: str, is_training: bo
         raise ValueError(f"--target names {listed(cells)}. {_ONE_OF_CLASSES}")
     elif rows.target_cells is not None:
         rows.y = np.full(len(cells), None)
-        rows.y[cells.iloc[:, 0].notna()] = unify_labels(columns[0].tolist())
+        rows.y[cells.iloc[:, 0].notna()] = labels = unify_labels(columns[0].tolist())
+        if is_training and not options.task and (pair := doubtful_labels(labels.tolist())):
+            note(f"The labels {pair[0]!r} and {pair[1]!r} of {source} are two classes. A typo?")
     elif len(columns[0]) < len(cells):
         rows.y = np.where(is_labelled, rows.labels.astype(object), np.array(None))
     if task == REGRESSION and options.task is None and len(columns) == 1:

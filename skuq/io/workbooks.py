@@ -10,7 +10,7 @@ from zipfile import ZipFile
 
 from skuq._utils.names import fold, listed
 from skuq._utils.notes import note
-from skuq.io.header import ROWS_TO_SEARCH, Lines, filled_width, find_header
+from skuq.io.header import ROWS_TO_SEARCH, Lines, Score, filled_width, find_header
 from skuq.io.reading import CHOICES, MOST_TABLE_BYTES, MOST_WORKBOOK_CELLS, check_limit
 
 _FORMULA = re.compile(rb"<(\w+:)?f[ />]")
@@ -36,7 +36,7 @@ def read_sheet(
         sheets = {each: _lines(each) for each in book.worksheets if each.sheet_state == "visible"}
         if not (sheets := {sheet: lines for sheet, lines in sheets.items() if lines}):
             raise ValueError("its visible sheets are empty.")
-        sheet = max(sheets, key=lambda each: _header(sheets[each], wanted)[0])
+        sheet = max(sheets, key=lambda each: _header(sheets[each], wanted)[0][:2])
         if has_formulas:
             with closing(openpyxl.load_workbook(path, read_only=True)) as formulas:
                 _check_formulas(sheet, formulas[sheet.title], awaits_calculation)
@@ -53,23 +53,28 @@ def _extent(sheet: bytes) -> int:
     """Return the size of a sheet's grid. One far cell is a few bytes here, and vast in memory."""
     from openpyxl.utils import column_index_from_string
 
-    ranges = re.findall(rb"""(?:mergeCell|hyperlink)\s[^<>]*?ref=["']\w+:([A-Z]+)(\d+)""", sheet)
-    letters = {*re.findall(rb"""\sr=["']([A-Z]{1,3})\d""", sheet), *(end[0] for end in ranges)}
-    width = max((column_index_from_string(each.decode()) for each in letters), default=1)
-    rows = re.findall(rb"""row\s+(?:[^<>]*?\s)?r=["'](\d+)""", sheet) + [end[1] for end in ranges]
-    return width * max(map(int, rows), default=sheet.count(b"<row"))
+    ends = re.findall(rb"""(?:mergeCell|hyperlink)\s[^<>]*?ref=["']\w+:([A-Z]+)(\d+)""", sheet)
+    # A row or a cell that has nothing but a format does not count.
+    ends += re.findall(rb"""\sr=["']([A-Z]{1,3})(\d+)[^<>/]*>(?!</)""", sheet)
+    letters = {letters.decode() for letters, _ in ends}
+    width = max(map(column_index_from_string, letters), default=1)
+    return width * max((int(row) for _, row in ends), default=sheet.count(b"<row"))
 
 
 def _lines(sheet: Any) -> Lines:
-    rows = [["" if cell is None else cell for cell in row] for row in sheet.values]
+    ends = [place for place, cell in sheet._cells.items() if cell.value is not None]
+    ends += [(each.max_row, each.max_col) for each in sheet.merged_cells.ranges]
+    height, width = map(max, zip((1, 1), *ends, strict=True))
+    values = sheet.iter_rows(max_row=height, max_col=width, values_only=True)
+    rows = [["" if cell is None else cell for cell in row] for row in values]
     return dict(enumerate(rows, start=1)) if any(map(filled_width, rows)) else {}
 
 
-def _header(lines: Lines, wanted: Collection[str]) -> tuple[int, int]:
-    """Return how many of the names a sheet's header has, and its row."""
+def _header(lines: Lines, wanted: Collection[str]) -> tuple[Score, int]:
+    """Return how good a sheet's header is, and its row."""
     numbers = [number for number, row in lines.items() if filled_width(row)][:ROWS_TO_SEARCH]
-    (n_found, _), place = find_header([lines[number] for number in numbers], wanted)
-    return n_found, numbers[place]
+    score, place = find_header([lines[number] for number in numbers], wanted)
+    return score, numbers[place]
 
 
 def _check_formulas(sheet: Any, formulas: Any, awaits_calculation: bool) -> None:
@@ -93,7 +98,7 @@ def _fill_merged(sheet: Any, lines: Lines, wanted: Collection[str]) -> Lines:
         for number in range(top, bottom + 1):
             lines[number][left - 1] = lines[top][left - 1]
             wide += [(number, left, right)] * (right > left)
-    n_found, header = _header(lines, wanted)
+    (n_found, *_), header = _header(lines, wanted)
     spanned = {number for number, _, _ in wide}
     # In a header of two rows, the lower one names the columns.
     while header in spanned and filled_width(lines.get(header + 1, ())):

@@ -16,7 +16,7 @@ from skuq.metrics.decisions import assess, explain
 from skuq.metrics.uncertainty import unwrap
 from skuq.plot import ColumnImportanceDisplay
 from skuq.plot.importance import MOST_COLUMNS
-from skuq.report.pages import drawing, render
+from skuq.report.pages import drawing, is_as_written, render
 from skuq.report.rows import Rows
 from skuq.report.sections import bars_height, on_classes, on_targets
 
@@ -35,10 +35,11 @@ def is_report(path: str | os.PathLike[str]) -> bool:
     Returns
     -------
     bool
-        Whether it is a model's report.
+        Whether it is a model's report that nobody has edited.
     """
     with Path(path).open("rb") as file:
-        return f'<meta name="generator" content="{_GENERATOR}">'.encode() in file.read(2**9)
+        is_ours = f'<meta name="generator" content="{_GENERATOR}">'.encode() in file.read(2**9)
+    return is_ours and is_as_written(Path(path))
 
 
 def write_report(
@@ -111,7 +112,7 @@ def write_report(
         **values,
     )
     remove_leftovers(Path(path))
-    write_atomically(Path(path), page.encode(errors="replace"))
+    write_atomically(Path(path), page)
 
 
 def _on_columns(estimator: Any, rows: Rows, labelled: np.ndarray) -> dict[str, Any]:

@@ -1,9 +1,11 @@
 """What the model's report and the study's share: a page that needs no other file."""
 
+import hashlib
 import io
 import warnings
 from base64 import b64encode
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from jinja2 import ChoiceLoader, Environment, PackageLoader
@@ -20,7 +22,19 @@ def render(package: str, template: str, **values: Any) -> str:
     loader = ChoiceLoader([PackageLoader(each, "") for each in (package, "skuq.report")])
     environment = Environment(loader=loader, autoescape=True)
     environment.filters["percent"] = percent
-    return environment.get_template(template).render(**values)
+    page = environment.get_template(template).render(**values).encode(errors="replace")
+    return (page + _seal(page)).decode()
+
+
+def is_as_written(path: Path) -> bool:
+    """Tell whether a page still ends with the checksum that :func:`render` gave it."""
+    content = path.read_bytes()
+    page = content[: -len(_seal(b""))]
+    return content == page + _seal(page)
+
+
+def _seal(page: bytes) -> bytes:
+    return f"\n<!-- {hashlib.sha256(page).hexdigest()} -->\n".encode()
 
 
 def percent(share: float) -> str:

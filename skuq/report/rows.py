@@ -3,6 +3,7 @@
 import io
 import os
 from collections.abc import Sequence
+from itertools import filterfalse, islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ import pandas as pd
 from PIL import Image
 
 from skuq._utils.images import own_pixel_limit, to_rgb
-from skuq._utils.names import tidy
+from skuq._utils.names import is_personal, tidy
 from skuq._utils.sklearn_private import count_rows, take_rows
 from skuq.explanation.columns import PHOTO, TEXT, as_table, kind_of_rows
 from skuq.report.pages import embedded
@@ -49,7 +50,8 @@ class Rows:
             if self.table is None:
                 return Shown(self._name(row))
             names = [name for name in columns if name in self.table] or list(self.table)
-            cells = [(name, _cell(self.table[name].iloc[row])) for name in names[:_MOST_CELLS]]
+            names = list(islice(filterfalse(self._is_personal, names), _MOST_CELLS))
+            cells = [(name, _cell(self.table[name].iloc[row])) for name in names]
             return Shown(self._name(row), cells=cells)
         value = (
             next(iter(self.take(np.array([row])))) if self.table is None else self.table.iat[row, 0]
@@ -62,6 +64,11 @@ class Rows:
             return Shown(name, photo=_thumbnail(value))
         except ValueError:
             return Shown(name, text="This photo cannot be shown.")
+
+    def _is_personal(self, name: Any) -> bool:
+        assert self.table is not None
+        column = self.table[name]
+        return column.dtype.kind == "O" and is_personal(str(name), column.map(str).to_numpy())
 
     def _name(self, row: int) -> str:
         if self.names is not None:

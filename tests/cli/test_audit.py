@@ -179,3 +179,13 @@ def test_a_folder_of_format_1_goes_on(run):
     output, labels = finish(run, truth)
     assert labels["label"].tolist() == list(truth.values())
     assert len(list(Path("out").glob("round-*"))) == 2 and "Of the other" in output
+
+
+def test_a_sheet_that_contradicts_the_data_is_named(run, truth):
+    run(f"{AUDIT} --target kind")
+    answer("out/round-1.xlsx", truth)
+    name = openpyxl.load_workbook("out/round-1.xlsx").worksheets[0]["A2"].value
+    table = make_table().assign(kind=lambda each: np.where(each["id"] == name, "Bonn", ""))
+    table.to_csv("batch.csv", index=False)
+    said = run(f"{AUDIT} --target kind", status=1)
+    assert "row 2 of out/round-1.xlsx" in said and "the data gives that row 'Bonn'" in said

@@ -1,14 +1,17 @@
 """Folders of images and .npz files as users hold them."""
 
+import re
+import struct
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from PIL import Image
+from PIL import Image, ImageCms
 
 from skuq._utils import images as image_files
+from skuq._utils.deep_images import deep_pixels
 from skuq._utils.notes import Note
 from skuq.io import arrays
 from skuq.io.reading import ReadOptions
@@ -154,3 +157,44 @@ def test_a_bad_npz_names_the_cause(content, message, monkeypatch):
     with pytest.raises(ValueError, match=message):
         read_training("data.npz", OPTIONS)
     assert not Path("unpickled").exists()
+
+
+def test_a_photo_is_read_as_a_viewer_shows_it():
+    # The tag for the resolution, 282, holds text in place of a fraction.
+    tags = struct.pack("<H HHIHH HHI4s I", 2, 274, 3, 1, 6, 0, 282, 2, 3, b"72\0\0", 0)
+    write("turned.jpg", np.rot90(GREY), quality=100, exif=b"Exif\0\0II*\0\x08\0\0\0" + tags)
+    assert_allclose(image_files.open_image("turned.jpg"), GREY, atol=2)
+
+    # This profile has red where sRGB has blue, and the reverse.
+    profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    swapped = re.sub(b"[rb]XYZ", lambda tag: b"rXYZ" if tag[0] == b"bXYZ" else b"bXYZ", profile)
+    swapped = swapped.replace("sRGB".encode("utf-16-be"), "swap".encode("utf-16-be"))
+    for content, colour in (swapped, [0, 0, 255]), (profile, [255, 0, 0]), (b"x", [255, 0, 0]):
+        write("red.png", Image.new("RGB", (4, 4), "red"), icc_profile=content)
+        assert_allclose(np.asarray(image_files.open_image("red.png"))[0, 0], colour, atol=2)
+
+    write("scan.tif", GREY.astype(np.uint16) * 257)
+    black_is_zero, white_is_zero = (struct.pack("<HHIH", 262, 3, 1, each) for each in (1, 0))
+    Path("scan.tif").write_bytes(
+        Path("scan.tif").read_bytes().replace(black_is_zero, white_is_zero)
+    )
+    assert_array_equal(image_files.open_image("scan.tif"), 255 - GREY)
+    assert_array_equal(deep_pixels("scan.tif"), (255 - GREY).astype(int) * 257)
+
+
+def test_a_folder_that_may_be_a_class_is_asked_about():
+    for name in "None", "scratch", "dent":
+        write(f"pics/{name}/1.png", GREY)
+    with pytest.raises(ValueError, match="'None' in the folders of pics could be a class"):
+        read_training("pics", OPTIONS)
+
+
+def test_a_labelling_tools_export_finds_its_images_or_names_them():
+    for number in range(2):
+        write(f"pics/{number}.png", GREY)
+    export = "annotator,choice,image,lead_time\n" + "1,{},/data/upload/1/5f3e9a0c-{}.png,2.5\n" * 2
+    Path("pics/export.csv").write_text(export.format("a", 0, "b", 1))
+    assert read_training("pics", ReadOptions(target="choice")).y.tolist() == ["a", "b"]
+    Path("pics/export.csv").write_text(export.format("a", 8, "b", 9))
+    with pytest.warns(Note, match="5f3e9a0c-8.png"), pytest.raises(ValueError, match="no class"):
+        read_training("pics", ReadOptions(target="choice"))

@@ -10,6 +10,8 @@ import pytest
 
 from skuq._utils.notes import Note
 from skuq.io import table_files
+from skuq.io.reading import ReadOptions
+from skuq.io.sources import read_training
 from tests.io.test_tables import CLEAN, read
 
 pytestmark = pytest.mark.filterwarnings("ignore::skuq._utils.notes.Note")
@@ -118,3 +120,20 @@ def test_semicolons_saved_again_with_commas_and_a_near_name():
 def test_a_very_long_text_is_one_cell():
     text = " ".join(["lorem, ipsum"] * 15_000)
     assert read(f'text,kind\n"{text}",a\nfour more short words,b\n').X["text"][0] == text
+
+
+def test_comments_settings_and_formats_above_a_table_are_not_its_header():
+    rows = [["A", f"2020-01-{n + 1:02}", n * 1.5, "xy"[n % 2]] for n in range(14)]
+    table = [["site", "day", "flow", "kind"], ["5s", "10d", "8s", "1s"], *rows]
+    comments = '# "Peaks\n#  kind   The kind of peak, if known\n' * 150
+    Path("peaks.txt").write_text(comments + "".join("\t".join(map(str, r)) + "\n" for r in table))
+    book, settings = openpyxl.Workbook(), [[f"Setting {n}", "kind"] for n in range(60)]
+    for sheet, below in (book.active, [list("abcd"), *rows]), (book.create_sheet(), table):
+        for row in *settings, [], *below:
+            sheet.append(row)
+    book.save("peaks.xlsx")
+    for file in "peaks.txt", "peaks.xlsx":
+        read = read_training(file, ReadOptions(target="kind"))
+        assert read.y.tolist() == ["x", "y"] * 7 and list(read.X) == ["site", "day", "flow"]
+    Path("hash.csv").write_text("# made by hand\n#,kind\n#1,x\n2,y\n")
+    assert read_training("hash.csv", ReadOptions(target="kind")).y.tolist() == ["x", "y"]

@@ -103,6 +103,8 @@ def test_a_report_shows_a_planted_wrong_label_and_keeps_users_text_as_text():
     shown = float(re.search(r"right about ([\d.]+)%", page.text)[1])
     assert shown == pytest.approx(100 * skuq.assess(model).accuracy, abs=0.5)
     assert is_report("report.html") and not is_report(__file__)
+    Path("report.html").write_bytes(Path("report.html").read_bytes().replace(b"In short", b"OK"))
+    assert not is_report("report.html")
 
     with pytest.raises(ValueError, match="X has 50 rows, and the model was fitted on 120"):
         write_report(model, X[:50], y, "other.html")
