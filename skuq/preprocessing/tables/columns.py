@@ -25,6 +25,7 @@ from skuq._utils.notes import note, option
 from skuq._utils.numbers import Numbers, Style
 from skuq.preprocessing.tables import counters, identifiers
 from skuq.preprocessing.tables.kinds import is_free_text, kind_of
+from skuq.preprocessing.tables.photos import paths_in
 
 _TRUTHS = {"1": "true", "0": "false"}
 
@@ -215,6 +216,9 @@ def read_columns(
         column, style = X[labels[name]], styles[name]
         if kinds[name] == "date":
             others[name], style["order"] = read_dates(column, dates, style.get("order"))
+            continue
+        if kinds[name] == "photo":
+            others[name] = paths_in(column)
             continue
         is_folded = kinds[name] == "category" and not style.get("exact")
         key = fold_label if style.get("stops") else fold if is_folded else str

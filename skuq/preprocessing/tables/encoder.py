@@ -19,6 +19,7 @@ from skuq._utils.numbers import ASK
 from skuq.preprocessing.tables import identifiers
 from skuq.preprocessing.tables.columns import Settled, read_columns, settle_columns
 from skuq.preprocessing.tables.frames import as_frame, is_frame
+from skuq.preprocessing.tables.photos import photo_columns
 from skuq.preprocessing.tables.times import RECENT, is_elapsed, on_a_circle, telling_cycles
 from skuq.preprocessing.tables.words import has_words, mark_words, ngrams_if_better, vocabulary_of
 from skuq.preprocessing.texts.ngrams import USUAL_SHARE, are_wordless
@@ -57,6 +58,9 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     text_features : transformer or "words", default=None
         What embeds free text, such as :class:`TextFeatures`. "words" marks the common words. The
         default is character n-grams; beside other columns, words stay unless they predict y worse.
+    photo_features : transformer, default=None
+        What embeds the photos whose paths a column holds, such as :class:`PretrainedFeatures`.
+        Without it, such a column only names the rows.
     fill_empty : bool, default=True
         If False, an empty number or date comes out as NaN, and so does an empty category in a
         column that training always had filled.
@@ -66,11 +70,11 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     Attributes
     ----------
     kinds_ : dict
-        The kind of each column in use: "number", "date", "category" or "text".
+        The kind of each column in use: "number", "date", "category", "text" or "photo".
     styles_ : dict
         How each of them is written: its decimal mark, unit, order of dates, or letter case.
     medians_, categories_, vocabularies_, text_features_ : dict
-        What was learned for the columns of each kind.
+        What was learned for the columns of each kind. The last holds the photos' too.
     latest_ : dict
         The last value of each column that tells the time. A later one is taken for that value.
     cycles_ : list of (str, str)
@@ -102,6 +106,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         dates: str | None = None,
         allow_new: Sequence[str] = (),
         text_features: Any = None,
+        photo_features: Any = None,
         fill_empty: bool = True,
         sort: bool = False,
     ) -> None:
@@ -113,6 +118,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         self.dates = dates
         self.allow_new = allow_new
         self.text_features = text_features
+        self.photo_features = photo_features
         self.fill_empty = fill_empty
         self.sort = sort
 
@@ -334,6 +340,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
                 self.vocabularies_[name] = vocabulary_of(texts)
             else:
                 self.text_features_[name] = step
+        for name in self._named("photo"):
+            self.text_features_[name] = clone(self.photo_features).fit(table[name], y)
         # A last column marks the texts that say nothing. TextFeatures has its own.
         self.mark_ = 1.0
         self.marked_ = [
@@ -380,14 +388,15 @@ class TableEncoder(TransformerMixin, BaseEstimator):
                     is_unknown &= has_words(table[name])
                 parts.append(self.mark_ * is_unknown[:, None])
         for name, step in self.text_features_.items():
-            parts.append(np.asarray(embedded[name] if embedded else step.transform(table[name])))
+            parts.append(embedded[name] if name in embedded else step.transform(table[name]))
             if name in self.marked_:
                 is_odd = not is_training and name not in self.wordless_
                 parts.append(self.mark_ * is_odd * are_wordless(table[name])[:, None])
         return np.hstack(parts)
 
     def _settle(self, X: pd.DataFrame, y: Any) -> Settled:
-        given = dict.fromkeys(find_columns(X, self.categorical), "category")
+        given = {} if self.photo_features is None else dict.fromkeys(photo_columns(X), "photo")
+        given |= dict.fromkeys(find_columns(X, self.categorical), "category")
         given |= dict.fromkeys(find_columns(X, self.text_columns), "text")
         keep, drop = find_columns(X, self.keep), find_columns(X, self.drop)
         X = X.drop(columns=drop)
