@@ -33,7 +33,7 @@ _N_FOLDS = 3
 def is_frozen(model: Any) -> bool:
     """Tell whether the classifier inside pipelines and wrappers is frozen, or cannot be cloned."""
     if isinstance(model, FrozenEstimator) or not hasattr(model, "get_params"):
-        return model is not None
+        return not (model is None or isinstance(model, str))
     inner = model[-1] if isinstance(model, Pipeline) else getattr(model, "estimator", None)
     return is_frozen(inner)
 

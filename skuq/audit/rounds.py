@@ -84,6 +84,11 @@ class Audit:
         check_argument("Audit", "labelled", labelled, tuple, list, None)
         if not hasattr(model, "predict_proba"):
             raise TypeError(f"An audit needs predict_proba, and {type(model).__name__} has none.")
+        if np.ndim(getattr(model, "classes_", [])) > 1:
+            raise ValueError(
+                "An audit needs one label for each row, and the model gives several. Audit each "
+                "of its estimators_ on its own."
+            )
         if not count_rows(X):
             raise ValueError("X has no rows to audit.")
         self.error_rate, self.confidence_level = error_rate, confidence_level

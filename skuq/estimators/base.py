@@ -1,16 +1,18 @@
-"""What the four committee estimators share."""
+"""What the low-shot and post-hoc estimators share."""
 
 import math
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Iterable, Sequence
+from itertools import repeat
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, is_classifier
-from sklearn.utils.validation import check_is_fitted
+from sklearn.base import BaseEstimator
+from sklearn.utils import check_array, check_consistent_length, indexable
+from sklearn.utils.validation import check_is_fitted, validate_data
 
+from skuq._utils.arrays import check_pixel_range, check_row_shape, pixel_range
 from skuq._utils.constraints import FRACTION, check_argument
 from skuq._utils.measures import resolve_measures
 from skuq._utils.notes import without_notes
@@ -19,10 +21,9 @@ from skuq.active.picks import first_picks
 from skuq.committee.crossfit import Committee
 from skuq.explanation.examples import keep_examples
 from skuq.explanation.explaining import Batch, Explained, find_explanation, find_shift
-from skuq.explanation.reasons import reasons_for_labels, reasons_for_numbers
+from skuq.explanation.reasons import Reasons
 from skuq.explanation.results import Explanation, Shift
 from skuq.explanation.shift import rows_to_test
-from skuq.heldout.accepting import ERROR_RATE, error_rates
 from skuq.heldout.decisions import Request
 from skuq.heldout.predictor import Predictor, SeveralTargets
 from skuq.novelty.score import FALSE_ALARM_RATE
@@ -31,7 +32,17 @@ from skuq.sample.columns import remarks_on
 from skuq.sample.labels import Split
 from skuq.sample.order import remark_on_runs
 from skuq.sample.preparation import Sample
-from skuq.sample.rows import Inputs, are_new, identify, in_training_order
+from skuq.sample.rows import (
+    CHECKS,
+    Inputs,
+    are_new,
+    choose_encoder,
+    encode,
+    encode_training,
+    identify,
+    in_training_order,
+    refuse_texts,
+)
 
 _PARTS = {"expected_entropy", "mutual_information", "total", "epistemic", "aleatoric"}
 
@@ -39,12 +50,11 @@ _PARTS = {"expected_entropy", "mutual_information", "total", "epistemic", "aleat
 class CommitteeEstimator(BaseEstimator):
     """It holds what ``fit``'s three steps leave: ``gaps_``, ``committee_`` and ``calibration_``.
 
-    A task's class has ``fit`` and the methods of its own. An estimator says how it reads its input
-    (``_read_training`` and ``_read``) and who sits on its committee (``_recipe``).
+    A task's class has ``fit`` and the methods of its own. An estimator says who sits on its
+    committee (``_recipe``) and, unless it has an ``encoder``, how it reads its input.
     """
 
     random_state: Any
-    missing_label: Any
     _measures: ClassVar[tuple[str, ...]]
     # With metadata routing on, groups are never dropped on the way here.
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
@@ -183,12 +193,36 @@ class CommitteeEstimator(BaseEstimator):
     def _check_parameters(self) -> None:
         raise NotImplementedError
 
+    def _choose_encoder(self: Any, X: Any) -> Any:
+        return choose_encoder(self.encoder, X)
+
     def _read_training(self, X: Any, split: Split) -> Inputs:
         """Return the labelled rows followed by the pool's, and learn how to read new ones."""
-        raise NotImplementedError
+        self.encoder_ = self._choose_encoder(X)
+        if self.encoder_ is None:
+            refuse_texts(X)
+        named = X.rename(columns=str) if self.encoder_ and isinstance(X, pd.DataFrame) else X
+        validate_data(self, named, split.y, skip_check_array=True)
+        rows = encode_training(
+            self.encoder_, indexable(X, split.every_y)[0] if split.has_a_pool else X, split
+        )
+        labelled = rows.numbers[: len(split.labelled)] if split.has_a_pool else rows.numbers
+        check_array(labelled, ensure_min_samples=2, estimator=self, **CHECKS)
+        check_consistent_length(labelled, np.asarray(split.y))
+        self.row_shape_, self.pixel_range_ = rows.numbers.shape[1:], pixel_range(rows.numbers)
+        if self.encoder_ is None:
+            self.n_features_in_ = rows.numbers.shape[1]
+        return rows
 
     def _read(self, X: Any, with_numbers: bool = True) -> Inputs:
-        raise NotImplementedError
+        X = self._in_training_order(X)
+        if self.encoder_ is None:
+            check_row_shape(X, expected=self.row_shape_, estimator=type(self).__name__)
+            rows = Inputs(validate_data(self, X, reset=False, **CHECKS))
+        else:
+            rows = encode(self.encoder_, X)
+        check_pixel_range(rows.numbers, self.pixel_range_)
+        return rows
 
     def _start_fit(self) -> int:
         """Forget the last fit, which a failed one must not leave behind, and return the seed."""
@@ -207,6 +241,8 @@ class CommitteeEstimator(BaseEstimator):
             origin.positions,
         )
         self.folds_, self.held_out_novelty_ = map(origin.spread, (sample.folds.of_row, novelty))
+        copies = np.bincount(origin.distinct.original)
+        self.held_out_weights_ = origin.spread(sample.folds.sample_weight(by_class=False) / copies)
         self.n_unlabelled_ = origin.split.n_rows - len(origin.y)
         self.deciding_column_, self.remarks_ = (
             sample.deciding_column,
@@ -248,12 +284,19 @@ class CommitteeEstimator(BaseEstimator):
     def _in_training_order(self, X: Any) -> Any:
         return in_training_order(X, getattr(self, "feature_names_in_", None))
 
-    def _explained(self) -> list[Explained]:
+    def _reasons(self, decisions: Any, rates: dict[str, Any]) -> tuple[Reasons, list[Any]]:
+        """Return what words the decisions, and each model's class numbers and probabilities."""
+        raise NotImplementedError
+
+    def _explained(self, said: Iterable[Any] = repeat(())) -> list[Explained]:
         """Return the models that kept examples, the best labelled first, if all did."""
         check_is_fitted(self)
         if not all(each.examples_ for each in self._models):
             return []
-        found = [Explained(each._predictor, each.examples_) for each in self._models]
+        found = [
+            Explained(each._predictor, each.examples_, *own)
+            for each, own in zip(self._models, said, strict=False)
+        ]
         return sorted(found, key=lambda each: -len(each.examples.y))
 
     def _explain(
@@ -267,15 +310,8 @@ class CommitteeEstimator(BaseEstimator):
         is_filled: Any = None,
     ) -> Explanation:
         """Explain decisions on X, which a pipeline's ``steps`` have turned into ``rows``."""
-        models, labels, reasons = self._explained(), None, partial(reasons_for_numbers, decisions)
-        if is_classifier(self):
-            labels = pd.Index(self.classes_).get_indexer(decisions.label)
-            limits = self.calibration_.limits(
-                error_rates(rates.get("error_rate", ERROR_RATE), self.classes_)
-            )
-            reasons = partial(
-                reasons_for_labels, decisions, self.classes_, labels, limits.share_accepted > 0
-            )
+        reasons, said = self._reasons(decisions, rates)
+        models = self._explained(said)
         X, names = (
             X if steps else self._in_training_order(X),
             getattr(self, "feature_names_in_", None),
@@ -283,9 +319,7 @@ class CommitteeEstimator(BaseEstimator):
         # Deciding has given the notes on these rows.
         with without_notes():
             batch = Batch(models[0], X, steps, self._read(rows)) if models else None
-            return find_explanation(
-                models, X, batch, decisions, labels, reasons, contributions, is_filled, names
-            )
+            return find_explanation(models, X, batch, reasons, contributions, is_filled, names)
 
     def _detect_shift(self, X: Any, steps: Sequence[Any], rows: Any, rate: float) -> Shift:
         check_argument("detect_shift", "false_alarm_rate", rate, FRACTION)

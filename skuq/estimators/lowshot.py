@@ -9,10 +9,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import clone, is_classifier, is_regressor
-from sklearn.utils import Tags, check_array, check_consistent_length, indexable
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
 
-from skuq._utils.arrays import check_pixel_range, check_row_shape, pixel_range
 from skuq._utils.constraints import COUNT, RATE, one_of
 from skuq._utils.network_settings import NetworkSettings
 from skuq._utils.parameters import check_parameters, estimator, parameter, same_as, with_default
@@ -27,9 +26,7 @@ from skuq.estimators.regressor import CommitteeRegressor
 from skuq.heldout.calibration import Stakes, calibrate
 from skuq.heldout.intervals import calibrate_intervals
 from skuq.heldout.predictor import Predictor
-from skuq.sample.labels import Split
 from skuq.sample.preparation import Sample
-from skuq.sample.rows import CHECKS, Inputs, choose_encoder, encode, encode_training, refuse_texts
 
 # Setting any of these asks for networks. The others only say where and how they would run.
 _OF_THE_NETWORKS = (
@@ -186,33 +183,6 @@ class LowShotEstimator(CommitteeEstimator, Composition):
     def _cv(self) -> int:
         return int(self.n_members)
 
-    def _read_training(self, X: Any, split: Split) -> Inputs:
-        self.encoder_ = choose_encoder(self.encoder, X)
-        if self.encoder_ is None:
-            refuse_texts(X)
-        named = X.rename(columns=str) if self.encoder_ and isinstance(X, pd.DataFrame) else X
-        validate_data(self, named, split.y, skip_check_array=True)
-        rows = encode_training(
-            self.encoder_, indexable(X, split.every_y)[0] if split.has_a_pool else X, split
-        )
-        labelled = rows.numbers[: len(split.labelled)] if split.has_a_pool else rows.numbers
-        check_array(labelled, ensure_min_samples=2, estimator=self, **CHECKS)
-        check_consistent_length(labelled, np.asarray(split.y))
-        self.row_shape_, self.pixel_range_ = rows.numbers.shape[1:], pixel_range(rows.numbers)
-        if self.encoder_ is None:
-            self.n_features_in_ = rows.numbers.shape[1]
-        return rows
-
-    def _read(self, X: Any, with_numbers: bool = True) -> Inputs:
-        X = self._in_training_order(X)
-        if self.encoder_ is None:
-            check_row_shape(X, expected=self.row_shape_, estimator=type(self).__name__)
-            rows = Inputs(validate_data(self, X, reset=False, **CHECKS))
-        else:
-            rows = encode(self.encoder_, X)
-        check_pixel_range(rows.numbers, self.pixel_range_)
-        return rows
-
     def _networks(self, sample: Sample) -> dict[str, Any] | None:
         """Return the networks' settings, if they are to sit."""
         own, usual = self.get_params(deep=False), type(self).__dataclass_fields__
@@ -301,7 +271,12 @@ class LowShotClassifier(LowShotEstimator, CommitteeClassifier):
 
     _attribute_docs = """
         classes_ : ndarray of shape (n_classes,)
-            The labels, in the order of ``predict_proba``'s columns.
+            The labels, in the order of ``predict_proba``'s columns. With several labels for a
+            row, it is a list that holds [0, 1] for each.
+        estimators_ : list of LowShotClassifier
+            Only with several labels: each one's own model, which takes the same X.
+        target_names_ : list of str
+            Only with several labels: the names of y's columns, or their positions.
         weights_ : dict
             What each member's scores are multiplied by, before they are added up.
         class_prior_ : ndarray of shape (n_classes,)
@@ -321,6 +296,11 @@ class LowShotClassifier(LowShotEstimator, CommitteeClassifier):
         )
         further = self._further_members(sample.seed)
         return lowshot_recipe(sample, self._networks(sample), further, self.name_vectors_)
+
+    def _for_label(self, names: list[str], place: int) -> Self:
+        if self.class_embeddings is not None or isinstance(self.class_names, Mapping):
+            raise ValueError("class_names and class_embeddings need one label for each row.")
+        return super()._for_label(names, place)
 
     def _refit(self, sample: Sample) -> Predictor:
         further, stakes = (

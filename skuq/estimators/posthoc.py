@@ -1,18 +1,25 @@
 """Calibrated decisions for any model: a committee of one, which takes any input."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from numbers import Integral
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, is_classifier
-from sklearn.utils import Tags, column_or_1d, get_tags, indexable
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import Tags, check_consistent_length, column_or_1d, get_tags, indexable
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from skuq._utils.constraints import check_argument
+from skuq._utils.constraints import check_argument, one_of
+from skuq._utils.measures import resolve_measures
 from skuq._utils.sklearn_private import HasMethods, Interval, count_rows, take_rows
 from skuq.committee.crossfit import MODEL, Recipe
+from skuq.committee.members.scores import columns_named, score_columns, scores_recipe
 from skuq.committee.members.wrapped import (
     JointModel,
     WrapRegressor,
@@ -26,9 +33,14 @@ from skuq.committee.regression_recipes import posthoc_regression_recipe
 from skuq.estimators.base import CommitteeEstimator
 from skuq.estimators.classifier import CommitteeClassifier
 from skuq.estimators.regressor import CommitteeRegressor, MakeRecipe
+from skuq.estimators.several import Fitter
+from skuq.metrics.uncertainty import offered_measures, predict_with_uncertainty
 from skuq.sample.labels import Split
 from skuq.sample.preparation import Sample
-from skuq.sample.rows import Inputs, summarise_training
+from skuq.sample.rows import Inputs, read_scores, summarise_training
+
+PRECOMPUTED = "precomputed"
+_CALIBRATED = "novelty", "entropy", "max_prob", "total"
 
 
 class PostHocEstimator(MetaEstimatorMixin, CommitteeEstimator):
@@ -43,6 +55,48 @@ class PostHocEstimator(MetaEstimatorMixin, CommitteeEstimator):
         if len(self._models) > 1 and not self.is_joint_:
             raise AttributeError("Each target has a model of its own: see estimators_.")
         return self._models[0].committee_.members[MODEL].whole.model
+
+    @property
+    def measures_(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys([*super().measures_, *self._wrapped_measures]))
+
+    @property
+    def _wrapped_measures(self) -> list[str]:
+        """Those that one of skuq's methods knows better than its held-out predictions can."""
+        model = getattr(self, "estimator_", None)
+        if not isinstance(model, BaseEstimator) or is_network(model):
+            return []
+        with suppress(NotFittedError):
+            return [name for name in offered_measures(model) if name not in _CALIBRATED]
+        return []
+
+    def predict_with_uncertainty(
+        self, X: ArrayLike, measures: Sequence[str] = ("auto",)
+    ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+        """Predict, and compute several measures. A wrapped method's own come from it, unchanged.
+
+        Parameters
+        ----------
+        X : array-like
+            Rows like those given to ``fit``.
+        measures : sequence of str, default=("auto",)
+            Measures that ``predict_uncertainty`` accepts.
+
+        Returns
+        -------
+        prediction : ndarray
+            A classifier's ``predict_proba`` or a regressor's ``predict``.
+        uncertainty : dict of ndarray
+            Each measure, under the name it was asked by.
+        """
+        asked, theirs = resolve_measures(self, measures), self._wrapped_measures
+        ours = [name for name in asked if name not in theirs]
+        prediction, found = super().predict_with_uncertainty(X, ours)
+        if others := [name for name in asked if name in theirs]:
+            found |= predict_with_uncertainty(self.estimator_, self._read(X, False).given, others)[
+                1
+            ]
+        return prediction, {name: found[name] for name in asked}
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -94,11 +148,15 @@ class PostHocClassifier(PostHocEstimator, CommitteeClassifier):
     rows calibrate it. A model that is already trained is left as it is and keeps its predicted
     labels. ``fit`` must then get rows that the model has never seen.
 
+    It can also take another system's probabilities or scores in place of a model. It then mends
+    their lean towards some classes too, which changes labels. :doc:`/other_jobs` shows how.
+
     Parameters
     ----------
-    estimator : classifier, skorch net or torch module
+    estimator : classifier, skorch net, torch module or "precomputed"
         A ``FrozenEstimator``, a fitted skorch net and a torch module count as trained. A
-        module's outputs are in the order of the sorted labels.
+        module's outputs are in the order of the sorted labels. With "precomputed", X holds the
+        scores: a column for each class, in sorted order or named as the classes, or one for two.
     cv : int, splitter or list of splits, default=5
         The number of folds, or a splitter whose test parts cover the labelled rows once. Rows that
         belong together all follow the first of them.
@@ -119,8 +177,10 @@ class PostHocClassifier(PostHocEstimator, CommitteeClassifier):
         The model that predicts.
     classes_ : ndarray of shape (n_classes,)
         The labels, in the order of ``predict_proba``'s columns.
+    estimators_, target_names_ : list
+        Only with several labels for a row, as for :class:`LowShotClassifier`.
     measures_ : tuple of str
-        What ``predict_uncertainty`` offers.
+        What ``predict_uncertainty`` offers. A wrapped method of skuq's adds its own.
     held_out_scores_ : ndarray of shape (n_samples,)
         The log probability of each row's label under a model that never saw it.
 
@@ -160,18 +220,77 @@ class PostHocClassifier(PostHocEstimator, CommitteeClassifier):
             "PostHocClassifier", "class_prior", self.class_prior, Mapping, "array-like", None
         )
         check_argument("PostHocClassifier", "costs", self.costs, Mapping, None)
+        if isinstance(self.estimator, str):
+            check_argument("PostHocClassifier", "estimator", self.estimator, one_of(PRECOMPUTED))
+
+    def _in_training_order(self, X: Any) -> Any:
+        if isinstance(self.estimator, str) and np.ndim(X) == 1:
+            has_a_name = isinstance(X, pd.Series) and isinstance(X.name, str)
+            return X.to_frame() if has_a_name else np.asarray(X)[:, None]
+        return super()._in_training_order(X)
+
+    def _read_training(self, X: Any, split: Split) -> Inputs:
+        if not isinstance(self.estimator, str):
+            return super()._read_training(X, split)
+        validate_data(self, X := self._in_training_order(X), split.y, skip_check_array=True)
+        check_consistent_length(X, split.every_y)
+        return read_scores(X).in_order_of(split)
+
+    def _read(self, X: Any, with_numbers: bool = True) -> Inputs:
+        if not isinstance(self.estimator, str):
+            return super()._read(X, with_numbers)
+        rows = read_scores(X := self._in_training_order(X))
+        # A lone column cannot be mistaken for another, whatever it is called.
+        if max(self.n_features_in_, rows.numbers.shape[1]) > 1:
+            validate_data(self, X, reset=False, skip_check_array=True)
+        return rows
+
+    def _fitters(self, rows: Inputs, Y: np.ndarray, names: list[str]) -> tuple[list[Fitter], bool]:
+        model, is_trained = self._model(rows.given)
+        if is_trained or isinstance(model, str):
+            outputs = (
+                raw_outputs(model, take_rows(rows.given, [0, 1])) if is_trained else rows.given
+            )
+            if outputs.shape[1] != len(names):
+                raise ValueError(
+                    f"There are {outputs.shape[1]} score(s) for each row, and y has {len(names)} "
+                    "labels. Each label needs one."
+                )
+        return super()._fitters(rows, Y, names)
+
+    def _for_label(self, names: list[str], place: int) -> Self:
+        model = super()._for_label(names, place)
+        named = columns_named(getattr(self, "feature_names_in_", None), names)
+        is_scores = isinstance(self.estimator, str)
+        model.label_column_ = int(named[place]) if is_scores and named is not None else place
+        return model
+
+    def _score_columns(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        if hasattr(self, "label_column_"):
+            return np.arange(2), np.array([self.label_column_])
+        return score_columns(getattr(self, "feature_names_in_", None), self.n_features_in_, y)
 
     def _trained_classes(self, rows: Inputs, y: np.ndarray) -> np.ndarray | None:
+        if isinstance(self.estimator, str):
+            return self._score_columns(y)[0]
         model, is_trained = self._model(rows.given)
-        if not (is_trained and is_network(model)):
-            return np.asarray(model.classes_) if is_trained else None
+        if not is_trained or hasattr(self, "label_column_"):
+            return np.arange(2) if is_trained else None
+        if not is_network(model):
+            return np.asarray(model.classes_)
         width = max(raw_outputs(model, take_rows(rows.given, [0, 1])).shape[1], 2)
         return present if len(present := np.unique(y)) == width else np.arange(width)
 
     def _recipe(self, sample: Sample) -> Recipe:
+        if isinstance(self.estimator, str):
+            return scores_recipe(sample, self._score_columns(sample.given_y)[1])
         model, is_trained = self._model(sample.given_X)
         keeps_labels = is_trained and self.class_prior is None and not self.costs
-        return posthoc_recipe(sample, model, is_trained, keeps_labels)
+        recipe = posthoc_recipe(sample, model, is_trained, keeps_labels)
+        if is_trained and hasattr(self, "label_column_"):
+            learner: Any = recipe.members[MODEL]
+            return recipe._replace(members={MODEL: replace(learner, column=self.label_column_)})
+        return recipe
 
 
 class PostHocRegressor(PostHocEstimator, CommitteeRegressor):
@@ -208,7 +327,8 @@ class PostHocRegressor(PostHocEstimator, CommitteeRegressor):
     target_names_ : list of str
         Only with several targets: the names of y's columns, or their positions.
     measures_ : tuple of str
-        What ``predict_uncertainty`` offers.
+        What ``predict_uncertainty`` offers. Around a method of skuq's, ``"epistemic"`` and
+        ``"aleatoric"`` are that method's own, and ``"total"`` is calibrated.
     held_out_predictions_ : ndarray of y's shape
         Each row's prediction by a model that never saw it.
     held_out_scores_ : ndarray of y's shape
@@ -241,6 +361,10 @@ class PostHocRegressor(PostHocEstimator, CommitteeRegressor):
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
+        if isinstance(self.estimator, str):
+            raise ValueError(
+                f"estimator is {self.estimator!r}. Only PostHocClassifier takes scores."
+            )
         if hasattr(self.estimator, "__sklearn_tags__") and is_classifier(self.estimator):
             raise ValueError("The estimator is a classifier. Wrap it in PostHocClassifier.")
 

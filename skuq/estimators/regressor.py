@@ -2,14 +2,14 @@
 
 import copy
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
-from sklearn.utils import Tags, check_array, check_consistent_length, column_or_1d
+from sklearn.utils import Tags, check_array, column_or_1d
 from sklearn.utils.validation import check_is_fitted
 
 from skuq._utils.constraints import COUNT, FRACTION, check_argument
@@ -26,14 +26,14 @@ from skuq.active.experiments import (
 from skuq.active.picks import doubtful_picks
 from skuq.committee.crossfit import Committee, Recipe, cross_fit
 from skuq.estimators.base import CommitteeEstimator
+from skuq.estimators.several import Fitter, fit_each, has_several
+from skuq.explanation.reasons import Reasons, reasons_for_numbers
 from skuq.heldout.decisions import RegressionDecisions, Request
 from skuq.heldout.intervals import RegressionCalibration, calibrate_intervals
-from skuq.heldout.matching import pool_threshold
-from skuq.heldout.predictor import JointCalibration
 from skuq.heldout.regression_assessment import TargetsAssessment, assess_errors
-from skuq.novelty.score import FALSE_ALARM_RATE, NoveltyThreshold
-from skuq.sample.labels import Split, read_targets, split_labels
-from skuq.sample.preparation import Sample, flat, fresh_pool, number_subjects, prepare, with_medians
+from skuq.novelty.score import FALSE_ALARM_RATE
+from skuq.sample.labels import Split, split_labels
+from skuq.sample.preparation import Sample, flat, prepare
 from skuq.sample.rows import Inputs
 
 # Makes the recipe for one target's sample.
@@ -46,6 +46,7 @@ class CommitteeRegressor(RegressorMixin, CommitteeEstimator):
     With several targets, it reads the rows once and holds a copy of itself for each.
     """
 
+    missing_label: Any
     _measures = "total", "epistemic", "aleatoric", "novelty"
 
     def fit(self, X: Any, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
@@ -69,9 +70,13 @@ class CommitteeRegressor(RegressorMixin, CommitteeEstimator):
         self
             The fitted estimator.
         """
-        seed, shape = self._start_fit(), np.asarray(y, dtype=object).shape
-        if len(shape) == 2 and shape[1] > 1:
-            return self._fit_each(X, y, groups, seed)
+        seed = self._start_fit()
+        if has_several(y):
+            fit_each(self, X, y, groups, seed)
+            self.held_out_predictions_ = np.column_stack(
+                [each.held_out_predictions_ for each in self._models]
+            )
+            return self
         split = split_labels(y, self.missing_label, np.random.RandomState(seed))
         return self._fit_one(
             self._read_training(X, split), split, groups, self._cv, seed, self._recipe
@@ -258,6 +263,9 @@ class CommitteeRegressor(RegressorMixin, CommitteeEstimator):
         tags.target_tags.multi_output = True
         return tags
 
+    def _reasons(self, decisions: Any, rates: dict[str, Any]) -> tuple[Reasons, list[Any]]:
+        return partial(reasons_for_numbers, decisions), [()] * len(self._models)
+
     def _recipe(self, sample: Sample) -> Recipe:
         raise NotImplementedError
 
@@ -271,61 +279,8 @@ class CommitteeRegressor(RegressorMixin, CommitteeEstimator):
         origin, original = sample.origin, sample.origin.distinct.original
         self.held_out_predictions_ = origin.spread(calibration.record.predicted)
         self.held_out_scores_ = origin.split.spread(calibration.chances(origin.y, original))
-        self.held_out_weights_ = origin.spread(sample.folds.sample_weight() / np.bincount(original))
         return super()._keep(sample, committee, calibration)
 
-    def _fit_each(self, X: Any, Y: Any, groups: Any, seed: int) -> Self:
-        check_consistent_length(X, Y)
-        targets = read_targets(Y, self.missing_label, np.random.RandomState(seed))
-        rows = self._read_training(X, reading := targets.to_read(X))
-        place = pd.Index(reading.rows_read).get_indexer
-        labelled, values = rows.take(place(targets.labelled)), targets.values[targets.labelled]
-        (makers, is_joint), models, cv = self._recipes(labelled, values), list[Any](), self._cv
-        for make, name, split in zip(makers, targets.names, targets.splits(), strict=True):
-            if models and is_joint and not np.isnan(values).any():
-                # With the same folds, the targets share the folds' models.
-                cv = models[0].folds_[split.labelled]
-            try:
-                own = rows.take(place(split.rows_read))
-                models.append(copy.copy(self)._fit_one(own, split, groups, cv, seed, make))
-            except ValueError as error:
-                error.add_note(f"This concerns the target {name!r}.")
-                raise
-        self.estimators_, self.is_joint_, self.target_names_ = models, is_joint, targets.names
-        self.targets_, self.n_unlabelled_ = values, targets.n_unlabelled
-        self.held_out_predictions_ = np.column_stack(
-            [each.held_out_predictions_ for each in models]
-        )
-        self.held_out_scores_ = np.column_stack([each.held_out_scores_ for each in models])
-        whole = targets.split_of_any()
-        self.calibration_ = self._joint_calibration(
-            labelled, rows.take(place(whole.rows_read)), whole, groups
-        )
-        return self
-
-    def _joint_calibration(
-        self, labelled: Inputs, read: Inputs, split: Split, groups: Any
-    ) -> JointCalibration:
-        def novelty(model: Any, rows: Inputs) -> np.ndarray:
-            # As in a held-out row, empty cells get the median.
-            rows = Inputs(
-                rows.numbers
-                if model.gaps_ is None
-                else with_medians(rows.numbers, model.gaps_.medians),
-                rows.given,
-            )
-            return model.calibration_.novelty(model.committee_.on_all(rows, False).distances)
-
-        scores = np.column_stack([each.held_out_novelty_[split.labelled] for each in self._models])
-        for model, own in zip(self._models, scores.T, strict=True):
-            if len(unseen := np.flatnonzero(np.isnan(own))):
-                own[unseen] = novelty(model, labelled.take(unseen))
-        weights = np.fmin.reduce([each.held_out_weights_[split.labelled] for each in self._models])
-        self.held_out_novelty_ = split.spread(scores.max(axis=1))
-        threshold = NoveltyThreshold(scores.max(axis=1), weights)
-        if split.has_a_pool and (
-            pool := fresh_pool(read, len(scores), number_subjects(read, split, groups))
-        ):
-            of_the_pool = np.max([novelty(each, pool.rows) for each in self._models], axis=0)
-            threshold = pool_threshold(threshold, of_the_pool, pool.sample_weight)
-        return JointCalibration(threshold)
+    def _fitters(self, rows: Inputs, Y: np.ndarray, names: list[str]) -> tuple[list[Fitter], bool]:
+        makers, is_joint = self._recipes(rows, Y)
+        return [partial(copy.copy(self)._fit_one, make=each) for each in makers], is_joint

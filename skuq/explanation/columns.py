@@ -12,7 +12,7 @@ from sklearn.preprocessing import FunctionTransformer
 from skuq._utils.names import fold
 from skuq.preprocessing import TableEncoder
 from skuq.preprocessing.tables.frames import as_frame, is_frame
-from skuq.sample.rows import is_a_photo
+from skuq.preprocessing.tables.photos import is_a_photo
 
 NUMBER, DATE, CATEGORY, TEXT, PHOTO, OTHER = "number", "date", "category", "text", "photo", "input"
 

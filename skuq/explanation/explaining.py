@@ -1,6 +1,6 @@
 """Explain a fitted committee's answers, and test a batch against its training rows."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ from skuq.explanation.columns import as_table, kind_of_rows, trace_columns
 from skuq.explanation.contributions import OWN, CellSwapper, find_contributions, strength
 from skuq.explanation.examples import Examples, comparable
 from skuq.explanation.likeness import N_NEIGHBOURS, Likeness
-from skuq.explanation.reasons import Findings
+from skuq.explanation.reasons import Findings, Reasons
 from skuq.explanation.results import Explanation, Shift
 from skuq.explanation.shift import compare
 from skuq.heldout.calibration import Answer
@@ -31,6 +31,9 @@ class Explained(NamedTuple):
 
     predictor: Predictor
     examples: Examples
+    # A classifier's answers for the rows to explain.
+    labels: Any = None
+    proba: Any = None
 
 
 class Batch:
@@ -71,9 +74,9 @@ class Batch:
         )
         return findings, likeness.examples.positions[nearest]
 
-    def contributions(self, model: Explained, labels: Any, decisions: Any, fitted_on: Any) -> Any:
+    def contributions(self, model: Explained, fitted_on: Any) -> Any:
         """Return (rows, input columns) for one target's model."""
-        (predictor, examples), used = model, self.columns.used
+        (predictor, examples, labels, proba), used = model, self.columns.used
         if (given := None if self.rows.given is None else as_table(self.rows.given)) is not None:
             # Identifiers reach the user's model too.
             reaching = trace_columns(self.X, self.steps, given.shape[1])
@@ -87,8 +90,8 @@ class Batch:
             if labels is None:
                 found[:, used] = _outputs(predictor, self.rows) - examples.y.mean()
             else:
-                prior = np.broadcast_to(predictor.calibration.log_prior, decisions.proba.shape)
-                found[:, used] = strength(np.log(decisions.proba + _SMALLEST), labels) - strength(
+                prior = np.broadcast_to(predictor.calibration.log_prior, proba.shape)
+                found[:, used] = strength(np.log(proba + _SMALLEST), labels) - strength(
                     prior, labels
                 )
             return found
@@ -125,9 +128,7 @@ def find_explanation(
     models: Sequence[Explained],
     X: Any,
     batch: Batch | None,
-    decisions: Any,
-    labels: np.ndarray | None,
-    reasons: Callable[[Findings | None], np.ndarray],
+    reasons: Reasons,
     with_contributions: bool,
     is_filled: Any,
     fitted_on: Any,
@@ -140,8 +141,10 @@ def find_explanation(
     neighbours = np.full((count_rows(X), N_NEIGHBOURS), -1)
     if batch is not None:
         if with_contributions:
-            found = [batch.contributions(each, labels, decisions, fitted_on) for each in models]
-            spreads = np.array([each.examples.y.std() or 1 for each in models])
+            found = [batch.contributions(each, fitted_on) for each in models]
+            spreads = np.array(
+                [(each.labels is None and each.examples.y.std()) or 1 for each in models]
+            )
             contributions = (
                 found[0]
                 if len(found) == 1

@@ -1,6 +1,6 @@
 """Say in a line why a row needs a person, or else what speaks for its answer."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,7 +16,7 @@ _STANDS_OUT, _FAR_OUT = 1.25, 2
 _NEARLY_AS_MUCH = 0.5
 # Below this probability of its answer, a row is torn.
 _SURE = 0.8
-_LONGEST_CELL = 40
+_LONGEST_CELL, _MOST_LABELS_NAMED = 40, 3
 
 
 @dataclass
@@ -121,6 +121,10 @@ class Findings:
         return " and ".join(self.names[column] for column in columns)
 
 
+# Gives each row its line.
+Reasons = Callable[[Findings | None], np.ndarray]
+
+
 def _sentence(text: str) -> str:
     return f"{text[0].upper()}{text[1:]}."
 
@@ -176,6 +180,24 @@ def reasons_for_labels(
         if findings is not None and len(parts) == 1:
             parts.append(findings.on_label(row, names[label], names, sure < _SURE))
         found.append(" ".join(parts).strip())
+    return np.array(found, dtype=object)
+
+
+def reasons_for_several_labels(
+    decisions: Any, names: Sequence[str], findings: Findings | None
+) -> np.ndarray:
+    found = []
+    for row, (proba, is_accepted) in enumerate(zip(decisions.proba, decisions.accept, strict=True)):
+        parts = _on_input(row, decisions.novel[row], findings)
+        doubtful = [k for k in np.argsort(np.abs(proba - 0.5), kind="stable") if not is_accepted[k]]
+        if not doubtful:
+            parts.append("Sure enough of every label.")
+        elif not decisions.novel[row]:
+            shown = [f"{listed([names[k]])} ({_percent(proba[k])})" for k in doubtful]
+            more = len(shown[_MOST_LABELS_NAMED:])
+            rest = f", and {more} more" if more else ""
+            parts.append(f"Not sure enough about {', '.join(shown[:_MOST_LABELS_NAMED])}{rest}.")
+        found.append(" ".join(parts))
     return np.array(found, dtype=object)
 
 

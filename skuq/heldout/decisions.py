@@ -44,6 +44,11 @@ class _NumberFields(NamedTuple):
     novel: np.ndarray
 
 
+class _NoveltyFields(NamedTuple):
+    novelty: np.ndarray
+    novel: np.ndarray
+
+
 class _Tabular:
     """Lets a named tuple of arrays keep what their columns are called."""
 
@@ -69,14 +74,19 @@ class _Tabular:
         for field, values in self._asdict().items():
             if values.ndim == 1:
                 columns[field] = values
-            else:
-                names = (f"{field}({name})" for name in self._names or range(values.shape[1]))
-                columns |= zip(names, values.T, strict=True)
+                continue
+            names = self._names or range(values.shape[1])
+            if values.ndim == 3:
+                names = [f"{name}={value}" for name in names for value in (0, 1)]
+            flat = values.reshape(len(values), -1).T
+            columns |= zip((f"{field}({name})" for name in names), flat, strict=True)
         return pd.DataFrame(columns)
 
 
 class Decisions(_Tabular, _ClassFields):
     """All that a model says of some rows, as a named tuple.
+
+    Of several labels, ``label``, ``proba`` and ``accept`` have a column for each.
 
     Attributes
     ----------
@@ -98,6 +108,18 @@ class RegressionDecisions(_Tabular, _NumberFields):
         As from ``predict`` with ``return_std=True``.
     low, high : ndarray
         The ends from ``predict_interval``.
+    novelty : ndarray
+        The ``"novelty"`` measure.
+    novel : ndarray of bool
+        As from ``predict_novel``.
+    """
+
+
+class NoveltyDecisions(_Tabular, _NoveltyFields):
+    """All that a detector says of some rows, as a named tuple.
+
+    Attributes
+    ----------
     novelty : ndarray
         The ``"novelty"`` measure.
     novel : ndarray of bool

@@ -44,7 +44,7 @@ class ColumnRanges:
         return np.einsum("ij,ij->i", excess, excess)
 
 
-def fit_ranges(rows: np.ndarray, y: np.ndarray) -> ColumnRanges:
+def fit_range(rows: np.ndarray, y: np.ndarray) -> ColumnRanges:
     gain = np.sqrt(relevance(rows, y)) * inverse_spreads(rows)
     return ColumnRanges(rows.min(axis=0).astype(float), rows.max(axis=0).astype(float), gain)
 
@@ -54,7 +54,7 @@ def held_out_excess(rows: np.ndarray, y: np.ndarray, folds: Folds) -> np.ndarray
     found = np.empty(len(y))
     for fold in np.unique(folds.of_row):
         own = folds.of_row == fold
-        found[own] = fit_ranges(rows[~own], y[~own])(rows[own])
+        found[own] = fit_range(rows[~own], y[~own])(rows[own])
     return found
 
 
@@ -135,7 +135,7 @@ def fit_forecaster(
         warp = fit_warp(y, predicted := out_of_fold.scores[leader][:, 0])
         distance = float(np.exp(out_of_fold.distances[RELEVANT]).mean())
         variance = VarianceByDistance(float(np.square(warp(y) - warp(predicted)).mean()), distance)
-    ranges = fit_ranges(out_of_fold.numbers, warp(y)) if out_of_fold.numbers.ndim == 2 else None
+    ranges = fit_range(out_of_fold.numbers, warp(y)) if out_of_fold.numbers.ndim == 2 else None
     doubt = prior.doubt_in_a_trend**2 * float(warp(y).var())
     return Forecaster(
         warp, leader, variance, shares, left, ranges, doubt, evident_bounds(sample.given_y)

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Sequence
 from functools import partial
+from itertools import repeat
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -12,8 +13,8 @@ from skuq._utils.missing import unless_filled
 from skuq._utils.parts import part
 from skuq._utils.threads import one_blas_thread
 from skuq.committee.crossfit import MODEL, Committee
+from skuq.heldout.calibration import Answer
 from skuq.heldout.decisions import Request
-from skuq.heldout.intervals import RegressionAnswer
 from skuq.novelty.score import NoveltyThreshold
 from skuq.sample.preparation import has_gaps, sample_with_gaps
 from skuq.sample.rows import Inputs
@@ -79,6 +80,24 @@ class JointCalibration:
     threshold: NoveltyThreshold
 
 
+class LabelsAnswer(NamedTuple):
+    """What is said of several labels, in a column each. It begins as a classifier's ``Answer``."""
+
+    proba: np.ndarray
+    label: np.ndarray
+    novelty: Any
+    sets: Any
+    accept: Any
+    of_each: list[Answer]
+
+    def measure(self, name: str) -> np.ndarray:
+        """Measure the doubt of all labels together, as if they were independent."""
+        if name == "novelty":
+            return self.novelty
+        values = np.array([each.measure(name) for each in self.of_each])
+        return 1 - (1 - values).prod(axis=0) if name == "max_prob" else values.sum(axis=0)
+
+
 class SeveralTargets(NamedTuple):
     """A predictor for each target. They are asked as one, and answer in a column each."""
 
@@ -86,16 +105,25 @@ class SeveralTargets(NamedTuple):
     # Whether they all wrap one model, which then runs once.
     is_joint: bool
 
-    def __call__(self, rows: Inputs, request: Request = Request()) -> RegressionAnswer:  # noqa: B008
+    def __call__(self, rows: Inputs, request: Request = Request()) -> Any:  # noqa: B008
+        """The request has a row of error rates for each label."""
         if self.is_joint:
             rows = rows._replace(
                 given=self.predictors[0].committee.members[MODEL].whole.all_of(rows.given)
             )
-        fields = zip(*(each(rows, request) for each in self.predictors), strict=True)
-        found = RegressionAnswer._make(
-            None if each[0] is None else np.stack(each, 1) for each in fields
+        rates = repeat(None) if request.error_rates is None else request.error_rates
+        answers = [
+            predict(rows, request._replace(error_rates=own))
+            for predict, own in zip(self.predictors, rates, strict=False)
+        ]
+        found = answers[0]._make(
+            None if each[0] is None else np.stack(each, 1) for each in zip(*answers, strict=True)
         )
-        return found._replace(novelty=found.novelty.max(axis=1)) if request.novelty else found
+        if request.novelty:
+            found = found._replace(novelty=found.novelty.max(axis=1))
+        if isinstance(found, Answer):
+            return LabelsAnswer(found.proba[..., 1], *found[1:5], answers)
+        return found
 
 
 def _joined(answers: Sequence[Any], order: np.ndarray | slice = slice(None)) -> Any:

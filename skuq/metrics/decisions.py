@@ -112,11 +112,11 @@ def predict_accept(estimator: Any, X: Any, error_rate: Any = 0.05) -> np.ndarray
 
     Returns
     -------
-    ndarray of bool, of shape (n_samples,)
-        Whether each row is accepted.
+    ndarray of bool, of shape (n_samples,) or (n_samples, n_labels)
+        Whether each row, or each of its labels, is accepted.
     """
     final, rows, is_filled = _pass_and_watch(estimator, X)
-    return unless_filled(_method(final, "predict_accept")(rows, error_rate), is_filled)
+    return unless_filled(_method(final, "predict_accept")(rows, error_rate).T, is_filled).T
 
 
 def predict_decisions(estimator: Any, X: Any, **rates: Any) -> Any:
@@ -142,7 +142,7 @@ def predict_decisions(estimator: Any, X: Any, **rates: Any) -> Any:
 def _decide(final: Any, rows: Any, is_filled: np.ndarray, rates: dict[str, Any]) -> Any:
     found = _method(final, "predict_decisions")(rows, **rates)
     if hasattr(found, "accept"):
-        found = found._replace(accept=unless_filled(found.accept, is_filled))
+        found = found._replace(accept=unless_filled(found.accept.T, is_filled).T)
     return found
 
 

@@ -45,6 +45,17 @@ class FarthestColumn:
 
 
 @part
+class BeyondTheRange:
+    """The logarithm of how far any cell lies well outside the known range, in widths of it."""
+
+    middle: np.ndarray
+    width: np.ndarray
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        return np.log((np.abs(rows - self.middle) / self.width).max(axis=1).clip(1))
+
+
+@part
 class ChangedConstants:
     """The logarithm of how many cells differ in columns that had one value in all rows.
 
@@ -86,6 +97,12 @@ def fit_farthest_column(
     rows: np.ndarray, learned: np.ndarray, outside: np.ndarray
 ) -> FarthestColumn:
     return FarthestColumn(*distance_scaling(rows[outside]))
+
+
+def fit_range(rows: np.ndarray, learned: np.ndarray, outside: np.ndarray) -> BeyondTheRange:
+    """All the columns are on one scale."""
+    low, high = rows[outside].min(), rows[outside].max()
+    return BeyondTheRange(np.array((low + high) / 2), np.array(high - low or 1))
 
 
 def fit_constants(rows: np.ndarray, learned: np.ndarray, outside: np.ndarray) -> ChangedConstants:

@@ -51,6 +51,8 @@ PARTS: dict[str, tuple[str, dict[str, str]]] = {
     "LabelSets": ("heldout.sets.LabelSets", _WEIGHT),
     "Weights": ("heldout.stacking.Stack", {}),
     **_same("novelty.distances", "ChangedConstants", "FarthestColumn", "Mahalanobis", "NearestRow"),
+    **_same("novelty.distances", "BeyondTheRange"),
+    **_same("committee.members.scores", "MendedScores"),
     **_same("novelty.score", "Novelty"),
     "Alarm": ("novelty.score.NoveltyThreshold", _WEIGHT),
     "Examples": ("explanation.examples.Examples", _WEIGHT | {"lenders": "background"}),

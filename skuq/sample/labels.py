@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from skuq._utils.missing import are_unlabelled, check_labels
 from skuq._utils.names import listed
@@ -112,9 +113,11 @@ class Targets(NamedTuple):
         return split._replace(unlabelled=np.append(others, self.unlabelled))
 
 
-def read_targets(Y: Any, missing_label: Any, rng: np.random.RandomState) -> Targets:
+def read_targets(
+    Y: Any, missing_label: Any, rng: np.random.RandomState, fewest: int = 2
+) -> Targets:
     """Refuse a target that is no finite number, or that too few rows have."""
-    cells = np.asarray(Y, dtype=object)
+    cells = np.asarray(Y.toarray() if sparse.issparse(Y) else Y, dtype=object)
     names = [str(name) for name in getattr(Y, "columns", range(cells.shape[1]))]
     if repeated := pd.Index(names)[pd.Index(names).duplicated()].tolist():
         raise ValueError(f"y has more than one column named {listed(repeated)}.")
@@ -128,7 +131,7 @@ def read_targets(Y: Any, missing_label: Any, rng: np.random.RandomState) -> Targ
                 f"The target {name!r} in y has {cells[wrong[0], column]!r} in row {wrong[0]}, "
                 "which is not a finite number. None or NaN marks a target that a row lacks."
             )
-        if len(rows) < 2:
+        if len(rows) < fewest:
             raise ValueError(
                 f"Only {len(rows)} sample(s) have the target {name!r}, and at least 2 are needed."
             )

@@ -196,7 +196,7 @@ def _runs(rows: Inputs, X: np.ndarray, y: np.ndarray, units: np.ndarray) -> np.n
 
 def _distinct(rows: Inputs, y: np.ndarray, subjects: np.ndarray) -> Distinct:
     compared = rows.numbers if rows.with_gaps is None else rows.with_gaps
-    if compared is None:
+    if compared is None or rows.may_repeat:
         compared = np.arange(len(y))[:, None] + 0.5
     return drop_copies(compared, y, subjects, rows.identities)
 

@@ -5,16 +5,15 @@ model as it is, and only *summarises* it, to find copies and unfamiliar rows.
 """
 
 import os
-from pathlib import PurePath
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from PIL import Image
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.utils import check_array
 
+from skuq import preprocessing
 from skuq._utils.arrays import ARRAY_CHECKS, check_row_shape
 from skuq._utils.groups import row_digests
 from skuq._utils.missing import pass_and_watch
@@ -26,10 +25,11 @@ from skuq.preprocessing.tables.columns import find_counters
 from skuq.preprocessing.tables.encoder import needs_encoding
 from skuq.preprocessing.tables.frames import as_frame, is_frame
 from skuq.preprocessing.tables.identifiers import is_identifier
+from skuq.preprocessing.tables.photos import is_a_photo, photo_columns
 from skuq.sample.labels import Split
 
 CHECKS = ARRAY_CHECKS | {"ensure_all_finite": "allow-nan"}
-_WIDEST_SUMMARY = 1024
+_WIDEST_SUMMARY, _INFINITE_SCORE = 1024, 100
 
 
 class Inputs(NamedTuple):
@@ -53,6 +53,8 @@ class Inputs(NamedTuple):
     # What made the numbers, and the name of the input column behind each of them.
     encoder: Any = None
     sources: Any = None
+    # Whether equal rows are of different things, as equal scores are, and so no copies.
+    may_repeat: bool = False
 
     @property
     def n_rows(self) -> int:
@@ -66,9 +68,9 @@ class Inputs(NamedTuple):
             else each[rows]
             if type(each) is np.ndarray
             else take_rows(each, rows)
-            for each in self[:-2]
+            for each in self[:-3]
         )
-        return Inputs(*by_row, *self[-2:])  # type: ignore[call-arg]
+        return Inputs(*by_row, *self[-3:])  # type: ignore[call-arg, arg-type]
 
     def in_order_of(self, split: Split) -> "Inputs":
         """Return the labelled rows, followed by those of the pool that will be read."""
@@ -113,16 +115,16 @@ def are_new(identities: np.ndarray, *learned: np.ndarray) -> np.ndarray:
     return ~pd.Index(identities).duplicated() & ~is_learned
 
 
-def is_a_photo(cell: Any) -> bool:
-    if isinstance(cell, str):
-        return PurePath(cell).suffix.lower() in Image.registered_extensions()
-    return isinstance(cell, os.PathLike | Image.Image) or np.ndim(cell) > 1
-
-
 def choose_encoder(encoder: Any, X: Any) -> Any:
     """Return a fresh encoder for X, or None if X is to be taken as numbers."""
+    paths = photo_columns(as_frame(X)).values() if is_frame(X) else ()
     if isinstance(encoder, str):
-        encoder = TableEncoder() if needs_encoding(X) else None
+        # The names of files that are not there only name the rows.
+        if any(map(os.path.isfile, paths)):
+            return TableEncoder(photo_features=preprocessing.PretrainedFeatures())
+        return TableEncoder() if needs_encoding(X) else None
+    if paths and len(X.columns) > 1 and hasattr(encoder, "name_or_folder"):
+        return TableEncoder(photo_features=clone(encoder))
     return encoder if encoder is None else clone(encoder)
 
 
@@ -167,12 +169,21 @@ class Summariser:
         return Inputs(_folded(self.encoder.transform(table)), X, encoder=self.encoder)
 
 
+def read_scores(X: Any) -> Inputs:
+    """Return another system's scores. A probability of 0 may have come as its logarithm."""
+    scores = check_array(X, input_name="X", dtype=float, ensure_all_finite=False)
+    scores = np.nan_to_num(scores, nan=np.nan, posinf=_INFINITE_SCORE, neginf=-_INFINITE_SCORE)
+    return Inputs(scores, scores, np.arange(len(scores)), may_repeat=True)
+
+
 def summarise_training(X: Any, y: Any = None) -> tuple[Summariser | None, Inputs]:
     """Input that is neither numbers, a table nor texts has no summary."""
     table, encoder, numbers = _as_table(X), None, X
     try:
         if table is not None:
             names, drop = [str(name) for name in table], _unnamed_counters(table, y)
+            # A file's name says nothing of what a photo shows.
+            drop += map(str, photo_columns(table))
             encoder = TableEncoder(allow_new=names, drop=drop, fill_empty=False)
             with without_notes():
                 numbers = encoder.fit_transform(table, y)

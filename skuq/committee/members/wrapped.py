@@ -60,6 +60,10 @@ def raw_outputs(model: Any, X: Any, is_classifier: bool = True) -> np.ndarray:
         found = model.predict(X)
     elif hasattr(model, "predict_proba"):
         found = model.predict_proba(X)
+        if isinstance(found, list) and np.ndim(found[0]) == 2:
+            # Of several labels, each has a table. One that never varied has one column.
+            pairs = zip(found, getattr(model, "classes_", [[0, 1]] * len(found)), strict=True)
+            found = np.column_stack([own @ np.asarray(values, float) for own, values in pairs])
     elif hasattr(model, "decision_function"):
         found = model.decision_function(X)
     else:
@@ -85,12 +89,15 @@ class WrappedClassifier:
     smallest_probability: float
     # What brings other scores than probabilities to one size.
     gain: float = 1
+    # The output that counts, where the model has one for each of several labels.
+    column: int | None = None
 
     def __call__(self, X: Any) -> np.ndarray:
         return self.logits(raw_outputs(self.model, X))
 
     def logits(self, outputs: np.ndarray) -> np.ndarray:
         """One output speaks of the second of two classes."""
+        outputs = outputs if self.column is None else outputs[:, [self.column]]
         if outputs.shape[1] == 1:
             first = 1 - outputs if self.gives_probabilities else 0 * outputs
             outputs = np.column_stack([first, outputs])
@@ -102,6 +109,8 @@ class WrappedClassifier:
         """Return the class numbers that the model itself predicts."""
         if is_network(self.model):
             return logits.argmax(axis=1)
+        if self.column is not None:
+            return np.asarray(self.model.predict(X), dtype=int)[:, self.column]
         return pd.Index(self.model.classes_).get_indexer(self.model.predict(X))
 
 
@@ -140,11 +149,13 @@ class WrapClassifier:
     estimator: Any
     is_trained: bool
     smallest_probability: float
+    column: int | None = None
 
     def __call__(self, sample: Sample, views: Views) -> tuple[Member, OutOfFold]:
         whole, by_fold, outputs = _cross_fit(self.estimator, self.is_trained, sample, raw_outputs)
+        own = outputs if self.column is None else outputs[:, [self.column]]
         wrapped = WrappedClassifier(
-            whole, _are_probabilities(outputs, whole), self.smallest_probability
+            whole, _are_probabilities(own, whole), self.smallest_probability, column=self.column
         )
         if not wrapped.gives_probabilities:
             second, first = np.partition(wrapped.logits(outputs), -2, axis=1)[:, -2:].T
