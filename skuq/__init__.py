@@ -10,6 +10,7 @@ __version__ = "0.4.0"
 # Imported on first use, so that the command line and the metrics start without torch.
 _HOMES = {
     **MODULE_OF_CLASS,
+    "LowShotDetector": "estimators.detector",
     "PostHocClassifier": "estimators.posthoc",
     "PostHocRegressor": "estimators.posthoc",
     "predict_uncertainty": "metrics.uncertainty",
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
     from skuq._utils.notes import Note as Note
     from skuq.audit.learning import UpdatedClassifier as UpdatedClassifier
     from skuq.audit.rounds import Audit as Audit
+    from skuq.estimators.detector import LowShotDetector as LowShotDetector
     from skuq.estimators.lowshot import LowShotClassifier as LowShotClassifier
     from skuq.estimators.lowshot import LowShotRegressor as LowShotRegressor
     from skuq.estimators.posthoc import PostHocClassifier as PostHocClassifier

@@ -111,15 +111,16 @@ class CommitteeEstimator(BaseEstimator):
             measured[key] = np.sqrt(np.square(measured[key] / spreads).mean(axis=1))
         return found[0], measured
 
-    def predict_novel(self, X: ArrayLike, false_alarm_rate: float = FALSE_ALARM_RATE) -> np.ndarray:
+    def predict_novel(self, X: ArrayLike, false_alarm_rate: float | None = None) -> np.ndarray:
         """Flag the rows that are unlike the training data, to hand to a person.
 
         Parameters
         ----------
         X : array-like
             Rows like those given to ``fit``.
-        false_alarm_rate : float, default=0.05
-            The share of familiar rows that may be flagged, on average over training sets.
+        false_alarm_rate : float, default=None
+            The share of familiar rows that may be flagged, on average over training sets. By
+            default it is 0.05, or a detector's own.
 
         Returns
         -------
@@ -129,13 +130,13 @@ class CommitteeEstimator(BaseEstimator):
         threshold = self.novelty_threshold(false_alarm_rate)
         return self._answer(X, Request(novelty=True)).novelty > threshold
 
-    def novelty_threshold(self, false_alarm_rate: float = FALSE_ALARM_RATE) -> float:
+    def novelty_threshold(self, false_alarm_rate: float | None = None) -> float:
         """Return the novelty above which :meth:`predict_novel` flags a row.
 
         Parameters
         ----------
-        false_alarm_rate : float, default=0.05
-            The share of familiar rows that may be flagged.
+        false_alarm_rate : float, default=None
+            As in :meth:`predict_novel`.
 
         Returns
         -------
@@ -143,6 +144,8 @@ class CommitteeEstimator(BaseEstimator):
             The threshold.
         """
         check_is_fitted(self)
+        if false_alarm_rate is None:
+            false_alarm_rate = getattr(self, "false_alarm_rate", FALSE_ALARM_RATE)
         check_argument("predict_novel", "false_alarm_rate", false_alarm_rate, FRACTION)
         return self.calibration_.threshold.at(false_alarm_rate)
 
@@ -231,10 +234,11 @@ class CommitteeEstimator(BaseEstimator):
         self._check_parameters()
         return draw_seed(self.random_state)
 
-    def _keep(self, sample: Sample, committee: Committee, calibration: Any) -> Self:
-        origin = sample.origin
-        novelty = calibration.record.novelty
-        self.gaps_, self.committee_ = sample.gaps, committee.without(calibration.dismissed)
+    def _keep(
+        self, sample: Sample, committee: Committee, calibration: Any, novelty: np.ndarray
+    ) -> Self:
+        """``novelty`` is that of the sample's rows, each held out."""
+        origin, self.gaps_, self.committee_ = sample.origin, sample.gaps, committee
         self.examples_ = keep_examples(sample, committee, novelty)
         self.identities_, self.training_positions_ = (
             np.unique(origin.rows.identities),

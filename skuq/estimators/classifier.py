@@ -90,7 +90,7 @@ class CommitteeClassifier(ClassifierMixin, CommitteeEstimator):
     def _learn(self, sample: Sample, recipe: Recipe) -> Self:
         committee, out_of_fold = cross_fit(recipe, sample)
         calibration = calibrate(committee, out_of_fold, sample, recipe, self._stakes(sample))
-        return self._keep(sample, committee, calibration)
+        return self._keep_calibrated(sample, committee, calibration)
 
     @property
     def weights_(self) -> dict[str, float]:
@@ -372,14 +372,21 @@ class CommitteeClassifier(ClassifierMixin, CommitteeEstimator):
         shares = class_shares(self.class_prior, self.classes_, counts)
         return Stakes(shares, self.class_prior is not None, self.costs_)
 
-    def _keep(self, sample: Sample, committee: Committee, calibration: Calibration) -> Self:
+    def _keep_calibrated(
+        self, sample: Sample, committee: Committee, calibration: Calibration
+    ) -> Self:
         scores = np.full(len(sample.y), np.nan)
         scores[calibration.record.weight_in_class > 0] = calibration.sets.scores
         self.held_out_scores_, self.class_prior_ = (
             sample.origin.spread(scores),
             calibration.record.shares,
         )
-        super()._keep(sample, committee, calibration)
+        self._keep(
+            sample,
+            committee.without(calibration.dismissed),
+            calibration,
+            calibration.record.novelty,
+        )
         if (record := calibration.record).unexplained and record.population and self.examples_:
             self.examples_ = with_the_file(
                 self.examples_, sample, committee, record.population.novelty

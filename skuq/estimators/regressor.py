@@ -93,7 +93,7 @@ class CommitteeRegressor(RegressorMixin, CommitteeEstimator):
         committee, out_of_fold = cross_fit(recipe, sample)
         calibration = calibrate_intervals(committee, out_of_fold, sample, recipe)
         self.tried_ = keep_tried(committee, out_of_fold, sample)
-        return self._keep(sample, committee, calibration)
+        return self._keep_calibrated(sample, committee, calibration)
 
     def predict(self, X: ArrayLike, return_std: bool = False) -> Any:
         """Return the prediction and, if asked, its standard deviation.
@@ -273,13 +273,18 @@ class CommitteeRegressor(RegressorMixin, CommitteeEstimator):
         """Return what makes each of several targets' recipe, and whether all wrap one model."""
         return [self._recipe] * Y.shape[1], False
 
-    def _keep(
+    def _keep_calibrated(
         self, sample: Sample, committee: Committee, calibration: RegressionCalibration
     ) -> Self:
         origin, original = sample.origin, sample.origin.distinct.original
         self.held_out_predictions_ = origin.spread(calibration.record.predicted)
         self.held_out_scores_ = origin.split.spread(calibration.chances(origin.y, original))
-        return super()._keep(sample, committee, calibration)
+        return self._keep(
+            sample,
+            committee.without(calibration.dismissed),
+            calibration,
+            calibration.record.novelty,
+        )
 
     def _fitters(self, rows: Inputs, Y: np.ndarray, names: list[str]) -> tuple[list[Fitter], bool]:
         makers, is_joint = self._recipes(rows, Y)

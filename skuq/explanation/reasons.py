@@ -11,7 +11,7 @@ from skuq.explanation.columns import CATEGORY, DATE, NUMBER, PHOTO, TEXT
 from skuq.explanation.likeness import Likeness
 
 # A cell is named if it is this unusual: in a row that is flagged, and in any row.
-_STANDS_OUT, _FAR_OUT = 1.25, 2
+STANDS_OUT, _FAR_OUT = 1.25, 2
 # A second cell or column is named if it has this share of the first one's weight.
 _NEARLY_AS_MUCH = 0.5
 # Below this probability of its answer, a row is torn.
@@ -44,7 +44,7 @@ class Findings:
         self.rows_are = f"{only}s" if only in (PHOTO, TEXT) else "rows"
 
     def on_novelty(self, row: int, is_novel: bool) -> str:
-        least = _STANDS_OUT if is_novel else _FAR_OUT
+        least = STANDS_OUT if is_novel else _FAR_OUT
         odd = _leading(self.unusual[row], least) if self.is_a_table else []
         if odd:
             start = "Unlike the training data" if is_novel else "An unusual value"
@@ -210,6 +210,14 @@ def reasons_for_numbers(decisions: Any, findings: Findings | None) -> np.ndarray
             parts.append("" if findings is None else findings.on_number(row, has_one_target))
         found.append(" ".join(parts).strip() or "Like the training data.")
     return np.array(found, dtype=object)
+
+
+def reasons_for_flags(is_novel: np.ndarray, findings: Findings | None) -> np.ndarray:
+    lines = (
+        " ".join(_on_input(row, True, findings)) if is_flagged else "Like the good examples."
+        for row, is_flagged in enumerate(is_novel)
+    )
+    return np.array(list(lines), dtype=object)
 
 
 def _on_input(row: int, is_novel: bool, findings: Findings | None) -> list[str]:

@@ -73,7 +73,7 @@ def predict_interval(estimator: Any, X: Any, confidence_level: float = 0.9) -> n
     return _method(final, "predict_interval")(rows, confidence_level)
 
 
-def predict_novel(estimator: Any, X: Any, false_alarm_rate: float = 0.05) -> np.ndarray:
+def predict_novel(estimator: Any, X: Any, false_alarm_rate: float | None = None) -> np.ndarray:
     """Flag the rows that are unlike the training data.
 
     Parameters
@@ -82,8 +82,8 @@ def predict_novel(estimator: Any, X: Any, false_alarm_rate: float = 0.05) -> np.
         One that has this method, or a pipeline or a search around one.
     X : array-like
         The rows, as the outermost estimator takes them.
-    false_alarm_rate : float, default=0.05
-        The share of familiar rows that may be flagged.
+    false_alarm_rate : float, default=None
+        The share of familiar rows that may be flagged. By default 0.05, or a detector's own.
 
     Returns
     -------
@@ -133,7 +133,7 @@ def predict_decisions(estimator: Any, X: Any, **rates: Any) -> Any:
 
     Returns
     -------
-    Decisions or RegressionDecisions
+    Decisions, RegressionDecisions or NoveltyDecisions
         A named tuple of arrays.
     """
     return _decide(*_pass_and_watch(estimator, X), rates)

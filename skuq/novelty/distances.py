@@ -2,9 +2,10 @@
 
 import numpy as np
 from sklearn.covariance import ledoit_wolf
+from sklearn.metrics import euclidean_distances
 
 from skuq._utils.parts import part
-from skuq._utils.scales import distance_scaling
+from skuq._utils.scales import distance_scaling, whiten, whitening_directions
 from skuq._utils.targets import relevance, varying
 
 # In units of the scaled view. It keeps the logarithm of a duplicate's distance finite.
@@ -13,6 +14,10 @@ _SMALLEST_DISTANCE = 1e-2
 _FEWEST_ROWS_FOR_A_COVARIANCE = 8
 # Ledoit-Wolf shrinks nothing if the rows are near copies of one or two.
 _RELATIVE_RIDGE, _SMALLEST_RIDGE = 1e-2, 1e-6
+# Among good rows alone: what is added to their covariance, in mean variances, and how much more a
+# change counts in a column that never varied.
+_SHRINKAGE, _SURPRISE_OF_A_CONSTANT, _MOST_DIRECTIONS = 0.5, 3, 128
+_ROUNDING = 1e-8
 
 
 @part
@@ -31,6 +36,24 @@ class NearestRow:
         products -= np.einsum("ij,ij->i", known, known)[:, None] / 2
         squares = np.einsum("ij,ij->i", scaled, scaled) - 2 * products.max(axis=0)
         return np.log(np.maximum(squares, 0) + _SMALLEST_DISTANCE**2) / 2
+
+
+@part
+class NearestOtherRow:
+    """The same distance under the rows' covariance. A row's own copy is no neighbour of it."""
+
+    centre: np.ndarray
+    gain: np.ndarray
+    directions: np.ndarray
+    # The reference rows, scaled and whitened.
+    known: np.ndarray
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        own = whiten((rows - self.centre) * self.gain, self.directions)
+        squares = euclidean_distances(own, self.known, squared=True)
+        two = np.partition(squares, min(1, len(self.known) - 1))[:, :2]
+        nearest = np.where(two[:, 0] > _ROUNDING, two[:, 0], two[:, -1])
+        return np.log(nearest + _SMALLEST_DISTANCE**2) / 2
 
 
 @part
@@ -87,6 +110,21 @@ class Mahalanobis:
 
 def fit_nearest_row(rows: np.ndarray, learned: np.ndarray, outside: np.ndarray) -> NearestRow:
     return NearestRow(rows, outside, *distance_scaling(rows[learned]))
+
+
+def fit_nearest_other_row(
+    rows: np.ndarray, learned: np.ndarray, outside: np.ndarray
+) -> NearestOtherRow:
+    rows = rows[outside].astype(float)
+    centre, gain = distance_scaling(rows)
+    gain *= np.where(varying(rows), 1, _SURPRISE_OF_A_CONSTANT)
+    scaled = (rows - centre) * gain
+    shrinkage = _SHRINKAGE * np.square(scaled).sum() / max(varying(rows).sum(), 1) + _SMALLEST_RIDGE
+    directions = whitening_directions(scaled, shrinkage, _MOST_DIRECTIONS)
+    # Applied once, these give the square root of the inverse covariance.
+    kept = np.square(directions).sum(axis=0).clip(0, 1)
+    directions = directions / np.sqrt(1 + np.sqrt(1 - kept))
+    return NearestOtherRow(centre, gain, directions, whiten(scaled, directions))
 
 
 def fit_nearest_direction(rows: np.ndarray, learned: np.ndarray, outside: np.ndarray) -> NearestRow:

@@ -62,11 +62,13 @@ class ImputedGaps(Gaps):
     given_y: np.ndarray
     folds: Folds
     seed: int
+    # False for a detector, which fits nothing again.
+    has_levels: bool = True
 
     def complete(self, rows: Inputs) -> tuple[Inputs, np.ndarray]:
         is_empty = np.isnan(rows.numbers)
         loss = self.loss(is_empty)
-        levels = np.searchsorted(LEVELS[:-1], loss)
+        levels = np.searchsorted(LEVELS[:-1], loss) * self.has_levels
         numbers = self._filled(self._imputer, rows.numbers, is_empty)
         return rows._replace(numbers=numbers, loss=loss * (levels == 0)), levels
 

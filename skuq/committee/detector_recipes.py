@@ -1,0 +1,36 @@
+"""What tells an unfamiliar row, where only good ones are known. Such a committee has no members."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from skuq.committee.crossfit import Distance, Recipe, View
+from skuq.committee.recipes import image_distances, table_distances
+from skuq.novelty.distances import fit_nearest_other_row
+from skuq.sample.gaps import ImputedGaps
+from skuq.sample.preparation import Sample, with_medians
+
+
+def detector_recipe(sample: Sample) -> Recipe:
+    if (X := sample.reference_X).ndim > 2:
+        from skuq.committee.views import images  # It needs torch.
+
+        pixels = images.fit_pixels(X)
+        views: list[View] = [
+            images.fit_shapes(pixels, X, sample.rng),
+            images.fit_texture(pixels, sample.rng),
+        ]
+        return Recipe(views, {}, None, *image_distances())
+    distances, signals = table_distances(sample.folds)
+    distances["nearest"] = Distance("input", fit_nearest_other_row)
+    return Recipe([], {}, None, distances, signals)
+
+
+def as_of_one_class(sample: Sample) -> Sample:
+    """Without a target, all columns matter alike, and wild cells count among the false alarms."""
+    if not isinstance(gaps := sample.gaps, ImputedGaps):
+        return sample
+    sizes = np.bincount(gaps.sources)
+    gaps = replace(gaps, importance=1 / (len(sizes) * sizes[gaps.sources]), has_levels=False)
+    as_given = sample.origin.rows.numbers[sample.origin.distinct.rows]
+    return replace(sample, gaps=gaps, masked_X=with_medians(as_given, gaps.medians))

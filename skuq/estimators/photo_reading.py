@@ -1,0 +1,90 @@
+"""How a detector reads photos: each as the mean of its patches, and as a map of the odd ones."""
+
+import hashlib
+import math
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from skuq import preprocessing
+from skuq._utils.cells import find_columns
+from skuq._utils.names import listed
+from skuq._utils.parts import part
+from skuq.novelty.patches import GoodPatches
+from skuq.preprocessing.tables.frames import as_frame, is_frame
+from skuq.preprocessing.tables.photos import is_a_photo, paths_in, photo_columns
+from skuq.sample.rows import choose_encoder
+
+# It learned from patches, where the default model learned from captions.
+PATCH_MODEL = "facebook/dinov2-small"
+
+
+@part
+class PhotoReader:
+    """A fitted ``PretrainedFeatures``, and the column of a table that holds the paths."""
+
+    features: Any
+    column: str | None
+
+    def patches(self, X: Any) -> np.ndarray:
+        """Return (photos, side, side, features)."""
+        shapes = set()
+
+        def flatten(patches: np.ndarray) -> np.ndarray:
+            shapes.add(patches.shape)
+            return patches.ravel()
+
+        return self._reduce(X, flatten).reshape(-1, *shapes.pop())
+
+    def compare(self, X: Any, good: GoodPatches) -> tuple[np.ndarray, np.ndarray]:
+        """Return the means and the maps. Few photos' patches are in memory at once."""
+        name = hashlib.sha256(good.directions.tobytes()).digest()
+        found = self._reduce(X, lambda own: np.append(own.mean(axis=(0, 1)), good(own)), name)
+        means, maps = np.hsplit(found, [good.directions.shape[1]])
+        return means, maps.reshape(len(maps), math.isqrt(maps.shape[1]), -1)
+
+    def _reduce(self, X: Any, reduce: Any, name: bytes | None = None) -> np.ndarray:
+        from skuq.preprocessing.pretrained.patches import reduce_patches  # It needs torch.
+
+        return reduce_patches(self.features, _photos(X, self.column), reduce, name)
+
+
+def fit_photo_reader(encoder: Any, X: Any) -> tuple[PhotoReader | None, Any]:
+    """Return a reader if X holds photos to compare patch by patch, and the encoder of the rest."""
+    features, column, rest = encoder, None, choose_encoder(encoder, X)
+    if is_frame(X) and (len(X.columns) > 1 or hasattr(rest, "photo_features")):
+        names = list(photo_columns(as_frame(X)))
+        if getattr(rest, "photo_features", None) is None or not names:
+            return None, rest
+        if len(names) > 1:
+            raise ValueError(f"A detector takes one photo for a row, and X has {listed(names)}.")
+        features, column = (
+            encoder if isinstance(encoder, str) else rest.photo_features,
+            str(names[0]),
+        )
+        rest.set_params(photo_features=None, drop=[*rest.drop, column])
+    elif not _holds_photos(X):
+        return None, rest
+    if isinstance(features, str):
+        features = preprocessing.PretrainedFeatures(PATCH_MODEL)
+    elif not hasattr(features, "name_or_folder"):
+        return None, choose_encoder(encoder, X)
+    has_columns = column is not None and len(X.columns) > len(set(rest.drop))
+    return PhotoReader(
+        clone(features).fit(_photos(X, column)), column
+    ), rest if has_columns else None
+
+
+def _holds_photos(X: Any) -> bool:
+    rows = as_frame(X).to_numpy().ravel() if is_frame(X) else X
+    is_a_sequence = isinstance(rows, list | tuple | pd.Series | np.ndarray) and len(rows) > 0
+    return is_a_sequence and is_a_photo(next(iter(rows)))
+
+
+def _photos(X: Any, column: str | None) -> Any:
+    if column is None or not is_frame(X):
+        return X
+    table = as_frame(X)
+    return paths_in(table[find_columns(table, [column])[0]])
