@@ -13,6 +13,7 @@ from skuq._utils.cells import find_columns
 from skuq._utils.names import listed
 from skuq._utils.parts import part
 from skuq.novelty.patches import GoodPatches
+from skuq.preprocessing.pretrained.inputs import as_images
 from skuq.preprocessing.tables.frames import as_frame, is_frame
 from skuq.preprocessing.tables.photos import is_a_photo, paths_in, photo_columns
 from skuq.sample.rows import choose_encoder
@@ -27,6 +28,13 @@ class PhotoReader:
 
     features: Any
     column: str | None
+
+    def sources(self, X: Any) -> list[Any]:
+        """Return each row's photo or path."""
+        if self.column is not None and is_frame(X):
+            table = as_frame(X)
+            X = paths_in(table[find_columns(table, [self.column])[0]])
+        return as_images(X)
 
     def patches(self, X: Any) -> np.ndarray:
         """Return (photos, side, side, features)."""
@@ -48,7 +56,7 @@ class PhotoReader:
     def _reduce(self, X: Any, reduce: Any, name: bytes | None = None) -> np.ndarray:
         from skuq.preprocessing.pretrained.patches import reduce_patches  # It needs torch.
 
-        return reduce_patches(self.features, _photos(X, self.column), reduce, name)
+        return reduce_patches(self.features, self.sources(X), reduce, name)
 
 
 def fit_photo_reader(encoder: Any, X: Any) -> tuple[PhotoReader | None, Any]:
@@ -72,19 +80,12 @@ def fit_photo_reader(encoder: Any, X: Any) -> tuple[PhotoReader | None, Any]:
     elif not hasattr(features, "name_or_folder"):
         return None, choose_encoder(encoder, X)
     has_columns = column is not None and len(X.columns) > len(set(rest.drop))
-    return PhotoReader(
-        clone(features).fit(_photos(X, column)), column
-    ), rest if has_columns else None
+    reader = PhotoReader(clone(features), column)
+    reader.features.fit(reader.sources(X))
+    return reader, rest if has_columns else None
 
 
 def _holds_photos(X: Any) -> bool:
     rows = as_frame(X).to_numpy().ravel() if is_frame(X) else X
     is_a_sequence = isinstance(rows, list | tuple | pd.Series | np.ndarray) and len(rows) > 0
     return is_a_sequence and is_a_photo(next(iter(rows)))
-
-
-def _photos(X: Any, column: str | None) -> Any:
-    if column is None or not is_frame(X):
-        return X
-    table = as_frame(X)
-    return paths_in(table[find_columns(table, [column])[0]])

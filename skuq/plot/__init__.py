@@ -3,6 +3,7 @@
 from skuq.plot.band import RegressionBandDisplay
 from skuq.plot.cpse import CPSEDisplay
 from skuq.plot.curve import LowShotCurveDisplay
+from skuq.plot.defects import DefectMapDisplay
 from skuq.plot.held_out import AcceptanceDisplay, HeldOutConfusionDisplay, RecallDisplay
 from skuq.plot.importance import ColumnImportanceDisplay
 from skuq.plot.intervals import IntervalDisplay
@@ -16,6 +17,7 @@ __all__ = [
     "AcceptanceDisplay",
     "CPSEDisplay",
     "ColumnImportanceDisplay",
+    "DefectMapDisplay",
     "HeldOutConfusionDisplay",
     "IntervalDisplay",
     "LowShotCurveDisplay",

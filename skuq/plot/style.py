@@ -49,8 +49,10 @@ def name_of(estimator: Any, name: str | None) -> str:
 
 
 def check_classifier(estimator: Any, display: type) -> None:
-    if is_regressor(unwrap(estimator)[1]):
+    if is_regressor(final := unwrap(estimator)[1]):
         raise ValueError(f"{display.__name__} is for classifiers. Use IntervalDisplay instead.")
+    if hasattr(final, "target_names_"):
+        raise ValueError(f"{display.__name__} draws one label. Pass one of the estimators_.")
 
 
 def legend_label(name: str | None, score: str = "") -> str:

@@ -5,6 +5,7 @@ model as it is, and only *summarises* it, to find copies and unfamiliar rows.
 """
 
 import os
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -120,7 +121,7 @@ def choose_encoder(encoder: Any, X: Any) -> Any:
     paths = photo_columns(as_frame(X)).values() if is_frame(X) else ()
     if isinstance(encoder, str):
         # The names of files that are not there only name the rows.
-        if any(map(os.path.isfile, paths)):
+        if any(map(os.path.isfile, chain(*paths))):
             return TableEncoder(photo_features=preprocessing.PretrainedFeatures())
         return TableEncoder() if needs_encoding(X) else None
     if paths and len(X.columns) > 1 and hasattr(encoder, "name_or_folder"):

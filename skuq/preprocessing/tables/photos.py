@@ -1,7 +1,6 @@
 """A table's columns of photos, which it names by their paths."""
 
 import os
-from pathlib import PurePath
 from typing import Any
 
 import numpy as np
@@ -9,21 +8,25 @@ import pandas as pd
 from PIL import Image
 
 from skuq._utils.cells import texts_of
+from skuq._utils.images import is_picture
+
+_CELLS_TO_INSPECT = 20
 
 
 def is_a_photo(cell: Any) -> bool:
     if isinstance(cell, str):
-        return PurePath(cell).suffix.lower() in Image.registered_extensions()
+        return is_picture(cell)
     return isinstance(cell, os.PathLike | Image.Image) or np.ndim(cell) > 1
 
 
-def photo_columns(X: pd.DataFrame) -> dict[Any, Any]:
-    """Return the columns whose first filled cell is the name of an image file, with that cell."""
+def photo_columns(X: pd.DataFrame) -> dict[Any, list[str]]:
+    """Return the columns whose first filled cells mostly name image files, with those cells."""
     found = {}
     for name in X.columns[[dtype.kind in "OU" for dtype in X.dtypes]]:
-        first = next((cell for cell in X[name].dropna() if str(cell).strip()), None)
-        if isinstance(first, str | os.PathLike) and is_a_photo(os.fspath(first)):
-            found[name] = first
+        first = X[name].dropna().iloc[:_CELLS_TO_INSPECT]
+        cells = [cell for cell in map(str, first) if cell.strip()]
+        if 2 * sum(map(is_picture, cells)) > len(cells):
+            found[name] = cells
     return found
 
 

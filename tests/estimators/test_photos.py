@@ -1,0 +1,146 @@
+"""Patches of photos, and a photo with columns beside it, on tiny random models."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+import transformers
+from matplotlib.figure import Figure
+from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
+from scipy.spatial.distance import cdist
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+from sklearn.tree import DecisionTreeClassifier
+
+import skuq
+from skuq.novelty import patches
+from skuq.plot import DefectMapDisplay
+from skuq.preprocessing import PretrainedFeatures, TableEncoder
+
+SIDE = 24
+PROCESSOR = transformers.BitImageProcessor(size={"shortest_edge": SIDE}, crop_size=SIDE)
+
+
+def photos(n_photos, seed, spot=None):
+    found = np.random.default_rng(seed).integers(150, 200, (n_photos, SIDE, SIDE, 3), np.uint8)
+    if spot:
+        found[:, spot[0] : spot[0] + 4, spot[1] : spot[1] + 4] = 0
+    return found
+
+
+def saved(images, folder):
+    paths = [str(folder / f"my  photo {each}.png") for each in range(len(images))]
+    for image, path in zip(images, paths, strict=True):
+        Image.fromarray(image).save(path)
+    return paths
+
+
+def stored(model, folder):
+    model.save_pretrained(folder)
+    PROCESSOR.save_pretrained(folder)
+    return PretrainedFeatures(folder, precision="float32")
+
+
+@pytest.fixture(scope="module")
+def features(tmp_path_factory):
+    sizes = {"hidden_size": 32, "num_hidden_layers": 4, "num_attention_heads": 2}
+    config = transformers.Dinov2Config(**sizes, image_size=SIDE, patch_size=4)
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        return stored(transformers.Dinov2Model(config), tmp_path_factory.mktemp("model"))
+
+
+def detector(encoder):
+    return skuq.LowShotDetector(encoder=encoder, random_state=0)
+
+
+@pytest.mark.parametrize(("precision", "tolerance"), [("float32", 1e-3), ("auto", 0.05)])
+@torch.no_grad()
+def test_a_map_is_a_plain_loops_distance_to_the_nearest_good_patch(features, precision, tolerance):
+    good, new = photos(6, 0), photos(2, 1, (4, 16))
+    network = transformers.AutoModel.from_pretrained(features.name_or_folder)
+
+    def tokens(images):
+        pixels = PROCESSOR(list(images), return_tensors="pt").pixel_values
+        hidden = network(pixels, output_hidden_states=True).hidden_states[3]
+        return network.layernorm(hidden)[:, 1:].flatten(0, 1)
+
+    expected = cdist(tokens(new), tokens(good), "cosine").min(axis=1).reshape(2, 6, 6)
+    encoder = PretrainedFeatures(features.name_or_folder, precision=precision)
+    maps = detector(encoder).fit(good).predict_map(new)
+    assert_allclose(maps / maps.max(), expected / expected.max(), atol=tolerance)
+
+
+def test_a_small_defect_is_flagged_located_drawn_and_kept_in_a_file(features, tmp_path):
+    paths = saved([*photos(30, 0), *photos(2, 1, (0, 20))], tmp_path)
+    skuq.save(detector(features).fit(paths[:20]), "model")
+    model = skuq.load("model")
+    is_novel, maps = model.predict_novel(paths[20:]), model.predict_map(paths[20:])
+    assert is_novel[-2:].all() and is_novel[:-2].sum() <= 2
+    assert_array_equal(maps.max(axis=(1, 2)) > 1, is_novel)
+    assert np.unravel_index(maps[-1].argmax(), (6, 6)) == (0, 5)
+    assert model.explain(paths[-1:]).why[0] == "Unlike the good photos at the top right."
+    display = DefectMapDisplay.from_estimator(model, paths[-1:], ax=Figure().subplots())
+    redness = -np.diff(np.asarray(display.image_.get_array(), int)[..., ::2])[..., 0]
+    assert redness[:64, 192:].max() > 200 > redness[128:].max()
+
+
+def test_a_convolutional_model_has_patches_too(tmp_path, torch_seed):
+    config = transformers.ResNetConfig(embedding_size=8, hidden_sizes=[16, 8], depths=[1, 1])
+    model = detector(stored(transformers.ResNetModel(config), tmp_path)).fit(photos(8, 0))
+    assert model.predict_map(photos(2, 1)).shape == (2, 6, 6)
+
+
+def test_the_kept_patches_are_bounded_and_a_unit_is_held_out_whole(monkeypatch):
+    monkeypatch.setattr(patches, "MOST_PATCHES", 60)
+    grids = np.random.default_rng(0).normal(size=(5, 4, 4, 20)).repeat(2, axis=0)
+    good, maps = patches.fit_patches(grids, np.arange(10) // 2, np.random.RandomState(0))
+    assert len(good.directions) == 60
+    assert maps.min() > 0.1 and good(grids[0]).min() < 1e-6
+
+
+def test_a_detector_judges_a_photo_and_its_columns(features, tmp_path):
+    paths = saved([*photos(32, 0), *photos(1, 1, (20, 0))], tmp_path)
+    table = pd.DataFrame({"weight": np.random.default_rng(0).normal(size=33), "photo": paths})
+    table.loc[31, "weight"] = 40
+    model = detector(features).fit(table[:30])
+    _, heavy, spotted = model.explain(table[30:]).why
+    assert model.predict(table[30:]).tolist() == [1, -1, -1]
+    assert "'weight' is 40" in heavy and "photos" not in heavy
+    assert spotted == "Unlike the good photos at the bottom left."
+
+
+def test_a_classifier_learns_from_a_photo_and_its_columns(features, tmp_path):
+    rng = np.random.default_rng(0)
+    is_dark, is_heavy = rng.permutation(80) % 2, rng.permutation(80) % 2
+    paths = saved(photos(80, 0) // (1 + 2 * is_dark[:, None, None, None]).astype("u1"), tmp_path)
+    table = pd.DataFrame({"photo": paths, "weight": 5 * is_heavy + rng.normal(size=80)})
+    y = 2 * is_dark + is_heavy
+    skuq.save(skuq.LowShotClassifier(encoder=features, random_state=0).fit(table[:48], y[:48]), "m")
+    model = skuq.load("m")
+    assert model.score(table[48:], y[48:]) > 0.9
+    found = model.explain(table[48:])
+    assert (found.contributions.mean() > 0).all() and "'photo'" in " ".join(found.why)
+    with pytest.raises(ValueError, match="'photo' names no photo in row 50"):
+        model.predict(table.assign(photo=table.photo.mask(table.index == 50)))
+
+
+def test_names_of_files_are_photos_only_if_the_files_are_there(tmp_path):
+    table = pd.DataFrame({"file": saved(photos(3, 0), tmp_path), "weight": [1.5, 2.5, 0.5]})
+    chosen = skuq.sample.rows.choose_encoder
+    assert isinstance(chosen("auto", table).photo_features, PretrainedFeatures)
+    absent = chosen("auto", table.assign(file=["a.png", "b.png", "c.png"]))
+    assert isinstance(absent, TableEncoder) and absent.photo_features is None
+
+
+def test_a_wrapped_model_of_paths_does_not_judge_a_photo_by_its_name(tmp_path):
+    def brightness(paths):
+        return [[np.mean(Image.open(path))] for path in paths]
+
+    y, images = np.arange(30) % 2, photos(30, 0)
+    images[y == 1] //= 3
+    (other := tmp_path / "a folder with many other words").mkdir()
+    wrapped = make_pipeline(FunctionTransformer(brightness), DecisionTreeClassifier())
+    model = skuq.PostHocClassifier(wrapped, random_state=0).fit(saved(images, tmp_path), y)
+    assert not model.predict_novel(saved(images, other)).any()
