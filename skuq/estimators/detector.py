@@ -56,6 +56,8 @@ class LowShotDetector(OutlierMixin, CommitteeEstimator):
         ``decision_function`` is ``score_samples`` less this.
     held_out_novelty_ : ndarray of shape (n_samples,)
         Each training row's novelty, when it and its group are left out.
+    held_out_maps_ : ndarray of shape (n_samples, height, width), or None
+        The same for each training photo's map.
     patches_ : object or None
         The kept patches, if it compares photos.
     photo_column_ : str or None
@@ -143,12 +145,16 @@ class LowShotDetector(OutlierMixin, CommitteeEstimator):
         whole, views = sample.part(sample.references), look(recipe.views, sample.reference_X)
         distances = {name: each(whole.folds, views) for name, each in recipe.distances.items()}
         self.patches_: Any = None
+        self.held_out_maps_ = None
         if patches is not None:
             distinct = patches[sample.origin.distinct.rows]
             self.patches_, maps = fit_patches(distinct, sample.folds.units, sample.rng)
             out_of_fold.distances[PATCHES] = worst_patches(maps)
             recipe.signals[PATCHES] = Signals.nearest_row
         calibration = calibrate_detector(out_of_fold, sample, recipe)
+        if patches is not None:
+            edge = calibration.oddest_good_patches(calibration.threshold.at(self.false_alarm_rate))
+            self.held_out_maps_ = sample.origin.spread(maps / edge)
         committee = replace(committee, distances=distances)
         return self._keep(sample, committee, calibration, calibration.threshold.scores)
 

@@ -79,6 +79,7 @@ def test_a_small_defect_is_flagged_located_drawn_and_kept_in_a_file(features, tm
     is_novel, maps = model.predict_novel(paths[20:]), model.predict_map(paths[20:])
     assert is_novel[-2:].all() and is_novel[:-2].sum() <= 2
     assert_array_equal(maps.max(axis=(1, 2)) > 1, is_novel)
+    assert 0.3 < np.median(model.held_out_maps_) < 1
     assert np.unravel_index(maps[-1].argmax(), (6, 6)) == (0, 5)
     assert model.explain(paths[-1:]).why[0] == "Unlike the good photos at the top right."
     display = DefectMapDisplay.from_estimator(model, paths[-1:], ax=Figure().subplots())
