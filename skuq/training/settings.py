@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import torch
@@ -59,11 +59,24 @@ def _set_flags(device: torch.device) -> None:
     if device.type == "cuda":
         _set(cudnn, "deterministic", True)
         _set(cudnn, "benchmark", False)
+        _agree_with_the_older_flags(mkldnn.matmul)
         operations += [cudnn, cudnn.conv, cudnn.rnn, backends.cuda.matmul]
     if any(each.fp32_precision not in ("none", "ieee") for each in operations):
         # A level that inherits its precision cannot be restored to inheriting, so parents go first.
         for level in backends, *operations:
             _set(level, "fp32_precision", "ieee")
+
+
+def _agree_with_the_older_flags(products: Any) -> None:
+    """torch refuses to read one that contradicts the precision, and its compiler reads them."""
+    # Setting this flag cannot be undone, so it only reads as False meanwhile.
+    _set(vars(type(backends.cudnn))["allow_tf32"], "getter", bool)
+    # If the program's own settings contradict each other, nothing could read them before either.
+    with suppress(RuntimeError):
+        if (precision := torch.get_float32_matmul_precision()) != "highest":
+            _originals.callback(setattr, products, "fp32_precision", products.fp32_precision)
+            _originals.callback(torch.set_float32_matmul_precision, precision)
+            torch.set_float32_matmul_precision("highest")
 
 
 def _set(owner: object, name: str, value: object) -> None:

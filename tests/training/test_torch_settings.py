@@ -116,7 +116,10 @@ for change in (
     with plain_torch(torch.device("cuda", 0)):
         assert {each.fp32_precision for each in levels} == {"ieee"}, change
         assert b.cudnn.deterministic and not b.cudnn.benchmark
+        assert not b.cudnn.allow_tf32 and not b.cuda.matmul.allow_tf32, change
+        assert torch.get_float32_matmul_precision() == "highest", change
     assert state() == before, change
+assert b.cudnn.allow_tf32 and torch.get_float32_matmul_precision() == "medium"
 """
     subprocess.run([sys.executable, "-c", script], check=True)
 
