@@ -1,6 +1,7 @@
 """Write a study's curves and its self-contained report."""
 
 from collections import defaultdict
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ import pandas as pd
 from skuq._utils.notes import note
 from skuq.io.files import write_atomically
 from skuq.io.reading import REGRESSION
-from skuq.report.pages import embedded, render
+from skuq.report.pages import embedded, is_as_written, render
 from skuq.study.figures import curve_grid, forecast_figure, png_bytes
 from skuq.study.folder import StudyFolder
 from skuq.study.forecast import Forecast, forecast
@@ -57,12 +58,21 @@ def write_report(folder: StudyFolder, out: Path) -> str:
         table=table,
         versions={name: ", ".join(sorted(values)) for name, values in versions.items()},
     )
+    _keep_if_edited(out / "report.html")
     write_atomically(out / "report.html", page)
     if results.empty:
         return ""
     if choice := answers.get("choice"):
         sentences = [*sentences, "", " ".join([f"Use {choice.method}.", *choice.reasons])]
     return "\n".join([table.to_string(index=False), *sentences])
+
+
+def _keep_if_edited(report: Path) -> None:
+    """A page from before format 4 has no checksum, so it may have been edited too."""
+    if report.exists() and not is_as_written(report):
+        names = (report.with_stem(f"report-earlier-{number}") for number in count(1))
+        kept = report.rename(next(name for name in names if not name.exists()))
+        note(f"{report} may have been edited, so it is kept as {kept.name}.")
 
 
 def _answers(folder: StudyFolder, results: pd.DataFrame) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from skuq.study.tasks import decimals, task_of
 
 # Among equals, this one also makes decisions.
 _DECIDES = "lowshot"
+_FEWEST_TRIALS_FOR_A_TIE = 3
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class Ranking:
     means: pd.Series
     margins: pd.Series
     decimals: int
+    n_trials: int
 
     def shown(self, value: float) -> str:
         return f"{value:,.{self.decimals}f}"
@@ -37,15 +39,18 @@ class Ranking:
         return self.means.index[~is_behind][1:].tolist()
 
     @property
-    def has_one_trial(self) -> bool:
-        return bool(self.margins.isna().all())
+    def cannot_tell(self) -> bool:
+        """With so few trials, the margins hide even a large gap, which is then no tie."""
+        return self.n_trials < _FEWEST_TRIALS_FOR_A_TIE and bool(self.tied)
 
     @property
     def verdict(self) -> str:
         if len(self.means) == 1:
             return "the only method measured"
-        if self.has_one_trial:
-            return "one trial cannot tell a lead from chance"
+        if self.cannot_tell:
+            return (
+                f"{('one trial', 'two trials')[self.n_trials - 1]} cannot tell a lead from chance"
+            )
         if self.tied:
             return f"tied with {', '.join(self.tied)}"
         lead = abs(self.means.iloc[1] - self.means.iloc[0])
@@ -64,7 +69,7 @@ def rank(trials: pd.DataFrame, column: str, higher_is_better: bool) -> Ranking |
     means = scores.mean().sort_values(ascending=not higher_is_better, kind="stable")
     gaps = scores[means.index].sub(scores[means.index[0]], axis=0)
     margins = gaps.sem() * stats.t.ppf(0.975, np.maximum(gaps.count() - 1, 1))
-    return Ranking(means, margins, decimals(column, means.iloc[:1]))
+    return Ranking(means, margins, decimals(column, means.iloc[:1]), int(scores.count().min()))
 
 
 def rankings(results: pd.DataFrame) -> dict[int, dict[str, Ranking | None]]:
@@ -97,12 +102,12 @@ def recommend(results: pd.DataFrame) -> Recommendation | None:
     ranking = rank(results[results[task.size] == size], task.judge, higher_is_better=False)
     if ranking is None:
         return None
-    equals = [ranking.best] if ranking.has_one_trial else [ranking.best, *ranking.tied]
+    equals = [ranking.best] if ranking.cannot_tell else [ranking.best, *ranking.tied]
     method = _DECIDES if _DECIDES in equals else ranking.best
     where, score = f"At {size} {task.size_words}", task.judge_words
     if len(ranking.means) == 1:
         reasons = ["It is the only method that was measured."]
-    elif ranking.has_one_trial:
+    elif ranking.cannot_tell:
         reasons = [f"{where} its {score} is the lowest, but {ranking.verdict}."]
     elif len(equals) == 1:
         reasons = [
@@ -112,7 +117,7 @@ def recommend(results: pd.DataFrame) -> Recommendation | None:
         why = task.lowshot_also if method == _DECIDES else "has the best mean"
         others = ", ".join(name for name in equals if name != method)
         reasons = [f"{where} it is tied in {score} with {others}. Of these, it {why}."]
-    if plain := [name for name in equals if name in YARDSTICKS and not ranking.has_one_trial]:
+    if plain := [name for name in equals if name in YARDSTICKS and not ranking.cannot_tell]:
         reasons.append(
             f"No network is needed here: no method clearly beats the yardstick {plain[0]}. In "
             f"Python, {task.yardstick_too}."

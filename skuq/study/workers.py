@@ -7,17 +7,15 @@ from joblib import cpu_count, parallel_config
 
 from skuq._utils.extras import import_extra
 from skuq.study.worker_exit import end_with_the_study, study_pipe
-from skuq.training.devices import resolve_device, usable_gpus
+from skuq.training.devices import resolve_device
 
 # Each worker holds torch and its buffers, about 0.5 GB.
 _MOST_DEFAULT_WORKERS = 16
 _SECONDS_TO_CONNECT = 10
 
 
-def _default_n_jobs(device: str, threads: int) -> int:
-    """Use every GPU, or every core: one-thread trials side by side are the faster way."""
-    if device != "cpu" and (gpus := usable_gpus()):
-        return len(gpus) if device == "auto" else 1
+def _default_n_jobs(threads: int) -> int:
+    """Use every core, also beside a GPU: one trial keeps neither a GPU nor a machine busy."""
     return min(max(1, cpu_count(only_physical_cores=True) // threads), _MOST_DEFAULT_WORKERS)
 
 
@@ -26,7 +24,7 @@ def workers(scheduler: str | None, n_jobs: int | None, device: str, threads: int
     """Set up joblib for the trials."""
     if scheduler is None:
         resolve_device(device)
-        n_jobs = n_jobs or _default_n_jobs(device, threads)
+        n_jobs = n_jobs or _default_n_jobs(threads)
         with parallel_config(
             "loky", n_jobs=n_jobs, initializer=end_with_the_study, initargs=(study_pipe()[0],)
         ):
