@@ -9,6 +9,16 @@ import numpy as np
 from skuq._utils.constraints import COUNT, NON_NEGATIVE, POSITIVE, one_of
 from skuq._utils.parameters import estimator, parameter
 
+BUILT_IN_BACKBONES = "auto", "mlp", "convnet"
+
+
+class Usual(int):
+    """A default, which unlike the same number from the user gives way to a pretrained model's."""
+
+    def __call__(self) -> int:
+        """scikit-learn allows a default of one's own type only if it can be called."""
+        return int(self)
+
 
 @estimator
 class NetworkSettings:
@@ -17,7 +27,7 @@ class NetworkSettings:
     backbone: Any = parameter(
         default="auto",
         kind='{"auto", "mlp", "convnet"}, Module or callable',
-        allowed=[one_of("auto", "mlp", "convnet"), callable],
+        allowed=[one_of(*BUILT_IN_BACKBONES), callable],
         doc='What maps an input to features. "auto" is an MLP for tables and the ConvNet for '
         "images. A module is copied with its weights. A factory is called once per network, "
         "with the shape of one input if it takes an argument.",
@@ -40,9 +50,12 @@ class NetworkSettings:
         default=100, kind="int", allowed=[COUNT], doc="Passes over the training rows."
     )
     batch_size: int = parameter(default=64, kind="int", allowed=[COUNT], doc="Rows per step.")
-    lr: float = parameter(default=1e-3, kind="float", allowed=[POSITIVE], doc="Adam's step size.")
+    lr: float = parameter(default=1e-3, kind="float", allowed=[POSITIVE], doc="The step size.")
     weight_decay: float = parameter(
-        default=0.0, kind="float", allowed=[NON_NEGATIVE], doc="Adam's L2 penalty."
+        default=0.0,
+        kind="float",
+        allowed=[NON_NEGATIVE],
+        doc="The optimizer's weight decay, which for Adam is an L2 penalty. 0 leaves its default.",
     )
     device: Any = parameter(
         default="auto",

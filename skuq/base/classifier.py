@@ -1,5 +1,6 @@
 """The base of the classifiers."""
 
+import math
 from collections.abc import Collection
 
 import numpy as np
@@ -71,6 +72,23 @@ class NetworkClassifier(ClassifierMixin, NetworkEstimator):
         most_probable = self.predict_proba(X).argmax(axis=1)
         return self.classes_[most_probable]
 
+    def predict_draws(self, X: ArrayLike) -> np.ndarray:
+        """Return the probabilities under each draw: each pass, or each member of an ensemble.
+
+        Their mean is ``predict_proba``, except where Laplace and SNGP use the probit link.
+
+        Parameters
+        ----------
+        X : array-like
+            Rows like those given to ``fit``.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_draws, n_classes)
+            A method that does not sample has one draw.
+        """
+        return self._predict(X, ["draws"])["draws"]
+
     def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Return the accuracy.
 
@@ -97,6 +115,10 @@ class NetworkClassifier(ClassifierMixin, NetworkEstimator):
 
     def _n_outputs(self) -> int:
         return len(self.classes_)
+
+    def _feature_length(self) -> float:
+        # The more classes there are, the larger the scores of a sure answer must be.
+        return super()._feature_length() * math.log(len(self.classes_))
 
     def _measures(self) -> tuple[str, ...]:
         parts = ("expected_entropy", "mutual_information") if self._has_draws else ()

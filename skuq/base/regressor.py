@@ -19,6 +19,7 @@ from skuq._utils.constraints import (
     check_argument,
     one_of,
 )
+from skuq._utils.network_settings import Usual
 from skuq._utils.parameters import estimator, parameter, with_default
 from skuq.base.network_estimator import NetworkEstimator
 from skuq.base.noise_model import noise_model_callbacks, split_rows
@@ -51,12 +52,12 @@ class NetworkRegressor(RegressorMixin, NetworkEstimator):
     {attributes}
     """
 
-    max_epochs: int = with_default(NetworkEstimator, "max_epochs", default=200)
+    max_epochs: int = with_default(NetworkEstimator, "max_epochs", default=Usual(200))
     lr: float = parameter(
         default=2e-3,
         kind="float",
         allowed=[POSITIVE],
-        doc="Adam's step size. It falls to zero over the last quarter of the epochs, unless a "
+        doc="The step size. It falls to zero over the last quarter of the epochs, unless a "
         "callback schedules it.",
     )
     loss: str = parameter(
@@ -117,6 +118,23 @@ class NetworkRegressor(RegressorMixin, NetworkEstimator):
         found = self._predict(X, ["mean", "total"] if return_std else ["mean"])
         return (found["mean"], found["total"]) if return_std else found["mean"]
 
+    def predict_draws(self, X: ArrayLike) -> np.ndarray:
+        """Return the mean under each draw: each pass, or each member of an ensemble.
+
+        Their mean is ``predict``. They hold neither the noise nor the widening.
+
+        Parameters
+        ----------
+        X : array-like
+            Rows like those given to ``fit``.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_draws)
+            A method that does not sample has one draw.
+        """
+        return self._predict(X, ["draws"])["draws"]
+
     def predict_interval(self, X: ArrayLike, confidence_level: float = 0.9) -> np.ndarray:
         """Return the central interval of the predicted Gaussian.
 
@@ -156,21 +174,24 @@ class NetworkRegressor(RegressorMixin, NetworkEstimator):
 
     def _finish_training(self, model: Model, rows: TrainingRows) -> None:
         super()._finish_training(model, rows)
-        self.noise_variance_ = self._missed_variance(rows.X.cpu().numpy(), rows.y.cpu().numpy())
+        self.noise_variance_ = self._missed_variance(rows.X, rows.y.cpu().numpy())
         if self.loss == "mse":
             moments = self._make_moments(model)
             means = [moments(X)[0] for X in rows.X.split(self._rows_per_chunk())]
             self.noise_variance_ += float((torch.cat(means) - rows.y).square().mean())
-        slope = float(self.widening)
-        self.widening_ = fit_widening(rows.X, rows.y, slope) if slope else None
+        slope, X = float(self.widening), rows.X
+        if slope and self.encoder_:
+            X = self._on_training_rows(model.scaler.outline, model, rows)
+        self.widening_ = fit_widening(X, rows.y, slope) if slope else None
 
-    def _missed_variance(self, X: np.ndarray, y: np.ndarray) -> float:
+    def _missed_variance(self, rows: Any, y: np.ndarray) -> float:
         """Return the extra variance under which a second model's held-out rows are likeliest."""
-        held, kept = split_rows(X, y, self.validation_fraction)
+        X = rows.sources if self.encoder_ else rows.cpu().numpy()
+        held, kept = split_rows(rows.copies() if self.encoder_ else X, y, self.validation_fraction)
         if not len(held):
             return 0.0
         with noise_model_callbacks(self.callbacks or ()) as callbacks:
-            changes = {
+            changes: dict[str, Any] = {
                 "callbacks": callbacks,
                 "validation_fraction": 0,
                 "widening": 0,
@@ -187,6 +208,9 @@ class NetworkRegressor(RegressorMixin, NetworkEstimator):
         return lambda X: moments_of_draws(draw(X))
 
     def _make_predictor(self, model: Model, names: Collection[str]) -> Predictor:
+        if "draws" in names:
+            draw, scale, centre = model.predictor(), self.target_scale_, self.target_mean_
+            return lambda X: {"draws": draw(X)[..., 0].T * scale + centre}
         moments, beyond = self._make_moments(model), None
         if self.widening_ is not None and {"epistemic", "total"} & set(names):
             beyond = self.widening_.deviation_function(model.scaler.gain.device)
@@ -194,7 +218,7 @@ class NetworkRegressor(RegressorMixin, NetworkEstimator):
         def predict(X: Tensor) -> dict[str, Tensor]:
             mean, epistemic, aleatoric = moments(X)
             if beyond is not None:
-                epistemic = epistemic + beyond(X, mean).square()
+                epistemic = epistemic + beyond(model.scaler.outline(X), mean).square()
             aleatoric = aleatoric + self.noise_variance_
             parts = {"epistemic": epistemic, "aleatoric": aleatoric, "total": epistemic + aleatoric}
             found = {name: each.sqrt() * self.target_scale_ for name, each in parts.items()}

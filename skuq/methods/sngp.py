@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Collection
+from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from skuq.base import (
@@ -26,6 +28,8 @@ from skuq.training.batching import TrainingRows
 from skuq.training.prediction import Predictor
 
 _USUAL_NORM_BOUND = 3.0
+# In so few steps, the head would stay near its start at zero, and be far too unsure.
+_SPEED_ON_A_PRETRAINED_BACKBONE = 10
 
 
 class _WithPrior(CrossEntropy):
@@ -128,6 +132,10 @@ class SNGPClassifier(NetworkClassifier):
 
     def _make_loss(self, n_rows: int) -> Loss:
         return _WithPrior(n_rows)
+
+    def _net_settings(self, device: torch.device) -> dict[str, Any]:
+        speed = _SPEED_ON_A_PRETRAINED_BACKBONE if self.encoder_ else 1
+        return super()._net_settings(device) | {"lr": speed * float(self.lr)}
 
     def _start_training(self, model: Model, rows: TrainingRows) -> None:
         network, bound = _network(model), self.norm_bound

@@ -40,7 +40,8 @@ class SWAGMethod(NetworkEstimator):
         default=30,
         kind="int",
         allowed=[COUNT],
-        doc="Draws of all weights. They are fixed by ``fit``, and each is as large as the network.",
+        doc="Draws of all weights. They are fixed by ``fit``, and each is as large as the network. "
+        "On a pretrained backbone, only the head trains on and is drawn.",
     )
     rank: int = parameter(
         default=20,
@@ -56,7 +57,7 @@ class SWAGMethod(NetworkEstimator):
         'callbacks. "auto" is a quarter of ``max_epochs``, and at least 2.',
     )
     swag_lr: float = parameter(
-        default=1e-3, kind="float", allowed=[POSITIVE], doc="Adam's step size in those epochs."
+        default=1e-3, kind="float", allowed=[POSITIVE], doc="The step size in those epochs."
     )
     swag_batch_size: int = parameter(
         default=16,
@@ -78,10 +79,12 @@ class SWAGMethod(NetworkEstimator):
         assert isinstance(network, DrawnNetwork)
         names, epochs = network.weight_names, self.swag_epochs
         moments = WeightMoments(flatten(network, names), int(self.rank))
+        if network.spares_backbone:
+            network.backbone.requires_grad_(False)
         self._train_further(
             model,
             rows,
-            max_epochs=max(2, self.max_epochs // 4) if isinstance(epochs, str) else int(epochs),
+            max_epochs=max(2, self._schedule()[0] // 4) if isinstance(epochs, str) else int(epochs),
             lr=float(self.swag_lr),
             batch_size=int(self.swag_batch_size),
             callbacks=[_AfterEachEpoch(lambda: moments.add(flatten(network, names)))],

@@ -43,16 +43,20 @@ class DrawnNetwork(Network):
 
     def __init__(self, backbone: nn.Module, head: nn.Module, n_draws: int) -> None:
         super().__init__(backbone, head)
-        self.weight_names = [name for name, each in self.named_parameters() if each.requires_grad]
-        statistics = [name for name, _ in self.named_buffers() if ".running_" in name]
+        self.spares_backbone = shortcuts(backbone).is_pretrained
+        drawn, prefix = (head, "head") if self.spares_backbone else (self, "")
+        self.weight_names = [name for name, x in drawn.named_parameters(prefix) if x.requires_grad]
+        statistics = [name for name, _ in drawn.named_buffers(prefix) if ".running_" in name]
         self.state_names = self.weight_names + statistics
         self.register_buffer("draws", torch.zeros(n_draws, len(flatten(self, self.state_names))))
 
     def predictor(self) -> TensorFunction:
-        own = Network(copy.deepcopy(self.backbone), copy.deepcopy(self.head).double())
+        fixed: nn.Module = self.backbone if self.spares_backbone else nn.Identity()
+        varied = nn.Identity() if self.spares_backbone else self.backbone
+        own = Network(copy.deepcopy(varied), copy.deepcopy(self.head).double())
 
         def predict(inputs: Tensor) -> Tensor:
-            outputs = []
+            inputs, outputs = fixed(inputs), []
             for draw in self.draws:
                 unflatten(own, self.state_names, draw)
                 features = shortcuts(own.backbone).feature_function(own_copy=True)

@@ -22,6 +22,7 @@ def summarise_classes(logits: Tensor, names: Collection[str]) -> dict[str, Tenso
     expected_entropy = cache(lambda: _entropy(draws, 1).mean(0))
     reductions: dict[str, Callable[[], Tensor]] = {
         "proba": lambda: mean.T,
+        "draws": lambda: draws.permute(2, 0, 1),
         "entropy": lambda: _entropy(mean, 0),
         "max_prob": lambda: 1 - mean.amax(0),
         "expected_entropy": expected_entropy,
@@ -41,6 +42,8 @@ def summarise_beside_draws(
 ) -> dict[str, Tensor]:
     """Take probabilities from one set of logits, and only the disagreement from the draws."""
     found = summarise_classes(logits[None], {*names, "entropy"})
+    if "draws" in names:
+        found |= summarise_classes(draw(), ["draws"])
     if {"expected_entropy", "mutual_information"} & set(names):
         (disagreement,) = summarise_classes(draw(), ["mutual_information"]).values()
         found["mutual_information"] = disagreement.minimum(found["entropy"])

@@ -43,6 +43,10 @@ class Scaler(nn.Module):
         )
         return images.sub_(self.centre).mul_(self.gain)
 
+    def outline(self, X: Tensor) -> Tensor:
+        """Return raw rows as a table or as images, in which to measure distances."""
+        return X
+
     def fit(self, X: Tensor, standardize: bool) -> None:
         if not standardize:
             self.gain.fill_(1 / 255 if X.ndim > 2 and X.dtype == torch.uint8 else 1)

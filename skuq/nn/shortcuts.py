@@ -25,6 +25,8 @@ class Shortcuts:
     reuses_memory = False
     # Whether prediction is quicker with one thread per chunk than with all on one chunk.
     side_by_side = False
+    # Whether it is a pretrained model's layers, too many to keep draws of.
+    is_pretrained = False
 
     def __init__(self, backbone: Any) -> None:
         self.backbone = backbone

@@ -43,6 +43,7 @@ def save(estimator: Any, path: str | os.PathLike[str]) -> None:
     ----------
     estimator : fitted estimator
         Its callbacks are left out, and of a backbone of your own only the weights are stored.
+        Of a pretrained one, only the layers that were trained are.
     path : path
         The file to write.
 
@@ -80,8 +81,9 @@ def load(
     ----------
     path : path
         The file.
-    backbone : Module or callable, default=None
-        The backbone, if the model was fitted with one of your own. Its weights are not used.
+    backbone : Module, callable, str or path, default=None
+        The backbone, if the model was fitted with one of your own. Its weights are not used,
+        except the frozen ones of a Hugging Face model. Or a pretrained backbone's new folder.
     device : str, default=None
         Where to predict. By default a GPU if there is one, unless the model was set to "cpu".
     trusted : sequence of str, default=()

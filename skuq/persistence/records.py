@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from importlib import import_module
 from inspect import isfunction
 from typing import Any
 
@@ -20,6 +21,7 @@ from sklearn.base import BaseEstimator
 
 import skuq
 from skuq import model_selection, preprocessing
+from skuq._utils.network_settings import BUILT_IN_BACKBONES, Usual
 from skuq.committee.members.wrapped import is_network
 from skuq.metrics.scorers import PCCScorer, make_pcc_scorer
 from skuq.persistence.assembly import StoredNet, assemble
@@ -156,7 +158,7 @@ def _describe_estimator(value: Any) -> dict[str, Any]:
 
 
 def _plain_parameters(given: dict[str, Any]) -> dict[str, Any]:
-    parameters = dict(given)
+    parameters = {name: each for name, each in given.items() if not isinstance(each, Usual)}
     if "device" in parameters:
         parameters["device"] = str(parameters["device"])
     if "name_or_folder" in parameters:
@@ -169,7 +171,14 @@ def _plain_parameters(given: dict[str, Any]) -> dict[str, Any]:
     if "backbone" in parameters:
         # Both are code, which the file never holds.
         parameters["callbacks"] = None
-        parameters["backbone"] = given["backbone"] if isinstance(given["backbone"], str) else None
+        is_named = isinstance(given["backbone"], str | os.PathLike)
+        parameters["backbone"] = os.fspath(given["backbone"]) if is_named else None
+    if (optimizer := parameters.pop("optimizer", None)) is not None:
+        # So is an optimizer that is not torch's.
+        if getattr(optimizer, "__module__", "").startswith("torch.optim"):
+            parameters["optimizer"] = optimizer.__name__
+        else:
+            parameters = {k: v for k, v in parameters.items() if not k.startswith("optimizer__")}
     return describe(parameters)
 
 
@@ -241,6 +250,14 @@ class Restorer:
                     "same module or factory: skuq.load(path, backbone=...)."
                 )
             parameters["backbone"] = self.backbone
+        elif (
+            self.backbone is not None
+            and parameters.get("backbone", "auto") not in BUILT_IN_BACKBONES
+        ):
+            # A pretrained model may have moved. Its weights are checked.
+            parameters["backbone"] = self.backbone
+        if "optimizer" in parameters:
+            parameters["optimizer"] = vars(import_module("torch.optim"))[parameters["optimizer"]]
         if "device" in parameters:
             parameters["device"] = self.device or (
                 "cpu" if parameters["device"] == "cpu" else "auto"

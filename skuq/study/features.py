@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from skuq import preprocessing
+from skuq._utils.names import listed
 from skuq.persistence.migrations import FORMER_SETTINGS
 from skuq.preprocessing.pretrained import MULTILINGUAL_MODEL, TEXT_MODEL, VISION_MODEL
 
@@ -25,8 +26,20 @@ def choose_features(X: Any, asked: str | None, has_text: bool) -> str | None:
             return BEST_FOR_TEXTS
         return VISION_MODEL if has_paths else None
     if X.ndim == 2 and not has_text:
-        raise ValueError("--features needs images or a column of free text (see --text).")
+        raise ValueError(
+            "--features needs images or a column of free text (see --text), as does --backbone."
+        )
     return asked
+
+
+def text_column(kinds: dict[str, str]) -> str:
+    """Return the column of a table that a backbone is to read."""
+    if list(kinds.values()) != ["text"]:
+        raise ValueError(
+            f"--backbone reads one column of free text, and the table has {listed(list(kinds))}. "
+            "Name the text with --text, and leave out the others with --drop."
+        )
+    return next(iter(kinds))
 
 
 def lasting_name(name: str) -> str:

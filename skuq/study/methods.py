@@ -64,6 +64,11 @@ def make_method(
     return getattr(skuq, class_name)(**settings | more)
 
 
+def is_neural(name: str) -> bool:
+    """Tell whether a method is a network, and so can fine-tune a backbone."""
+    return name in METHODS and METHODS[name].module.startswith("methods.")
+
+
 def default_methods(task: str, pool: bool = False) -> list[str]:
     """Return the methods and yardsticks that a study compares unless it is told otherwise."""
     left_out = () if pool and task == CLASSIFICATION else POOL_YARDSTICKS
@@ -103,7 +108,7 @@ class TrialEncoder(TableEncoder):
     """Encode a table whose kinds were settled on the whole file; a few rows could not tell them."""
 
     def _settle(self, X: pd.DataFrame, y: Any) -> Settled:
-        kinds = {name: _KIND_OF_DTYPE.get(dtype.name, "number") for name, dtype in X.dtypes.items()}
+        kinds = settled_kinds(X)
         table, styles = read_columns(
             X, kinds, {name: {"exact": True} for name in kinds}, None, None
         )
@@ -111,6 +116,10 @@ class TrialEncoder(TableEncoder):
 
     def _check_new(self, name: str, values: np.ndarray, is_new: np.ndarray) -> None:
         """Most values are new to a few rows."""
+
+
+def settled_kinds(X: pd.DataFrame) -> dict[Any, str]:
+    return {name: _KIND_OF_DTYPE.get(dtype.name, "number") for name, dtype in X.dtypes.items()}
 
 
 def settled_table(encoder: TableEncoder, cells: pd.DataFrame) -> pd.DataFrame:

@@ -24,14 +24,14 @@ from skuq.model_selection.scoring import Scoring
 from skuq.model_selection.trial import TrialData, run_trial
 from skuq.nn.aggregation import AGGREGATIONS
 from skuq.study.embedding import embed
-from skuq.study.features import is_from_before_format_3, study_features
+from skuq.study.features import is_from_before_format_3, study_features, text_column
 from skuq.study.fingerprint import fingerprint
 from skuq.study.folder import StudyFolder, Trial, open_folder
 from skuq.study.live_tables import LiveTables
-from skuq.study.methods import TrialEncoder, make_method, with_encoder
+from skuq.study.methods import TrialEncoder, is_neural, make_method, settled_kinds, with_encoder
 from skuq.study.report import write_report
 from skuq.study.tasks import TASKS
-from skuq.training.devices import resolve_device, thread_limit
+from skuq.training.devices import resolve_device, thread_limit, usable_gpus
 
 MOST_TRIALS = 100_000
 _FEWEST_ROWS = 3
@@ -52,6 +52,7 @@ class Plan:
     epochs: int | None = None
     seed: int = 0
     features: str | None = None
+    backbone: str | None = None
     marks_words: bool = False
     device: str = "auto"
     # Sums are rounded differently on more threads, so this is a setting and not a resource.
@@ -69,9 +70,13 @@ class Plan:
             for method in dict.fromkeys(self.methods)
         ]
 
+    def fine_tunes(self, method: str) -> bool:
+        return self.backbone is not None and is_neural(method)
+
     def estimator(self, method: str) -> Any:
+        more = {"backbone": self.backbone} if self.fine_tunes(method) else {}
         return make_method(
-            method, task=self.task, paper=self.paper, epochs=self.epochs, device=self.device
+            method, task=self.task, paper=self.paper, epochs=self.epochs, device=self.device, **more
         )
 
 
@@ -102,16 +107,22 @@ def run_study(
         raise ValueError(f"--rows must be at least {_FEWEST_ROWS}, so that one can be held out.")
     for size in plan.sizes:
         data.check_size(size, regression)
+    if plan.backbone and isinstance(data.X, pd.DataFrame):
+        text_column(settled_kinds(data.X))
     transformers, embedding = study_features(plan.features, plan.device, path, data.X)
     plan = replace(plan, marks_words=is_from_before_format_3(path))
     with open_folder(path) as folder:
         folder.claim(_settings(data, plan) | embedding, parameters, about)
         if todo := [trial for trial in trials if not folder.is_done(trial)]:
-            if transformers:
-                draws = {trial[1:] for trial in todo}
+            if tuned := [trial for trial in todo if plan.fine_tunes(trial.method)]:
+                _run_trials(folder, data, plan, tuned)
+            others = [trial for trial in todo if not plan.fine_tunes(trial.method)]
+            if transformers and others:
+                draws = {trial[1:] for trial in others}
                 drawn = [data.draw(*draw, draw_seed(plan.seed), regression) for draw in draws]
                 data = embed(data, drawn, transformers, path / "embedded", regression)
-            _run_trials(folder, data, plan, todo)
+            if others:
+                _run_trials(folder, data, plan, others)
         errors = folder.failures()
         failures = {trial: errors[trial] for trial in sorted(errors.keys() & todo)}
         return write_report(folder, path), failures
@@ -134,6 +145,7 @@ def _settings(data: TrialData, plan: Plan) -> dict[str, Any]:
         "test data": fingerprint(data.X_test, data.y_test),
         "OOD data": fingerprint(data.X_ood),
         "features": plan.features,
+        "backbone": plan.backbone,
         "protocol": "paper" if plan.paper else "defaults",
         "pool": data.pool or None,
         "epochs": plan.epochs,
@@ -143,7 +155,7 @@ def _settings(data: TrialData, plan: Plan) -> dict[str, Any]:
 
 
 def _parameters(plan: Plan) -> dict[str, dict[str, Any]]:
-    incidental = "device", "verbose", "callbacks", "random_state"
+    incidental = "device", "verbose", "callbacks", "random_state", "optimizer"
     return {
         name: {k: v for k, v in plan.estimator(name).get_params().items() if k not in incidental}
         for name in plan.methods
@@ -173,13 +185,17 @@ def _attempt(data: TrialData, task: tuple[Trial, Plan]) -> dict[str, Any]:
     (method, size, number), plan = task
     # The paper's Figure 7 comes from the same fit and the same backward pass.
     extra = [f"gradient_{name}" for name in AGGREGATIONS if plan.paper and method == "gradient"]
+    is_small = data.X.ndim == 2 and not plan.fine_tunes(method)
+    if is_small and plan.device == "auto" and usable_gpus():
+        # A table's network is quicker on a core of its own than on a shared GPU.
+        plan = replace(plan, device="cpu")
     try:
         # The first optimizer in a process imports half of torch, which is no part of a fit's time.
         torch.optim.Adam([torch.zeros(1)])
         with thread_limit(plan.threads):
             # A table's medians, categories and words are learned from the trial's rows alone.
             encoder = TrialEncoder(text_features="words" if plan.marks_words else None)
-            is_table = isinstance(data.X, pd.DataFrame)
+            is_table = isinstance(data.X, pd.DataFrame) and not plan.fine_tunes(method)
             estimator = plan.estimator(method)
             if "class_embeddings" in estimator.get_params():
                 estimator.set_params(class_embeddings=data.class_embeddings)

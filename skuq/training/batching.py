@@ -3,15 +3,20 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
 from skorch.dataset import Dataset
 from torch import Tensor
 
+_SPREAD_OF_SIZES = 0.3
 
-def to_tensor(array: np.ndarray, device: torch.device) -> Tensor:
+
+def to_tensor(array: np.ndarray | Tensor, device: torch.device) -> Tensor:
     """Move an array to the device in its own dtype, copying on the CPU only if torch must."""
+    if isinstance(array, Tensor):
+        return array.to(device)
     return torch.from_numpy(np.require(array, requirements=["C", "W"])).to(device)
 
 
@@ -19,6 +24,7 @@ def to_tensor(array: np.ndarray, device: torch.device) -> Tensor:
 class TrainingRows(Dataset):
     """The training set, and which of its rows each member learns from."""
 
+    # For a pretrained backbone, X only acts like a tensor, and has each row's ``sizes``.
     X: Tensor
     y: Tensor
     member_rows: Tensor  # (members, rows per member)
@@ -48,11 +54,24 @@ class Batches:
 
     def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
         rows = self.rows
+        for X, y in self._whole() if isinstance(rows.X, Tensor) else self._of_like_sizes(rows.X):
+            yield (rows.augment(X) if rows.augment else X), y
+
+    def _whole(self) -> Iterator[tuple[Tensor, Tensor]]:
+        rows = self.rows
         order = torch.rand(rows.member_rows.shape, device=rows.X.device).argsort(dim=1)
         for part in rows.member_rows.gather(1, order).tensor_split(self.boundaries, dim=1):
             index = part.flatten()
-            X = rows.X.index_select(0, index)
-            yield (rows.augment(X) if rows.augment else X), rows.y.index_select(0, index)
+            yield rows.X.index_select(0, index), rows.y.index_select(0, index)
+
+    def _of_like_sizes(self, X: Any) -> Iterator[tuple[Tensor, Tensor]]:
+        """Little of a batch is then padding. Its rows and its turn still vary between epochs."""
+        own = self.rows.member_rows.cpu()
+        order = (X.sizes[own] * (1 + _SPREAD_OF_SIZES * torch.rand(own.shape))).argsort(dim=1)
+        parts = own.gather(1, order).tensor_split(self.boundaries, dim=1)
+        for turn in torch.randperm(len(parts)).tolist():
+            index = parts[turn].flatten()
+            yield X[index], self.rows.y[index]
 
 
 def even_batches(rows: Tensor, largest: int) -> tuple[Tensor, ...]:

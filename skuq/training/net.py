@@ -26,6 +26,9 @@ _STEPS_BETWEEN_READS = 64
 # Finite losses diverge too: in times the first loss, the most for the last epoch and for any.
 _LARGEST_LAST_LOSS, _LARGEST_LOSS = 1e2, 1e5
 _SHARE_OF_EPOCHS_TO_SETTLE = 0.25
+_FUSED = torch.optim.Adam, torch.optim.AdamW
+# These need no closure, and treat stacked networks as they would treat each alone.
+_NUMBER_BY_NUMBER = *_FUSED, torch.optim.SGD, torch.optim.RMSprop
 
 
 class Net(NeuralNet):
@@ -42,12 +45,9 @@ class Net(NeuralNet):
     _stacked_step: Callable[..., tuple[Tensor, Tensor]] | None = None
 
     def __init__(self, module: Model, criterion: Loss, **settings: Any) -> None:
-        fixed = {
-            "optimizer": torch.optim.Adam,
-            "optimizer__fused": True,
-            "iterator_train": Batches,
-            "train_split": None,
-        }
+        fixed: dict[str, Any] = {"iterator_train": Batches, "train_split": None}
+        if settings["optimizer"] in _FUSED and "optimizer__foreach" not in settings:
+            fixed["optimizer__fused"] = True
         super().__init__(module, criterion, **fixed | settings)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -65,7 +65,9 @@ class Net(NeuralNet):
         self._needs = needs_of(callback for _, callback in self.callbacks_)
         model, loss = self.module, self.criterion
         check_backbones(model, X.X)
-        with nullcontext() if self._needs.networks else stacked(model, loss) as stack:
+        self._is_plain = not self._needs.networks and self.optimizer in _NUMBER_BY_NUMBER
+        may_stack = self._is_plain and not hasattr(self, "optimizer__param_groups")
+        with stacked(model, loss) if may_stack else nullcontext() as stack:
             self._stacked_step = None if stack is None else stack.backpropagate
             self._train(X)
         self._stacked_step = None
@@ -126,7 +128,7 @@ class Net(NeuralNet):
             self._read_losses()
 
     def train_step(self, batch: tuple[Tensor, Tensor], **fit_params: Any) -> dict[str, Tensor]:
-        if self._needs.networks:
+        if not self._is_plain:
             return super().train_step(batch)
         for group in self.optimizer_.param_groups:
             for parameter in group["params"]:
@@ -209,7 +211,8 @@ class RegressorNet(Net):
         if not any(isinstance(each, LRScheduler) for _, each in self.callbacks_):
             share_left = 1 - len(self.history) / self.max_epochs
             for group in self.optimizer_.param_groups:
-                group["lr"] = self.lr * min(1, share_left / _SHARE_OF_EPOCHS_TO_SETTLE)
+                full = group.setdefault("initial_lr", group["lr"])
+                group["lr"] = full * min(1, share_left / _SHARE_OF_EPOCHS_TO_SETTLE)
         super().on_epoch_begin(net, **kwargs)
 
     def predict(self, X: Any) -> np.ndarray:

@@ -1,12 +1,18 @@
 """The report's recommendation and its forecast, on trials whose truth is known."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
+import torch
+from joblib import effective_n_jobs
 from scipy.stats import ttest_rel
 
+from skuq.study import workers
 from skuq.study.forecast import Forecast, forecast
 from skuq.study.standings import rank, recommend
+from tests.helpers import results
 
 DRAWS = np.array([0.9, 0.2, 0.5, 0.7])
 NOISE = np.array([0.02, -0.03, 0.04, -0.02])
@@ -25,6 +31,40 @@ def test_a_small_steady_lead_is_clear_although_the_draws_differ_more():
     assert ranking.margins["c"] == pytest.approx((high - low) / 2)
     assert rank(table, "nll", higher_is_better=True).verdict.startswith("leads c")
     assert "one trial" in rank(table[table["trial"] == 0], "nll", False).verdict
+
+
+def test_two_trials_call_no_gap_a_tie():
+    table = trials(linear=[0.5, 0.72], lowshot=[1.9, 3.4])
+    assert rank(table, "nll", False).verdict == "two trials cannot tell a lead from chance"
+    choice = recommend(table)
+    assert choice.method == "linear" and len(choice.reasons) == 1
+    assert "two trials cannot tell" in choice.reasons[0]
+
+
+def test_an_edited_report_is_kept(run):
+    run("study wine --methods linear --spc 2 --trials 1 --n-jobs 1 --out out")
+    run("report out")
+    page = Path("out/report.html")
+    page.write_bytes(edited := page.read_bytes().replace(b"linear", b"my note"))
+    run("report out")
+    assert [file.read_bytes() for file in Path("out").glob("report-*")] == [edited]
+
+
+@pytest.mark.parametrize("device", ["auto", "cuda"])
+def test_a_gpu_takes_no_cores_from_a_study(device, monkeypatch):
+    monkeypatch.setattr(workers, "cpu_count", lambda **_: 16)
+    monkeypatch.setattr(workers, "resolve_device", str)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    with workers.workers(None, None, device, threads=2):
+        assert effective_n_jobs(None) == 8
+
+
+def test_a_tables_trials_stay_off_a_gpu(run, monkeypatch):
+    monkeypatch.setattr("skuq.study.run.usable_gpus", lambda: [0])
+    monkeypatch.setattr("skuq.training.devices._automatic_device", lambda: "cuda:7")
+    monkeypatch.setattr(workers, "resolve_device", str)
+    run("study wine --methods baseline --epochs 1 --spc 2 --trials 1 --n-jobs 1 --out out")
+    assert len(results()) == 1
 
 
 def test_one_recommendation_with_ties_called_ties():

@@ -25,6 +25,7 @@ from skuq.training import devices
 from skuq.training.net import Net
 from tests import second_device
 from tests.helpers import SAMPLERS, blobs, each, outputs, quick, results, stripes
+from tests.methods import test_pretrained_backbones as backbones
 from tests.preprocessing.test_pretrained import TINY, WORDS, write_text_model
 
 pytestmark = pytest.mark.skipif(
@@ -174,6 +175,22 @@ def test_pretrained_features_are_the_cpus(with_device):
         part.save_pretrained("photos")
     for folder, X in ("texts", WORDS), ("photos", stripes(2, (20, 24, 3))[0]):
         assert_allclose(*with_device(embed_on_both, Path(folder).resolve(), X), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("cls", "family"),
+    [
+        (skuq.DeepEnsembleClassifier, "Bert"),
+        (skuq.SWAGRegressor, "Bert"),
+        (skuq.GradientUncertaintyClassifier, "Dinov2"),
+        (skuq.SNGPClassifier, "Siglip"),
+        (skuq.LaplaceRegressor, "ResNet"),
+    ],
+)
+def test_a_pretrained_backbone(with_device, cls, family):
+    X = (backbones.TEXTS if family == "Bert" else backbones.PHOTOS)[3:9]
+    model = small(cls, backbone=backbones.write_model(family, "backbone"))
+    with_device(fit_predict_save_and_load, model, X, backbones.Y[3:9])
 
 
 def study(command):

@@ -4,13 +4,16 @@ import numpy as np
 import pytest
 import skorch
 import torch
+from scipy.stats import entropy
+from sklearn.base import clone
+from sklearn.model_selection import GridSearchCV
 from skorch import callbacks
 from torch import nn
 
 import skuq
 from skuq.training.augmentation import random_shift
 from skuq.training.batching import Batches, TrainingRows
-from tests.helpers import blobs, each, quick
+from tests.helpers import ESTIMATORS, blobs, each, quick
 
 X, y = blobs()
 KINDS = [skuq.BaselineClassifier, skuq.DeepEnsembleClassifier, skuq.LowShotClassifier]
@@ -49,6 +52,62 @@ def test_training_is_plain_adam():
     model.set_params(max_epochs=8, lr=0.01, weight_decay=0.1).fit(X, y)
     assert isinstance(model.net_, skorch.NeuralNet)
     assert model.net_.history[:, "train_loss"] == pytest.approx(losses, rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("optimizer", "settings"),
+    [
+        (torch.optim.SGD, {"momentum": 0.9}),
+        (torch.optim.AdamW, {}),
+        (torch.optim.Adafactor, {}),
+        (torch.optim.LBFGS, {"max_iter": 2}),
+    ],
+)
+def test_any_optimizer_takes_the_steps_that_it_takes_in_torch(optimizer, settings):
+    given = {f"optimizer__{name}": value for name, value in settings.items()}
+    model = quick(skuq.BaselineClassifier, optimizer=optimizer, standardize=False, **given)
+    network = clone(model).set_params(lr=1e-30).fit(X, y).net_.module_.members[0]
+    plain, inputs = optimizer(network.parameters(), lr=0.05, **settings), torch.tensor(X).float()
+
+    def closure():
+        plain.zero_grad()
+        (loss := nn.functional.cross_entropy(network(inputs), torch.tensor(y))).backward()
+        return loss
+
+    for _ in range(model.max_epochs):
+        plain.step(closure)
+    skuq.save(clone(model).set_params(lr=0.05).fit(X, y), "model")
+    loaded = skuq.load("model")
+    assert loaded.predict_proba(X) == pytest.approx(network(inputs).softmax(1).detach(), abs=1e-4)
+    assert loaded.get_params() == model.get_params() | {"lr": 0.05}
+
+
+def test_a_search_reaches_the_optimizers_settings():
+    model = quick(skuq.BaselineRegressor, optimizer=torch.optim.SGD, lr=0.01)
+    search = GridSearchCV(model, {"optimizer__momentum": [0, 0.9]}, cv=2).fit(X, y)
+    assert len(set(search.cv_results_["mean_test_score"])) == 2
+    with pytest.raises(TypeError, match="momentun"):
+        model.set_params(optimizer__momentun=0.9).fit(X, y)
+
+
+@each([cls for cls in ESTIMATORS if hasattr(cls, "predict_draws")])
+def test_the_draws_make_up_the_prediction_and_its_uncertainty(cls):
+    settings = {"link": "sampling", "covariance": "per_class", "widening": 0}
+    model = quick(cls, **{key: settings[key] for key in settings.keys() & cls().get_params()})
+    draws = model.fit(X, y).predict_draws(X)
+    assert draws.shape[:2] == (len(X), getattr(model, "n_passes", getattr(model, "n_members", 1)))
+    prediction, found = model.predict_with_uncertainty(X, model.measures_)
+    assert draws.mean(axis=1) == pytest.approx(prediction)
+    if draws.shape[1] > 1 and draws.ndim == 2:
+        assert draws.std(axis=1) == pytest.approx(found["epistemic"])
+    elif draws.shape[1] > 1:
+        assert entropy(draws, axis=2).mean(axis=1) == pytest.approx(found["expected_entropy"])
+
+
+def test_the_probit_link_has_the_draws_of_sampling():
+    links = "probit", "sampling"
+    models = [quick(skuq.LaplaceClassifier, link=link).fit(X, y) for link in links]
+    assert models[0].predict_draws(X) == pytest.approx(models[1].predict_draws(X))
 
 
 @each(KINDS)

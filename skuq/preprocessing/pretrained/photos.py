@@ -95,17 +95,21 @@ class PhotoEmbedder:
                 found.append(F.normalize(towers.get_text_features(**tokens).pooler_output))
         return torch.cat(found).numpy()
 
-    def _embed(self, loaded: _Loaded, sources: list[Any]) -> np.ndarray:
+    def pixels(self, loaded: _Loaded, sources: list[Any]) -> Tensor:
+        """Return the images as the model reads them, on the CPU."""
         frame = loaded.frame if self.whole else None
         resizing = frame.resizing if frame else loaded.resizing
         images = [self._picture(source, resizing) for source in sources]
-        with inference(self.device):
+        with inference(torch.device("cpu")):
             if frame:
-                pixels = frame(images).to(self.device)
-            else:
-                pixels = loaded.processor(images, return_tensors="pt").to(self.device).pixel_values
+                return frame(images)
+            return loaded.processor(images, return_tensors="pt").pixel_values
+
+    def _embed(self, loaded: _Loaded, sources: list[Any]) -> np.ndarray:
+        pixels = self.pixels(loaded, sources)
+        with inference(self.device):
             # A view would keep every token of the batch alive.
-            return self._features(loaded, pixels).cpu().numpy().copy()
+            return self._features(loaded, pixels.to(self.device)).cpu().numpy().copy()
 
     def _features(self, loaded: Any, pixels: Tensor) -> Tensor:
         if loaded.towers is None:
@@ -154,6 +158,11 @@ def summarise(model: Any, output: Any) -> Tensor:
     )
 
 
+def _first_token(layer: Any, given: tuple[Tensor]) -> Tensor:
+    """Nothing reads the other tokens, so the last layer is spared them."""
+    return given[0][:, :1]
+
+
 @lru_cache(maxsize=1)
 def _load(checkpoint: Checkpoint, device: torch.device, bfloat16: bool) -> _Loaded:
     """Load once for all the clones that a search makes."""
@@ -169,8 +178,7 @@ def _load(checkpoint: Checkpoint, device: torch.device, bfloat16: bool) -> _Load
         if hasattr(model.config, "mask_ratio"):
             model.config.mask_ratio = 0.0
         if model.config.model_type == "dinov2":
-            # Nothing reads the other tokens, so the last layer is spared them.
-            model.encoder.layer[-1].mlp.register_forward_pre_hook(lambda _, given: given[0][:, :1])
+            model.encoder.layer[-1].mlp.register_forward_pre_hook(_first_token)
         if bfloat16:
             use_bfloat16(model)
         # Left to choose, transformers would resize differently where torchvision is installed.
