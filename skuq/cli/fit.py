@@ -20,8 +20,8 @@ from skuq.io.reading import REGRESSION, ReadOptions, Rows
 from skuq.model_selection.unlabelled_rows import takes_pool
 from skuq.persistence.models import is_model_file, save
 from skuq.preprocessing import TableEncoder
-from skuq.study.features import NO_FEATURES
-from skuq.study.methods import make_method, with_encoder
+from skuq.study.features import NO_FEATURES, lasting_name, text_column
+from skuq.study.methods import is_neural, make_method, with_encoder
 
 # The estimator's parameter for each option that says something of the classes.
 _BY_CLASS = {"class_prior": "class_prior", "cost": "costs", "describe": "class_names"}
@@ -46,6 +46,8 @@ def run(args: Namespace) -> None:
         rows, encoder, table = readable_rows(rows, args)
         if table is not None:
             _print_columns(table)
+            if args.backbone:
+                rows.X = rows.X[[text_column(table.kinds_)]].astype("string")
         if args.describe and not _reads_names(encoder, table):
             raise ValueError(
                 "--describe needs a pretrained model that can read it: the default one for "
@@ -104,6 +106,13 @@ def _estimator(rows: Rows, args: Namespace) -> Any:
     estimator = make_method(
         args.method, task=rows.task, epochs=args.epochs, device=args.device, random_state=args.seed
     )
+    if args.backbone:
+        if args.features or args.describe or not is_neural(args.method):
+            raise ValueError(
+                "--backbone needs a neural method, such as --method dropout, and goes with neither "
+                "--features nor --describe."
+            )
+        estimator.set_params(backbone=lasting_name(args.backbone))
     if args.group and not groups_argument(estimator, rows.groups):
         raise ValueError(f"--method {args.method} takes no --group; use lowshot, or --drop.")
     if len(rows.targets) > 1 and args.method != "lowshot":

@@ -73,7 +73,8 @@ def _readable(
     """Return the rows that can be read, with their numbers as floats, and the others' faults."""
     # A post-hoc estimator has no encoder, but knows the kinds of its model's columns.
     first = getattr(getattr(first, "summariser_", None), "encoder", None) or first
-    kinds = getattr(first, "kinds_", None) or dict.fromkeys(layout.used, "number")
+    usual = "text" if hasattr(first, "name_or_folder") else "number"
+    kinds = getattr(first, "kinds_", None) or dict.fromkeys(layout.used, usual)
     kinds = {name: kind for name, kind in kinds.items() if kind in ("number", "date")}
     styles, cells = getattr(first, "styles_", {}), rows.X
     faults = list(rows.uneven.values())

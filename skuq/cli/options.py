@@ -69,6 +69,8 @@ def encoder_for(rows: Rows, args: Namespace) -> tuple[Any, TableEncoder | None]:
     if isinstance(rows.X, pd.DataFrame):
         # Only fitting tells whether the table has free text for a pretrained model.
         table = make_encoder(args).set_params(sort=True, decimal=rows.decimal).fit(rows.X, rows.y)
+    if getattr(args, "backbone", None):
+        return None, table
     has_text = table is not None and "text" in table.kinds_.values()
     name = choose_features(rows.X, asked_features(args), has_text)
     if name is None:

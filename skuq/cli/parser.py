@@ -169,6 +169,11 @@ def _add_training(
         "trains from the pixels or words",
     )
     if has_epochs:
+        add(
+            "--backbone",
+            metavar="NAME",
+            help="a Hugging Face model that the neural methods fine-tune on the photos or texts",
+        )
         add("--epochs", type=_COUNT, metavar="N", help="passes over the rows (default: its own)")
     add("--seed", type=_SEED, default=0, metavar="N", help="fixes every draw (default: 0)")
     _add_reading(parser, training=True, any_task=any_task)
