@@ -277,11 +277,25 @@ class Accepting:
     batch = 400  # the rate is to hold in a batch of this size, and not just in the long run
     chance_of_passing = 0.037  # how often a fit may pass it: some room under one in twenty
     chance_of_no_example = 0.2  # that no held-out row shows a mistake as common as the rate
-    share_of_a_class_rate = 0.7  # that a class's uncertain probabilities may expect to lose
     spread_of_the_shift = 0.7  # by which the log odds of confidence may be off
     spread_of_the_stretch = 0.35  # the same for the logarithm of a factor on them
     # Shares of errors that no confidence removes, such as wrong labels, and their chances.
     floors = (0, 0.6), (0.01, 0.25), (0.03, 0.04), (0.12, 0.11)
+    # Sure rows may be off in another way than the rest, as where a kernel's scores level off.
+    # Beyond these log odds, the true ones may rise faster by any of these shares.
+    bent_from, bends = 1.5, (-0.2, 0, 0.5)
+
+
+class ClassRates:
+    """Where a class's cases may lie, with the chance of each way, and the margin on its rate."""
+
+    # They are as dense as this power of its probability, which is 1 if that is calibrated.
+    powers = (0.1, 0.02), (0.35, 0.06), (0.6, 0.12), (0.8, 0.2), (1, 0.3), (1.25, 0.2), (1.6, 0.1)
+    # This share of them is scattered among all the rows.
+    scattered = (0, 0.87), (0.15, 0.06), (0.4, 0.03), (1, 0.04)
+    wrong_labels = 0.01  # the share of its labels that may be on other classes' rows
+    margin = 0.8  # the share of its rate that the smallest class may not plan on
+    half_margin_at = 0.45  # held-out rows that would be lost at the full rate
 
 
 class Population:

@@ -17,12 +17,14 @@ from scipy.special import expit, ndtr, softmax
 from skuq._utils.constraints import FRACTION, check_argument
 from skuq._utils.names import listed
 from skuq.committee.priors import Accepting
-from skuq.heldout.record import Predictions, Record
+from skuq.heldout.class_limits import class_limits, counted_losses, expected_cases
+from skuq.heldout.record import Record
 
 ERROR_RATE = 0.05
 # Confidence is sorted into steps of its log odds, the surest first.
 _STEP = 0.1
 _LOG_ODDS = np.arange(12, -7, -_STEP)
+_LEAST_BELIEF = 1e-7
 
 
 class Limits(NamedTuple):
@@ -74,9 +76,7 @@ def find_limits(
 
 def _widest_limits(record: Record, rates: np.ndarray, nothing: Limits, least: float) -> Limits:
     highest_novelty = nothing.highest_novelty
-    held, new = record.held_out, record.population or record.held_out
-    is_familiar = held.novelty <= highest_novelty
-    tested = record.tested
+    held, new, tested = record.held_out, record.population or record.held_out, record.tested
     right, wrong = (
         _count_by_step(tested.confidence, each * (tested.novelty <= highest_novelty))
         for each in (tested.right, tested.wrong)
@@ -91,21 +91,21 @@ def _widest_limits(record: Record, rates: np.ndarray, nothing: Limits, least: fl
     lowest, _, accepted = surest((new.novelty <= highest_novelty) & (new.confidence >= least))
     if not accepted.any():
         return nothing
-    is_lost = record.is_wrong & is_familiar & (held.confidence >= lowest)
+    proba, is_other = new.proba(len(rates)), new.predicted[:, None] != np.arange(len(rates))
+    at_stake = expected_cases(record, new) * is_other
+    is_lost = record.is_wrong & (held.novelty <= highest_novelty) & (held.confidence >= lowest)
     rival_proba = np.minimum(
-        _by_expected_losses(new, accepted, rates * record.shares * (total + 1)),
-        _by_lost_cases(record, is_lost, rates),
+        class_limits(record, proba, at_stake * accepted[:, None], rates),
+        class_limits(record, record.proba, counted_losses(record, is_lost), rates),
     )
-    is_a_rival = new.rival_proba >= rival_proba[new.rivals]
-    guarded = np.bincount(new.rivals[accepted].ravel(), is_a_rival[accepted].ravel()).argmax()
+    is_a_rival = is_other & (proba >= rival_proba)
+    guarded = is_a_rival[accepted].sum(axis=0).argmax()
     # The rows that the classes leave may be less sure than those that they take out.
     lowest, errors, accepted = surest(accepted & ~is_a_rival.any(axis=1))
     if not accepted.any():
         return nothing._replace(guarded=int(guarded))
-    weights = new.sample_weight * accepted / total
-    lost = np.bincount(new.rivals.ravel(), (weights[:, None] * new.rival_proba).ravel(), len(rates))
-    share = float(weights.sum())
-    return Limits(lowest, rival_proba, highest_novelty, share, float(errors), lost / record.shares)
+    share, losses = float(new.sample_weight @ accepted / total), accepted @ at_stake
+    return Limits(lowest, rival_proba, highest_novelty, share, float(errors), losses)
 
 
 def _tested_rows(record: Record) -> int:
@@ -114,43 +114,6 @@ def _tested_rows(record: Record) -> int:
 
 def _rows_needed(rate: float) -> int:
     return math.ceil(math.log(Accepting.chance_of_no_example) / math.log(1 - rate))
-
-
-def _by_expected_losses(new: Predictions, accepted: np.ndarray, cases: np.ndarray) -> np.ndarray:
-    """Return, for each class, the probability below which rows hold too few of its cases to matter.
-
-    ``cases`` is how many each class may lose. One more row counts, right at the limit.
-    """
-    rivals, proba = new.rivals[accepted], new.rival_proba[accepted]
-    weights = np.broadcast_to(new.sample_weight[accepted, None], proba.shape).ravel()
-    order = np.lexsort((proba.ravel(), rivals.ravel()))
-    rivals, proba, lost = (
-        rivals.ravel()[order],
-        proba.ravel()[order],
-        (proba.ravel() * weights)[order],
-    )
-    lost_before = lost.cumsum() - lost
-    lost_before -= lost_before[np.searchsorted(rivals, rivals)]
-    allowed = Accepting.share_of_a_class_rate * cases
-    limits = allowed - np.bincount(rivals, lost, len(cases))
-    np.maximum.at(limits, rivals, np.minimum(proba, allowed[rivals] - lost_before))
-    return limits
-
-
-def _by_lost_cases(record: Record, is_lost: np.ndarray, rates: np.ndarray) -> np.ndarray:
-    """Return the same from each class's own held-out rows, in case its probabilities are off."""
-    held, limits = record.held_out, np.full(len(rates), np.inf)
-    own_proba = (held.rival_proba * (held.rivals == record.labels[:, None])).sum(axis=1)
-    sizes = np.bincount(record.labels, record.weight_in_class, len(rates))
-    n_lost = np.bincount(record.labels, record.weight_in_class * is_lost, len(rates))
-    # A single lost case may be a wrong label, however small its class.
-    allowed = np.where(n_lost > 1 + 1e-9, Accepting.share_of_a_class_rate * rates * sizes, np.inf)
-    for row in np.flatnonzero(is_lost)[np.argsort(own_proba[is_lost], kind="stable")]:
-        label = record.labels[row]
-        allowed[label] -= record.weight_in_class[row]
-        if allowed[label] < 0:
-            limits[label] = min(limits[label], own_proba[row])
-    return limits
 
 
 def why_none(record: Record, limits: Limits, rates: np.ndarray, classes: np.ndarray) -> str:
@@ -188,14 +151,13 @@ def _count_by_step(confidence: np.ndarray, weights: np.ndarray) -> np.ndarray:
 @cache
 def _calibrations() -> tuple[np.ndarray, np.ndarray]:
     """Return each one's log prior, and its (calibrations, steps) chance of an error."""
-    shift, stretch, floor = (
-        each.reshape(-1, 1)
-        for each in np.meshgrid(
-            np.arange(-3, 4, 0.4), np.arange(-4, 3, 0.6), range(len(Accepting.floors))
-        )
+    steps = np.arange(-3, 4, 0.4), np.arange(-4, 3, 0.6), range(len(Accepting.floors))
+    shift, stretch, floor, bend = (
+        each.reshape(-1, 1) for each in np.meshgrid(*steps, Accepting.bends)
     )
     floors, chances = np.array(Accepting.floors).T[:, floor]
     log_odds = (_LOG_ODDS + _STEP / 2) * np.exp(Accepting.spread_of_the_stretch * stretch)
+    log_odds += bend * (log_odds - Accepting.bent_from).clip(0)
     wrong = floors + (1 - floors) * expit(Accepting.spread_of_the_shift * shift - log_odds)
     log_prior = np.log(chances) - (shift**2 + stretch**2) / 2
     return log_prior.ravel(), wrong.clip(1e-9, 1 - 1e-9)
@@ -217,7 +179,9 @@ def _surest_rows(
     that could be accepted.
     """
     steps = np.flatnonzero(new)
-    belief, errs = _weigh_calibrations(right, wrong), _calibrations()[1][:, steps]
+    belief = _weigh_calibrations(right, wrong)
+    likely = np.flatnonzero(belief > _LEAST_BELIEF)
+    belief, errs = belief[likely], _calibrations()[1][np.ix_(likely, steps)]
     counts = new[steps].cumsum()
     mean = (errs * new[steps]).cumsum(axis=1) / counts
     variety = (np.square(errs) * new[steps]).cumsum(axis=1) / counts - np.square(mean)

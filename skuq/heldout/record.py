@@ -29,6 +29,14 @@ class Predictions:
             *map(np.concatenate, zip(vars(self).values(), vars(other).values(), strict=True))
         )
 
+    def proba(self, n_classes: int) -> np.ndarray:
+        """(rows, classes). The classes that are not kept divide the rest evenly."""
+        rest = (1 - self.confidence - self.rival_proba.sum(axis=1)).clip(0)
+        proba = np.outer(rest / max(1, n_classes - 1 - self.rivals.shape[1]), np.ones(n_classes))
+        np.put_along_axis(proba, self.rivals, self.rival_proba, axis=1)
+        proba[np.arange(len(proba)), self.predicted] = self.confidence
+        return proba
+
     def expected_recall(self, n_classes: int) -> np.ndarray:
         """Return the share of each class's cases that is recognised, by the probabilities."""
         found = np.bincount(self.predicted, self.sample_weight * self.confidence, n_classes)
@@ -126,13 +134,7 @@ class Record:
 
     @property
     def proba(self) -> np.ndarray:
-        """(rows, classes). The classes that are not kept divide the rest evenly."""
-        held, n_classes = self.held_out, len(self.shares)
-        rest = (1 - held.confidence - held.rival_proba.sum(axis=1)).clip(0)
-        proba = np.outer(rest / max(1, n_classes - 1 - held.rivals.shape[1]), np.ones(n_classes))
-        np.put_along_axis(proba, held.rivals, held.rival_proba, axis=1)
-        proba[np.arange(len(proba)), held.predicted] = held.confidence
-        return proba
+        return self.held_out.proba(len(self.shares))
 
     @property
     def is_wrong(self) -> np.ndarray:

@@ -137,3 +137,23 @@ def test_the_scorecard_names_a_column_that_restates_the_label(model):
     assert not model.fit(X, y).assess().remarks
     X[:, 2] = y + 0.01 * X[:, 2]
     assert "Column '2' alone" in str(model.fit(X, y).assess())
+
+
+def test_a_small_class_that_is_scattered_among_the_others_keeps_its_rate():
+    sizes, lost, accepted = [30, 20, 14, 10, 8, 6, 4, 4, 4], [], []
+    for seed in range(60):
+        rng = np.random.RandomState(seed)
+        centres, y = rng.normal(0, 2, (9, 8)), np.repeat(range(9), sizes)
+        new_y = np.tile(y, 20)
+        for is_scattered in [True, False] if seed < 6 else [True]:
+            X, new = (
+                centres[np.where((of == 8) & is_scattered, rng.randint(8, size=len(of)), of)]
+                + rng.normal(size=(len(of), 8))
+                for of in (y, new_y)
+            )
+            found = LowShotClassifier(random_state=0).fit(X, y).predict_decisions(new)
+            if is_scattered:
+                lost.append((found.accept & (found.label != 8))[new_y == 8].mean())
+            else:
+                accepted.append(found.accept.mean())
+    assert np.mean(lost) <= 0.05 and np.mean(accepted) > 0.75
