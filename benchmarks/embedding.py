@@ -60,18 +60,21 @@ def photo_batch(model: torch.nn.Module, processor: Callable, paths: Sequence[Pat
 
 
 def text_batch(model: Callable, tokenizer: Callable, texts: Sequence[str]) -> torch.Tensor:
+    texts = [f"query: {text}" for text in texts]
     batch = tokenizer(texts, padding=True, truncation=True, return_tensors="pt").to(DEVICE)
     return F.normalize((model(**batch).last_hidden_state * batch.attention_mask[..., None]).sum(1))
 
 
-def race(title: str, name: str, plain: Embed, inputs: Sequence) -> None:
-    ours, found = PretrainedFeatures(name, verbose=False, cache=False).fit().transform, {}
+def race(title: str, name: str, plain: Embed, inputs: Sequence, blend: bool = False) -> None:
+    features = PretrainedFeatures(name, verbose=False, cache=False, blend=blend)
+    ours, found = features.fit().transform, {}
 
     def keeping(embed: Embed) -> tuple[Callable[[], None], int]:
         return lambda: found.update({embed: torch.from_numpy(embed(inputs))}), len(inputs)
 
     compare(title, {"skuq": keeping(ours)}, {"a plain transformers loop": keeping(plain)}, 2)
-    print(f"  smallest cosine between the two: {F.cosine_similarity(*found.values()).min():.5f}")
+    if not blend:
+        print(f"  least cosine between the two: {F.cosine_similarity(*found.values()).min():.5f}")
 
 
 def _photos(title: str, count: int, size: tuple[int, int]) -> None:
@@ -98,9 +101,14 @@ def short_texts() -> None:
     """The texts are the sentences of 3 to 40 words in Python's built-in help."""
     sentences = re.findall(r"[A-Z][a-z ,]+\.", " ".join(" ".join(topics.values()).split()))
     texts = sorted({each for each in sentences if 3 <= len(each.split()) <= 40})
-    texts = np.random.default_rng(0).permutation(texts).tolist()
+    texts = np.random.default_rng(0).permutation(texts)[:256].tolist()
     plain = plain_loop(TEXT_MODEL, text_batch, transformers.AutoTokenizer)
-    race(f"Short texts embedded ({len(texts)})", TEXT_MODEL, plain, texts)
+    race(f"Short texts embedded ({len(texts)})", TEXT_MODEL, plain, texts, blend=True)
+    quick, exact = (
+        PretrainedFeatures(TEXT_MODEL, blend=True, precision=each).transform(texts[:64])
+        for each in ("auto", "float32")
+    )
+    print(f"  smallest cosine to float32: {(quick * exact).sum(axis=1).min():.5f}")
 
 
 def embedding_memory() -> None:

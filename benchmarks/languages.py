@@ -24,7 +24,7 @@ def rivals() -> dict[str, object]:
     ngrams = TfidfVectorizer(analyzer="char_wb", ngram_range=(1, 4), sublinear_tf=True)
     encoders = {
         "No model": TableEncoder(["0"]),
-        "English model": PretrainedFeatures(TEXT_MODEL),
+        "English model": PretrainedFeatures(TEXT_MODEL, blend=True),
         "TextFeatures": TextFeatures(),
     }
     ours = {

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from textwrap import indent
+from typing import Any
 
 import numpy as np
 from scipy.stats import chi2
@@ -92,15 +93,15 @@ class RegressionAssessment:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class TargetsAssessment:
-    """What the held-out rows say of a regressor of several targets. It prints as a scorecard.
+    """What the held-out rows say of several targets or labels. It prints as a scorecard.
 
     Attributes
     ----------
     targets : dict
-        Each target's :class:`RegressionAssessment`, by its name.
+        Each one's :class:`RegressionAssessment` or :class:`Assessment`, by its name.
     """
 
-    targets: dict[str, RegressionAssessment]
+    targets: dict[str, Any]
 
     def __repr__(self) -> str:
         return self.describe()

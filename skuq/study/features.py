@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from sklearn.base import clone
 
 from skuq import preprocessing
 from skuq._utils.names import listed
@@ -13,7 +14,8 @@ from skuq.persistence.migrations import FORMER_SETTINGS
 from skuq.preprocessing.pretrained import MULTILINGUAL_MODEL, TEXT_MODEL, VISION_MODEL
 
 NO_FEATURES, BEST_FOR_TEXTS = "none", "best for the texts"
-_READING, _PREFIXED = "way of embedding", "prefix before texts"
+_READING, _PREFIXED, _BLENDED = "way of embedding", "prefix before texts", "blended layers"
+_FORMER_TEXT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 
 
 def choose_features(X: Any, asked: str | None, has_text: bool) -> str | None:
@@ -90,10 +92,14 @@ def study_features(
     if name is None:
         return {}, {_READING: parameters or None}
     inputs = X.select_dtypes("string") if isinstance(X, pd.DataFrame) else {None: X}
-    fitted = {key: make_features(name, device, **parameters).fit(inputs[key]) for key in inputs}
+    features = make_features(name, device, **parameters)
+    if started == name == BEST_FOR_TEXTS and not _manifest(study)["settings"].get(_BLENDED):
+        features.set_params(english=_FORMER_TEXT_MODEL, blend=False)
+    fitted = {key: clone(features).fit(inputs[key]) for key in inputs}
     models: list[Any] = [getattr(each, "model_", each) for each in fitted.values()]
     checksums = {model.checksum_ for model in models}
     settings = {"pretrained weights": " ".join(sorted(checksums)), _READING: parameters or None}
+    settings[_BLENDED] = features.blend or None
     if started and not _manifest(study)["settings"].get(_PREFIXED):
         for model in models:
             model.prefix_ = ""

@@ -84,9 +84,8 @@ def test_english_gets_its_models_features_and_needs_no_other_model():
     write_text_model()
     texts, _ = english(8)
     features = TextFeatures("texts", "no/such/model").fit(texts)
-    assert_array_equal(
-        features.transform(texts)[:, :-1], PretrainedFeatures("texts").transform(texts)
-    )
+    blended = PretrainedFeatures("texts", blend=True).transform(texts)
+    assert_array_equal(features.transform(texts)[:, :-1], blended)
     assert_array_equal(features.embed_names(["lost_card"]), features.transform(["lost card"]))
 
 
@@ -183,3 +182,31 @@ def test_the_commands_choose_for_the_language_and_an_old_study_keeps_its_words(r
     run(f"{study} --spc 11 --features none --out old")
     by_ngrams, by_words = pd.read_csv("old/results.csv")["accuracy"]
     assert by_ngrams > 0.7 > 0.4 > by_words
+
+
+def test_a_study_of_format_3_keeps_its_own_text_model(run, monkeypatch):
+    write_text_model()
+    texts, y = english(40)
+    pd.DataFrame({"text": texts, "topic": np.array(["a", "b"])[y]}).to_csv("t.csv", index=False)
+    study = "study t.csv --target topic --text text --methods linear --trials 1 --n-jobs 1 --out"
+    with monkeypatch.context() as then:
+        then.setattr(defaults, "make_features", lambda *_: TextFeatures("texts", blend=False))
+        run(f"{study} whole --spc 2 3")
+        run(f"{study} resumed --spc 2")
+    manifest = json.loads(Path("resumed/study.json").read_text())
+    manifest["settings"].pop("blended layers", None)
+    Path("resumed/study.json").write_text(json.dumps(manifest | {"format_version": 3}))
+    monkeypatch.setattr(defaults, "TEXT_MODEL", "no/such/model")
+    monkeypatch.setattr(defaults, "_FORMER_TEXT_MODEL", "texts")
+    run(f"{study} resumed --spc 2 3")
+    assert_allclose(*(pd.read_csv(f"{each}/results.csv")["nll"] for each in ("whole", "resumed")))
+
+
+def test_choosing_the_features_does_not_flatter_the_scorecard():
+    write_text_model()
+    texts, claimed = chinese(40)[0], []
+    for seed in range(12):
+        y = np.random.RandomState(seed).permutation(40) % 2
+        model = LowShotClassifier(encoder=TextFeatures("texts", "texts"), random_state=0)
+        claimed.append(model.fit(texts, y).assess().accuracy)
+    assert np.mean(claimed) < 0.56

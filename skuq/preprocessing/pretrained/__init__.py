@@ -1,7 +1,9 @@
 """Photos, texts and names as numbers, from pretrained models. Naming those needs no torch."""
 
 VISION_MODEL = "google/siglip-base-patch16-224"
-TEXT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+# For a detector. It learned from patches, where VISION_MODEL learned from captions.
+PATCH_MODEL = "facebook/dinov2-small"
+TEXT_MODEL = "intfloat/e5-base-v2"
 MULTILINGUAL_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 

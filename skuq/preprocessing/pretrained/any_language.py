@@ -32,8 +32,9 @@ class TextFeatures(TransformerMixin, BaseEstimator):
 
     Parameters
     ----------
-    english : str or path, default="sentence-transformers/all-MiniLM-L6-v2"
-        The model for English, as :class:`PretrainedFeatures` takes it.
+    english : str or path, default="intfloat/e5-base-v2"
+        The model for English, as :class:`PretrainedFeatures` takes it. ``"intfloat/e5-small-v2"``
+        is the quick choice.
     multilingual : str or path, optional
         The model for other languages, which is not downloaded for English texts. The default is
         ``"sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"``.
@@ -41,6 +42,8 @@ class TextFeatures(TransformerMixin, BaseEstimator):
         "cpu", "cuda" or "cuda:N". "auto" takes a CUDA GPU where there is one.
     verbose : bool, default=True
         In a terminal, show progress once a call has taken two seconds.
+    blend : bool, default=True
+        Add two views from a model's earlier layers to its output, for tone and form.
 
     Attributes
     ----------
@@ -61,11 +64,13 @@ class TextFeatures(TransformerMixin, BaseEstimator):
         *,
         device: str = "auto",
         verbose: bool = True,
+        blend: bool = True,
     ) -> None:
         self.english = english
         self.multilingual = multilingual
         self.device = device
         self.verbose = verbose
+        self.blend = blend
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Choose the features, downloading a model on first use.
@@ -195,7 +200,8 @@ class TextFeatures(TransformerMixin, BaseEstimator):
         return [(multilingual, _CAUTIOUS_SHARE), (multilingual, 1 / 2), *candidates]
 
     def _fitted(self, name: str | os.PathLike[str]) -> PretrainedFeatures:
-        return PretrainedFeatures(name, device=self.device, verbose=self.verbose).fit()
+        settings: dict[str, Any] = {"device": self.device, "verbose": self.verbose}
+        return PretrainedFeatures(name, blend=self.blend, **settings).fit()
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -18,6 +18,7 @@ from skuq._utils.constraints import COUNT, check_argument, one_of
 from skuq._utils.deep_images import Levels, find_levels
 from skuq.preprocessing.pretrained import VISION_MODEL
 from skuq.preprocessing.pretrained.batches import embed_all
+from skuq.preprocessing.pretrained.blending import keep_layers, keep_layers_in_bfloat16
 from skuq.preprocessing.pretrained.cache import FeatureCache, cache_folder
 from skuq.preprocessing.pretrained.checkpoints import Checkpoint, find_model
 from skuq.preprocessing.pretrained.class_names import as_caption, as_words, checked_names
@@ -31,6 +32,7 @@ from skuq.training.devices import resolve_device
 _LARGEST_DRIFT = 0.045
 _CONSTRAINTS = {
     "batch_size": [COUNT],
+    "blend": ["boolean"],
     "precision": [one_of("auto", "float32")],
     "levels": [one_of("auto"), tuple, list],
 }
@@ -67,7 +69,11 @@ class PretrainedFeatures(TransformerMixin, BaseEstimator):
         The values of a 16-bit image that become black and white. "auto" learns one pair for all
         images.
     precision : {"auto", "float32"}, default="auto"
-        "auto" runs the default photo model in bfloat16 on a processor that has it.
+        "auto" runs the default photo model, and the default text model's blend, in bfloat16 on a
+        processor that has it.
+    blend : bool, default=False
+        For texts, add two views from earlier layers to the model's output. They tell tone and form
+        better than it does. :class:`TextFeatures` sets it.
 
     Attributes
     ----------
@@ -97,6 +103,7 @@ class PretrainedFeatures(TransformerMixin, BaseEstimator):
         whole: bool = True,
         levels: str | Levels = "auto",
         precision: str = "auto",
+        blend: bool = False,
     ) -> None:
         self.name_or_folder = name_or_folder
         self.batch_size = batch_size
@@ -106,6 +113,7 @@ class PretrainedFeatures(TransformerMixin, BaseEstimator):
         self.whole = whole
         self.levels = levels
         self.precision = precision
+        self.blend = blend
 
     def fit(self, X: Any = None, y: Any = None) -> Self:
         """Load the model, downloading it on first use, and note which weights it has.
@@ -199,14 +207,17 @@ class PretrainedFeatures(TransformerMixin, BaseEstimator):
         for name, constraints in self._constraints.items():
             check_argument("PretrainedFeatures", name, getattr(self, name), *constraints)
         device = resolve_device(self.device)
+        bfloat16 = self.precision == "auto" and suits_bfloat16(checkpoint, device)
         if not checkpoint.reads_images:
-            return TextEmbedder(checkpoint, device, self.whole)
+            if not self.blend:
+                return TextEmbedder(checkpoint, device, self.whole)
+            adjust = keep_layers_in_bfloat16 if bfloat16 else keep_layers
+            return TextEmbedder(checkpoint, device, self.whole, adjust, blend=True)
         levels: Any = None if self.levels == "auto" else self.levels
         if isinstance(levels, tuple | list):
             levels = tuple(levels)
             if len(levels) != 2 or not levels[0] < levels[1]:
                 raise ValueError(f"levels must be a black and a higher white, not {levels}.")
-        bfloat16 = self.precision == "auto" and suits_bfloat16(checkpoint, device)
         return PhotoEmbedder(checkpoint, device, self.whole, levels, bfloat16)
 
     def _fitted_embedder(self) -> PhotoEmbedder | TextEmbedder:

@@ -11,10 +11,12 @@ from skuq.preprocessing.pretrained.checkpoints import Checkpoint
 # benchmarks/embedding.py measures. It depends on the weights: DINOv2's fall to 0.998.
 KEEP_THEIR_FEATURES = {
     "4363e41cf52b6bc8a5ccc86c74647a49ce8c7bd95cac6d04868ea02a1d06949a",  # The default, SigLIP
+    "deabc586a9ff06044f603a01d145b5db0d52a0993d966e6be5778a1283a5df29",  # The default, E5
 }
 # oneDNN's operators, as torch's own compiler calls them. They have no public form that keeps the
 # weights in the processor's layout.
 _ONEDNN: Any = torch.ops.mkldnn
+_TOKENS_IN_A_BATCH_OF_TEXTS = 400
 
 
 def suits_bfloat16(checkpoint: Checkpoint, device: torch.device) -> bool:
@@ -53,3 +55,11 @@ def use_bfloat16(siglip: Any) -> None:
         )
         for norm in layer.layer_norm1, layer.layer_norm2:
             norm.register_forward_hook(lambda _, __, tokens: tokens.bfloat16())
+
+
+def use_bfloat16_for_texts(bert: Any) -> None:
+    """Convert a text model's layers. The sum that runs through them stays in float32."""
+    for block in list(bert.encoder.modules()):
+        for name, layer in list(block.named_children()):
+            if isinstance(layer, nn.Linear):
+                setattr(block, name, _PackedLinear(layer, _TOKENS_IN_A_BATCH_OF_TEXTS))

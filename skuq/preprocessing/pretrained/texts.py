@@ -14,6 +14,7 @@ import numpy as np
 import torch
 
 from skuq.preprocessing.pretrained.batches import Embed, inference
+from skuq.preprocessing.pretrained.blending import blend
 from skuq.preprocessing.pretrained.checkpoints import SAFE_WEIGHTS, Checkpoint, find_model, loading
 
 # The share of a model's tokens that a piece of a long text is meant to fill.
@@ -33,6 +34,7 @@ class TextEmbedder:
     adjust: Any = None
     # Stands before each text, unless the model's settings have a prompt.
     prefix: str = ""
+    blend: bool = False
 
     def key(self, source: str) -> bytes:
         return hashlib.sha256(source.encode()).digest()
@@ -58,13 +60,15 @@ class TextEmbedder:
             [(text, 1)] if len(text.encode()) < room else _pieces(text, counter, room)
             for text in texts
         ]
+        flat, size = [piece for each in pieces for piece, _ in each], len(texts)
         with inference(self.device):
-            found = model.encode(
-                [piece for each in pieces for piece, _ in each],
-                prompt=prompt or None,
-                batch_size=len(texts),
-                show_progress_bar=False,
-            )
+            if self.blend:
+                batches = (flat[start : start + size] for start in range(0, len(flat), size))
+                found = np.vstack([blend(model, counter, prompt, each) for each in batches])
+            else:
+                found = model.encode(
+                    flat, prompt=prompt or None, batch_size=size, show_progress_bar=False
+                )
         parts = np.split(found, np.cumsum([len(each) for each in pieces])[:-1])
         return np.array([_average(*each) for each in zip(parts, pieces, strict=True)])
 
