@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from numbers import Integral
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -12,12 +12,20 @@ from skuq._utils.parameters import estimator, parameter
 BUILT_IN_BACKBONES = "auto", "mlp", "convnet"
 
 
-class Usual(int):
+class Usual:
     """A default, which unlike the same number from the user gives way to a pretrained model's."""
 
-    def __call__(self) -> int:
+    def __call__(self) -> Self:
         """scikit-learn allows a default of one's own type only if it can be called."""
-        return int(self)
+        return self
+
+
+class UsualCount(Usual, int):
+    pass
+
+
+class UsualRate(Usual, float):
+    pass
 
 
 @estimator

@@ -19,7 +19,7 @@ from skuq._utils.arrays import ARRAY_CHECKS, check_pixel_range, check_row_shape,
 from skuq._utils.constraints import COUNT, POSITIVE, one_of
 from skuq._utils.measures import MeasuresMixin
 from skuq._utils.missing import check_labels
-from skuq._utils.network_settings import NetworkSettings, Usual
+from skuq._utils.network_settings import NetworkSettings, UsualCount
 from skuq._utils.parameters import check_parameters, estimator, parameter
 from skuq._utils.scales import tame_wild_cells
 from skuq._utils.seeds import draw_seed
@@ -66,14 +66,14 @@ class NetworkEstimator(MeasuresMixin, NetworkSettings, BaseEstimator):
         "input if it takes an argument.",
     )
     max_epochs: int = parameter(
-        default=Usual(100),
+        default=UsualCount(100),
         kind="int",
         allowed=[COUNT],
         doc="Passes over the training rows. Unless this is given, a pretrained backbone takes 5, "
         "or as many as make 30 steps.",
     )
     batch_size: int = parameter(
-        default=Usual(64),
+        default=UsualCount(64),
         kind="int",
         allowed=[COUNT],
         doc="Rows per step. Unless this is given, a pretrained backbone takes at most 16.",
@@ -96,8 +96,7 @@ class NetworkEstimator(MeasuresMixin, NetworkSettings, BaseEstimator):
         default=2e-4,
         kind="float",
         allowed=[POSITIVE],
-        doc="The step size of those layers. ``lr`` is then that of the head, or a tenth of "
-        "that of SNGP's.",
+        doc="The step size of those layers. ``lr`` is then that of the head.",
     )
 
     _attribute_docs = """

@@ -7,6 +7,7 @@ import shutil
 import sys
 from dataclasses import replace
 from functools import cache
+from numbers import Real
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 from typing import Any
@@ -38,20 +39,18 @@ def is_pretrained(backbone: Any) -> bool:
 
 def fit_encoder(backbone: Any, X: Any) -> PretrainedFeatures:
     """Return what identifies the model's weights, and knows how it reads X."""
-    if all(isinstance(cell, int | float | np.number) and cell == cell for cell in _first_row(X)):
-        given = repr(backbone) if isinstance(backbone, str) else "This"
+    if _holds_numbers(X):
         raise ValueError(
-            f"X is a table of numbers, and the backbone {given} is taken for a pretrained model, "
-            f"which reads texts or photos. The built-in ones are {', '.join(BUILT_IN_BACKBONES)}."
+            "X is a table of numbers, and a pretrained backbone reads texts or photos. The "
+            f"built-in backbones are {', '.join(BUILT_IN_BACKBONES)}."
         )
     name = _name_of(backbone)
     return PretrainedFeatures(name, device="cpu", precision="float32").fit(X)
 
 
-def _first_row(X: Any) -> Any:
-    rows = X.to_numpy() if hasattr(X, "columns") else X
-    first: Any = next(iter(rows), None)
-    return first if np.ndim(first) == 1 else [None]
+def _holds_numbers(X: Any) -> bool:
+    first: Any = next(iter(X.to_numpy() if hasattr(X, "columns") else X), None)
+    return np.ndim(first) == 1 and all(isinstance(x, Real) and not math.isnan(x) for x in first)
 
 
 def schedule(n_rows: int, max_epochs: int, batch_size: int) -> tuple[int, int]:
@@ -124,7 +123,8 @@ def _copy_settings(model: Any, folder: Path) -> None:
             "tokenizer or image processor. Write both to a folder with save_pretrained, and pass "
             "that as the backbone."
         )
-    source = Path(find_model(model.name_or_path, None).folder)
+    name = model.name_or_path
+    source = Path(name if Path(name).is_dir() else find_model(name, None).folder)
     for pattern in _SETTINGS_FILES:
         for file in source.glob(pattern):
             copied = folder / file.relative_to(source)

@@ -19,7 +19,7 @@ from skuq._utils.constraints import (
     check_argument,
     one_of,
 )
-from skuq._utils.network_settings import Usual
+from skuq._utils.network_settings import UsualCount
 from skuq._utils.parameters import estimator, parameter, with_default
 from skuq.base.network_estimator import NetworkEstimator
 from skuq.base.noise_model import noise_model_callbacks, split_rows
@@ -52,7 +52,7 @@ class NetworkRegressor(RegressorMixin, NetworkEstimator):
     {attributes}
     """
 
-    max_epochs: int = with_default(NetworkEstimator, "max_epochs", default=Usual(200))
+    max_epochs: int = with_default(NetworkEstimator, "max_epochs", default=UsualCount(200))
     lr: float = parameter(
         default=2e-3,
         kind="float",

@@ -26,10 +26,14 @@ def run(args: Namespace) -> None:
     options = dataclasses.replace(
         ReadOptions.of(args), keeps_pool=args.pool, top_8_bits=is_from_before_format_3(out)
     )
-    loaded = load_study_data(sources, options, make_encoder(args), asked_features(args))
+    if args.backbone and (args.features or args.protocol == "paper"):
+        raise ValueError("--backbone goes with neither --features nor --protocol paper.")
+    # The methods without a network get the same model's frozen features.
+    asked = args.backbone or asked_features(args)
+    loaded = load_study_data(sources, options, make_encoder(args), asked)
     data, features, task, _ = loaded
     _check_options(args, task)
-    if features and args.features is None:
+    if features and asked is None:
         features = started_with(out)[0] or features
     is_paper_data = sources.data in SOURCES and features is None and task == CLASSIFICATION
     plan = Plan(
@@ -41,6 +45,7 @@ def run(args: Namespace) -> None:
         epochs=args.epochs,
         seed=args.seed,
         features=features,
+        backbone=args.backbone,
         device=args.device,
         threads=args.threads,
     )

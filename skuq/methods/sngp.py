@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from skuq._utils.network_settings import Usual, UsualRate
 from skuq.base import (
     COUNT,
     POSITIVE,
@@ -29,7 +30,7 @@ from skuq.training.prediction import Predictor
 
 _USUAL_NORM_BOUND = 3.0
 # In so few steps, the head would stay near its start at zero, and be far too unsure.
-_SPEED_ON_A_PRETRAINED_BACKBONE = 10
+_LR_IF_PRETRAINED = 1e-2
 
 
 class _WithPrior(CrossEntropy):
@@ -79,6 +80,12 @@ class SNGPClassifier(NetworkClassifier):
     True
     """
 
+    lr: float = parameter(
+        default=UsualRate(1e-3),
+        kind="float",
+        allowed=[POSITIVE],
+        doc="The step size. Unless this is given, the head on a pretrained backbone takes 0.01.",
+    )
     covariance: str = parameter(
         default="shared",
         kind='{"shared", "per_class"}',
@@ -134,8 +141,8 @@ class SNGPClassifier(NetworkClassifier):
         return _WithPrior(n_rows)
 
     def _net_settings(self, device: torch.device) -> dict[str, Any]:
-        speed = _SPEED_ON_A_PRETRAINED_BACKBONE if self.encoder_ else 1
-        return super()._net_settings(device) | {"lr": speed * float(self.lr)}
+        is_quicker = self.encoder_ and isinstance(self.lr, Usual)
+        return super()._net_settings(device) | ({"lr": _LR_IF_PRETRAINED} if is_quicker else {})
 
     def _start_training(self, model: Model, rows: TrainingRows) -> None:
         network, bound = _network(model), self.norm_bound

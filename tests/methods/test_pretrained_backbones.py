@@ -13,6 +13,7 @@ from PIL import Image
 from sentence_transformers.sentence_transformer import modules
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
+from skorch.callbacks import EpochScoring
 
 import skuq
 from skuq.base.pretrained import schedule
@@ -22,8 +23,9 @@ from skuq.preprocessing import PretrainedFeatures
 from skuq.preprocessing.pretrained import cutting, states
 from skuq.preprocessing.pretrained.states import States
 from skuq.training.batching import Batches, TrainingRows
-from tests.helpers import ESTIMATORS, each, outputs, quick, stripes
+from tests.helpers import ESTIMATORS, each, outputs, quick, results, stripes
 from tests.preprocessing.test_pretrained import TINY, WORDS, write_text_model
+from tests.training.test_torch_settings import all_states
 
 NEURAL = [cls for cls in ESTIMATORS if "backbone_lr" in cls().get_params()]
 PHOTOS, Y = stripes(6, (20, 24, 3))
@@ -137,7 +139,7 @@ def test_training_takes_the_steps_of_a_plain_transformers_loop(bert, values_at_o
 
 @each(NEURAL)
 def test_every_method_learns_repeats_and_is_stored(cls, bert):
-    model = quick(cls, backbone=bert, lr=0.02, max_epochs=15)
+    model = quick(cls, backbone=bert, lr=0.03, max_epochs=8)
     model.set_params(**{name: 2 for name in model.get_params() if name == "n_members"})
     expected = outputs(model.fit(TEXTS, Y), TEXTS)
     assert model.score(TEXTS, Y) > 0.6
@@ -203,6 +205,17 @@ def test_rows_beyond_the_shared_files_limit_change_nothing(bert, passes, monkeyp
     assert_array_equal(outputs(model.fit(TEXTS, Y), TEXTS), found)
 
 
+def test_torchs_settings_and_a_scoring_callback_change_nothing(bert):
+    model = quick(skuq.BaselineClassifier, backbone=bert, backbone_lr=0.01)
+    cutting.cut_model.cache_clear()
+    with all_states():
+        found = model.fit(TEXTS, Y).predict_proba(TEXTS)
+    scoring = EpochScoring("accuracy", on_train=True, use_caching=False)
+    model.set_params(callbacks=[scoring]).fit(TEXTS, Y)
+    assert_allclose(model.predict_proba(TEXTS), found, atol=1e-6)
+    assert model.net_.history[-1, "accuracy"] == model.score(TEXTS, Y)
+
+
 def test_only_a_schedule_that_was_not_given_is_the_backbones(bert):
     usual = clone(skuq.BaselineClassifier(backbone=bert)).fit(TEXTS * 3, np.tile(Y, 3)).net_
     assert (len(usual.history), usual.batch_size) == (10, 12)
@@ -231,3 +244,27 @@ def test_batches_have_like_lengths_and_hold_every_row_once(bert):
 def test_what_cannot_work_is_named(settings, X, message, bert):
     with pytest.raises(ValueError, match=message):
         quick(skuq.BaselineClassifier, **{"backbone": bert} | settings).fit(X, Y)
+
+
+@pytest.mark.parametrize("kind", ["texts", "photos"])
+def test_the_commands_fine_tune(kind, run, bert, dino, monkeypatch):
+    pd.DataFrame({"text": TEXTS, "kind": Y, "age": np.cos(range(12))}).to_csv("t.csv", index=False)
+    for row, (photo, label) in enumerate(zip(PHOTOS, Y, strict=True)):
+        Path(f"pics/{label}").mkdir(parents=True, exist_ok=True)
+        Image.fromarray(photo).save(f"pics/{label}/{row:02}.png")
+    data = f"pics --backbone {dino}"
+    if kind == "texts":
+        data = f"t.csv --target kind --text text --backbone {bert}"
+        assert "--drop" in run(f"fit {data} --method duq --out fitted", status=1)
+        data += " --drop age"
+    assert "--method" in run(f"fit {data} --out fitted", status=1)
+    run(f"fit {data} --method dropout --out fitted")
+    run(f"predict fitted {data.split()[0]}")
+    expected = skuq.load("fitted").predict_proba(TEXTS if kind == "texts" else PHOTOS)
+    assert_allclose(pd.read_csv("predictions.csv")["p(1)"], expected[:, 1], atol=1e-5)
+    monkeypatch.setattr("skuq.study.report.png_bytes", lambda figure: b"")
+    monkeypatch.setattr("skuq.study.report.curve_grid", lambda *_, **__: None)
+    options = "--methods baseline linear --spc 3 --trials 1 --n-jobs 1 --out out"
+    run(f"study {data} {options}")
+    assert results()["method"].tolist() == ["baseline", "linear"]
+    assert "backbone" in run(f"study {data.replace('--backbone', '--features')} {options}", 1)

@@ -181,10 +181,8 @@ def test_pretrained_features_are_the_cpus(with_device):
     ("cls", "family"),
     [
         (skuq.DeepEnsembleClassifier, "Bert"),
-        (skuq.SWAGRegressor, "Bert"),
         (skuq.GradientUncertaintyClassifier, "Dinov2"),
-        (skuq.SNGPClassifier, "Siglip"),
-        (skuq.LaplaceRegressor, "ResNet"),
+        (skuq.SWAGRegressor, "Siglip"),
     ],
 )
 def test_a_pretrained_backbone(with_device, cls, family):

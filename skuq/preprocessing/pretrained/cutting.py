@@ -232,7 +232,8 @@ def has_bfloat16() -> bool:
 
 
 def _in_bfloat16(layer: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
-    with torch.autocast("cpu", torch.bfloat16):
+    # Inside a program's own autocast, cached copies of the weights would outlive the step.
+    with torch.autocast("cpu", torch.bfloat16, cache_enabled=False):
         return layer(*arguments, **keywords)
 
 

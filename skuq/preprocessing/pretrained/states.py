@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from tqdm.auto import tqdm
 
 from skuq._utils.images import own_pixel_limit
 from skuq.training.threads import torch_workers
@@ -77,6 +78,9 @@ class States:
         return len(self.sources)
 
     def __getitem__(self, rows: Any) -> Tensor:
+        if isinstance(rows, int):
+            # A callback stacks single rows itself.
+            return padded([self._state(rows), torch.zeros(self._largest)])[0].to(self.device)
         chosen = range(len(self))[rows] if isinstance(rows, slice) else rows.tolist()
         with own_pixel_limit():
             return padded([self._state(row) for row in chosen]).to(self.device)
@@ -89,9 +93,9 @@ class States:
         self._overflow, n_threads = StateFile(), torch.get_num_threads()
         n_workers = min(n_threads, len(self), _MOST_WORKERS)
         with own_pixel_limit(), torch_workers(n_workers, n_threads // n_workers) as pool:
-            self.sizes = torch.tensor(
-                [*pool.map(lambda i: self._state(i).numel(), range(len(self)))]
-            )
+            found = pool.map(lambda row: self._state(row).shape, range(len(self)))
+            shapes = torch.tensor([*tqdm(found, "Embedding", len(self), delay=2, disable=None)])
+        self.sizes, self._largest = shapes.prod(1), shapes.amax(0).tolist()
         return self
 
     def copies(self) -> np.ndarray:
