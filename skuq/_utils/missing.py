@@ -37,6 +37,9 @@ def missing_labels(y: ArrayLike) -> np.ndarray:
     def is_a_class(text: str) -> bool:
         if text == "-":
             return "+" in others
+        if text.casefold() == "none" and any(";" in each or each[0] == "[" for each in others):
+            # Beside lists of labels, it is the empty list.
+            return True
         same_style = (each.islower() == text.islower() and each[0].isalpha() for each in others)
         return text.casefold() in _MAYBE_A_CLASS and any(same_style)
 

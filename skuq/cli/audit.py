@@ -2,6 +2,7 @@
 
 import hashlib
 from argparse import Namespace
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,19 +18,29 @@ from skuq._utils.notes import note
 from skuq.audit.bound import UNSEEN
 from skuq.audit.ledger import Ledger
 from skuq.audit.rounds import Audit
-from skuq.cli.new_rows import array_names, beside_names, read_new_rows, table_names
+from skuq.cli.new_rows import (
+    array_names,
+    beside_names,
+    has_several_labels,
+    read_new_rows,
+    table_names,
+)
 from skuq.cli.options import (
+    FOR_READING,
     asked_features,
     encoder_for,
     known_labels,
     naming_the_way_out,
+    refuse,
     refuse_training_options,
 )
+from skuq.cli.scores import in_the_models_order, model_of_scores, read_scores, takes_scores
 from skuq.io.audit_folder import LABELS, MODEL, REPORT, AuditFolder, open_audit
 from skuq.io.files import write_atomically
 from skuq.io.reading import LABEL, Columns, ReadOptions, Rows, unify_labels
 from skuq.io.results import as_csv, for_excel
 from skuq.io.row_keys import content_digests
+from skuq.io.several_labels import as_classes, yes_or_no
 from skuq.io.sheets import write_sheet
 from skuq.io.sources import match_labels, read_further, read_unsettled
 from skuq.io.to_label import to_label
@@ -55,6 +66,8 @@ class Batch(NamedTuple):
     target: str
     model: Any
     labelled: tuple[Any, np.ndarray] | None = None
+    # The columns of another system's scores, which would sway the person who checks them.
+    hidden: Sequence[str] = ()
 
 
 def run(args: Namespace) -> None:
@@ -71,6 +84,7 @@ def run(args: Namespace) -> None:
             "--confidence-level": args.confidence_level,
             "--seed": args.seed,
         }
+        settings |= {"--scores": list(batch.hidden)} if batch.hidden else {}
         with open_audit(out, settings) as folder, kept_in(out / ".features"):
             _go_on(folder, batch, digests, args)
 
@@ -83,24 +97,39 @@ def _without_a_model(args: Namespace) -> Batch:
         ReadOptions.of(args), as_paths=as_paths, keeps_pool=True, may_lack_labels=True
     )
     read = read_unsettled(args.data, options)
+    if len(read.targets) > 1:
+        marks = yes_or_no(read.target_cells)
+        if marks is None or (classes := as_classes(marks)) is None:
+            raise ValueError(f"An audit is of one label for each row, and {args.data} has several.")
+        read.target_cells = classes.to_frame(LABEL)
     labels: Any = read.labels if read.target_cells is None else read.target_cells.iloc[:, 0]
     known = np.where(missing_labels(labels), np.array(None), labels)
     rows = replace(read, y=known, target_cells=None)
-    encoder, table = encoder_for(rows, args)
+    if args.scores:
+        refuse(args, "--scores reads no other column", *FOR_READING)
+        X, model = read_scores(rows, args), model_of_scores(args)
+        scores = find_columns(rows.X, args.scores)
+        names = table_names(rows, Columns(scores, scores), rows.X.drop(columns=scores))
+        return Batch(rows, X, names, rows.X.index, args.target or LABEL, model, hidden=scores)
+    taken, encoder, table = encoder_for(rows, args)
     model = make_method("lowshot", encoder=encoder, device=args.device, random_state=args.seed)
-    if table is None:
-        names = array_names(rows)
+    if table is None or rows.files is not None:
+        index = (names := array_names(rows)).index
     else:
-        layout = Columns(list(table.kinds_), rows.X.columns.tolist())
+        layout, index = Columns(list(table.kinds_), rows.X.columns.tolist()), rows.X.index
         names = table_names(rows, layout, rows.X[find_columns(rows.X, args.drop or ())])
-    index = names.index if table is None else rows.X.index
-    return Batch(rows, rows.X, names, index, args.target or LABEL, model)
+    return Batch(rows, taken.X, names, index, args.target or LABEL, model)
 
 
 def _with_a_model(args: Namespace) -> Batch:
     refuse_training_options(args)
     if not is_classifier(model := load(args.model, device=args.device)):
         raise ValueError(f"An audit is of classes, and {args.model} does not predict those.")
+    if has_several_labels(final := unwrap(model)[1]):
+        raise ValueError(
+            f"An audit is of one label for each row, and {args.model} gives several. Fit a model "
+            "for the label that is to be proved."
+        )
     new, labelled = read_new_rows(model, args), None
     known, rows = known_labels(new.further.loc[new.index], model, args), new.read
     if isinstance(rows.X, pd.DataFrame):
@@ -112,7 +141,9 @@ def _with_a_model(args: Namespace) -> Batch:
             # A clone gets only the columns that the model uses, as they were read.
             part.set_params(drop=(), decimal=rows.decimal, dates=args.dates)
     rows = replace(rows, y=known.to_numpy(object))
-    return Batch(rows, new.X, new.names, new.index, str(known.name), model, labelled)
+    scores = args.scores or getattr(final, "score_columns_", getattr(new.X, "columns", ()))
+    hidden = find_columns(rows.X, scores) if takes_scores(final) and len(scores) else []
+    return Batch(rows, new.X, new.names, new.index, str(known.name), model, labelled, hidden)
 
 
 def _read_labelled(model: Any, like: Any, args: Namespace) -> tuple[Any, np.ndarray]:
@@ -158,6 +189,9 @@ def _go_on(folder: AuditFolder, batch: Batch, digests: np.ndarray, args: Namespa
     if len(rows := rows[is_new]):
         names = batch.names.loc[batch.index[rows]]
         table = to_label(batch.rows.only(rows), [LABEL], names, names[[]], with_pictures=True)
+        table = table.drop(
+            columns=[*batch.hidden, *(f"{n}_input" for n in batch.hidden)], errors="ignore"
+        )
         choices = {LABEL: [*sorted(map(str, audit._classes())), _CANNOT_TELL]}
         print(f"Wrote {len(rows):,} rows to label: {folder.add_sheet(write_sheet(table, choices))}")
     print(f"Fill in their labels, or {_CANNOT_TELL} if nobody can tell, and run this again.")
@@ -219,7 +253,9 @@ def _finish(folder: AuditFolder, audit: Audit, batch: Batch, args: Namespace) ->
     if not model.exists() and (latest := audit.model) is not None:
         final = unwrap(latest)[1]
         final.target_name_ = batch.target
-        if batch.rows.paths is not None and batch.X.dtype != object:
+        if batch.hidden and takes_scores(final):
+            final.score_columns_ = in_the_models_order(batch.hidden, final)
+        if batch.rows.paths is not None and batch.X.ndim > 2:
             final.reads_16_bit_colour_ = True
         save(latest, model)
     if not report.exists():

@@ -6,11 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from sklearn.base import is_classifier
 
-from skuq._utils.cells import CellError, UnsettledError, cells_of, find_columns, texts_of
-from skuq._utils.names import fold, tidy
+from skuq._utils.cells import CellError, UnsettledError, find_columns, texts_of
+from skuq._utils.names import fold, listed, tidy
 from skuq._utils.notes import note
 from skuq.audit.learning import update_in
+from skuq.cli.options import as_one_row
+from skuq.cli.scores import in_the_models_order, takes_scores
 from skuq.io.reading import Columns, ReadOptions, Rows
 from skuq.io.sources import Layout, read_to_predict
 from skuq.metrics.uncertainty import unwrap
@@ -27,7 +30,7 @@ class NewRows(NamedTuple):
     X: Any
     # X's rows, and what is wrong with each that cannot be read, by their labels in ``names``.
     index: pd.Index
-    faults: dict[int, str]
+    faults: dict[Any, str]
     # This also has the lines that are blank, or hold totals.
     names: pd.DataFrame
     # A table's columns that the model was never given.
@@ -42,21 +45,61 @@ def read_new_rows(model: Any, args: Namespace) -> NewRows:
     transformers, final = unwrap(model)
     first = transformers[0] if transformers else final
     first = getattr(first, "encoder_", None) or first
-    layout = _expected_layout(first)
-    as_paths = hasattr(first, "name_or_folder")
+    columns = _score_columns(final, args)
+    layout = Columns(columns, columns) if columns else _expected_layout(first)
+    photo = _photo_column(first, final)
+    as_paths = bool(photo or getattr(final, "patches_", None)) or hasattr(first, "name_or_folder")
     is_older = not hasattr(final, "reads_16_bit_colour_")
     options = replace(ReadOptions.of(args), as_paths=as_paths, row_by_row=True, top_8_bits=is_older)
+    if photo:
+        return _photos_with_columns(first, photo, replace(options, with_columns=True), args)
     rows = read_to_predict(args.data, options, layout)
     if not isinstance(layout, Columns):
         names = array_names(rows)
-        return NewRows(rows.X, names.index, {}, names, names[[]], rows)
-    if isinstance(first, TableEncoder):
-        first.set_params(decimal=rows.decimal, dates=args.dates, allow_new=args.allow_new or ())
-    with cells_of(args.data):
-        X, faults = _readable(rows, first, layout, args)
+        further = names[[]] if rows.beside is None else rows.beside.set_axis(names.index)
+        return NewRows(rows.X, names.index, {}, names, further, rows)
+    X, faults = _readable(rows, first, layout, args)
+    further, index = _not_given(rows.X, layout, first), X.index
+    if columns:
+        own = getattr(final, "feature_names_in_", None)
+        X = X.to_numpy() if own is None else X.set_axis(own, axis=1)
+    return NewRows(X, index, faults, table_names(rows, layout, further), further, rows)
+
+
+def _score_columns(final: Any, args: Namespace) -> list[str]:
+    given = getattr(args, "scores", None)
+    if given and not takes_scores(final):
+        raise ValueError(f"{args.model} was not fitted on scores, so leave out --scores.")
+    return (
+        in_the_models_order(given, final) if given else list(getattr(final, "score_columns_", []))
+    )
+
+
+def _photo_column(first: Any, final: Any) -> str | None:
+    """Name the column in which a model takes one photo for each row of a table."""
+    names = [name for name, kind in getattr(first, "kinds_", {}).items() if kind == "photo"]
+    return names[0] if len(names) == 1 else getattr(final, "photo_column_", None)
+
+
+def _photos_with_columns(first: Any, photo: str, options: ReadOptions, args: Namespace) -> NewRows:
+    images = read_to_predict(args.data, options, ())
+    if images.paths is None:
+        raise ValueError(f"{args.model} needs image files, and {args.data} holds none.")
+    rows, used = as_one_row(images, photo), [*getattr(first, "kinds_", ()), photo]
+    layout = Columns(list(dict.fromkeys(used)), list(getattr(first, "feature_names_in_", used)))
+    if lacking := [name for name in layout.used if fold(name) not in map(fold, rows.X)]:
+        raise ValueError(
+            f"{args.model} also needs {listed(lacking)} for each image. Put a table of the files' "
+            f"names and those columns into {args.data}, or fit the model again with --drop."
+        )
+    X, faults = _readable(rows, first, layout, args)
+    names, further = array_names(rows).set_axis(rows.X.index), _not_given(rows.X, layout, first)
+    return NewRows(X, X.index, faults, names, further, images.only(rows.X.index.isin(X.index)))
+
+
+def _not_given(cells: pd.DataFrame, layout: Columns, first: Any) -> pd.DataFrame:
     given = set(map(fold, layout.given)) - set(map(fold, getattr(first, "drop", ())))
-    further = rows.X[[name for name in rows.X.columns.tolist() if fold(name) not in given]]
-    return NewRows(X, X.index, faults, table_names(rows, layout, further), further, rows)
+    return cells[[name for name in cells.columns.tolist() if fold(name) not in given]]
 
 
 def _expected_layout(first: Any) -> Layout:
@@ -71,6 +114,8 @@ def _readable(
     rows: Rows, first: Any, layout: Columns, args: Namespace
 ) -> tuple[pd.DataFrame, dict[int, str]]:
     """Return the rows that can be read, with their numbers as floats, and the others' faults."""
+    if isinstance(first, TableEncoder):
+        first.set_params(decimal=rows.decimal, dates=args.dates, allow_new=args.allow_new or ())
     # A post-hoc estimator has no encoder, but knows the kinds of its model's columns.
     first = getattr(getattr(first, "summariser_", None), "encoder", None) or first
     usual = "text" if hasattr(first, "name_or_folder") else "number"
@@ -86,8 +131,8 @@ def _readable(
         try:
             read = read_columns(cells, kinds, styles, rows.decimal, args.dates)[0]
             break
-        except UnsettledError:
-            raise
+        except UnsettledError as error:
+            raise ValueError(f"{args.data}, {error}") from error
         except CellError as error:
             faults.append(str(error))
             cells = cells.drop(index=error.rows)
@@ -141,6 +186,21 @@ def number_columns(final: Any, found: dict[str, np.ndarray]) -> pd.DataFrame:
             for name, values in found.items()
         }
     )
+
+
+def has_several_labels(final: Any) -> bool:
+    return is_classifier(final) and hasattr(final, "target_names_")
+
+
+def class_names_of(classifier: Any) -> np.ndarray:
+    """Return a classifier's classes, or the names of its several labels."""
+    names = getattr(classifier, "target_names_", None)
+    return classifier.classes_ if names is None else np.array(names, dtype=object)
+
+
+def joined_labels(classifier: Any, marks: np.ndarray) -> list[str]:
+    """Write each row's labels as a person would type them."""
+    return [";".join(class_names_of(classifier)[row == 1]) or "none" for row in marks]
 
 
 def float_format(found: pd.DataFrame) -> str:

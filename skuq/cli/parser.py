@@ -75,6 +75,7 @@ _DATA = (
     "a CSV, TSV, Excel, Parquet or JSON Lines file, an .npz, a folder of images, or one of "
     "digits, wine, breast-cancer, fashion-mnist, mnist, cifar10 and svhn"
 )
+_SCORES = "use only another system's scores: a column for each class, or one for two classes"
 _OUT = ".csv, .tsv, .xlsx, .parquet or .jsonl; default:"
 
 
@@ -123,13 +124,15 @@ def _add_machine(parser: argparse.ArgumentParser, parallel: bool) -> None:
 
 def _add_reading(parser: argparse.ArgumentParser, training: bool, any_task: bool = True) -> None:
     add = parser.add_argument_group("reading your files").add_argument
+    has_novelty = parser.prog.endswith(" fit")
     if training and any_task:
-        add("--target", **_TARGETS, help="the column to predict; repeat it for several numbers")
+        add("--target", **_TARGETS, help="the column to predict; repeat it for several")
         add("--group", **_COLUMN, help="the column that says whose rows belong together")
         add(
             "--task",
-            choices=("classification", "regression"),
-            help="whether a numeric target holds classes or measurements, if it could be either",
+            choices=("classification", "regression", *["novelty"] * has_novelty),
+            help="whether a numeric target holds classes or measurements, if it could be either"
+            + "; novelty learns from good examples alone" * has_novelty,
         )
     elif training:
         add("--target", **_COLUMN, help="a column with the labels that are known already")
@@ -253,6 +256,7 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
         help="what missing a case of a class costs; the others cost 1",
     )
     add("--report", action=_Once, metavar="FILE", help="also write a web page about the model")
+    add("--scores", **_COLUMNS, help=_SCORES)
     _add_training(parser)
     _add_machine(parser, parallel=False)
 
@@ -280,6 +284,8 @@ def _add_predict(parser: argparse.ArgumentParser) -> None:
     add("model", metavar="MODEL", help="a file from skuq fit or skuq.save")
     add("data", metavar="DATA", help="rows or images like those the model was fitted on")
     add("--target", **_COLUMN, help="a column of known answers (default: the model's target)")
+    add("--scores", **_COLUMNS, help="the scores' columns, if they are not named as in fitting")
+    add("--report", action=_Once, metavar="FILE", help="a web page of what a detector flags")
     _add_reading(parser, training=False)
     _add_machine(parser, parallel=False)
     add("--out", default="predictions.csv", metavar="FILE", help=f"{_OUT} predictions.csv")
@@ -305,6 +311,7 @@ def _add_audit(parser: argparse.ArgumentParser) -> None:
     add("--labelled", action=_Once, metavar="DATA", help="what MODEL learned, to learn it again")
     add("--error-rate", type=_SHARE, default=0.05, metavar="R", help="among unseen rows (0.05)")
     add("--confidence-level", type=_SHARE, default=0.95, metavar="C", help="of the proof (0.95)")
+    add("--scores", **_COLUMNS, help=_SCORES)
     _add_training(parser, has_epochs=False, any_task=False)
     _add_machine(parser, parallel=False)
 

@@ -1,36 +1,39 @@
 """``skuq predict``: predict labels or numbers with a saved model."""
 
 from argparse import Namespace
-from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.stats import binomtest
-from sklearn.base import is_regressor
+from sklearn.base import is_classifier, is_outlier_detector, is_regressor
 
-from skuq._utils.cells import CellError
 from skuq._utils.notes import without_notes
 from skuq._utils.sklearn_private import take_rows
 from skuq.audit.learning import embedding_once, update_in
-from skuq.cli.new_rows import NewRows, beside_names, float_format, number_columns, read_new_rows
-from skuq.cli.options import by_class, known_labels
-from skuq.heldout.prevalence import share_table
+from skuq.cli.new_rows import (
+    NewRows,
+    beside_names,
+    class_names_of,
+    float_format,
+    has_several_labels,
+    joined_labels,
+    number_columns,
+    read_new_rows,
+)
+from skuq.cli.options import by_class, known_labels, refuse, report_path
+from skuq.cli.summary import on_known_answers, on_the_batch
 from skuq.io.results import ResultFile
-from skuq.io.sources import match_labels
+from skuq.io.to_label import PICTURE
 from skuq.metrics.decisions import detect_shift, explain_decisions, predict_decisions
 from skuq.metrics.uncertainty import pass_through, predict_with_uncertainty, unwrap
 from skuq.novelty.score import FALSE_ALARM_RATE
 from skuq.persistence.models import load
-from skuq.preprocessing.tables.columns import read_columns
 from skuq.preprocessing.tables.encoder import any_category
 
 _INTERVAL = ["prediction", "low", "high"]
-_FOR_A_PERSON = {"novel": True, "accept": False}
-_MOST_CLASSES_SHOWN = 50
 # Finding the columns that speak for an answer takes as long as about 25 predictions.
 _MOST_ROWS_EXPLAINED_IN_FULL = 2000
-_ONLY_IF_RANDOM = "That speaks for the file only if they are a random part, and new to the model."
 _HELD_BACK = "The batch as a whole is unlike the training rows, so it needs an audit."
 _RATES = ("confidence_level", "false_alarm_rate", "error_rate")
 
@@ -44,64 +47,60 @@ def run(args: Namespace) -> None:
         raise ValueError(
             f"{args.model} holds none of skuq's estimators. Use it from Python, with skuq.load."
         )
+    if not is_outlier_detector(final):
+        refuse(args, "Only a detector, from --task novelty, has a page on new rows", "report")
+    report = args.report and report_path(args, out.path, args.data, args.model)
     rates = _rates(final, args)
     rows = read_new_rows(model, args)
     known = known_labels(rows.further.loc[rows.index], model, args).dropna()
     with embedding_once():
-        if decides:
+        shift = None
+        # Faults shift a batch, which a detector is there to find.
+        if decides and not is_outlier_detector(final):
             with without_notes():
                 rate = rates.get("false_alarm_rate", FALSE_ALARM_RATE)
                 shift = detect_shift(model, rows.X, rate)
+        if decides:
             found = _decided(model, rows, rates, shift)
         else:
             found = _predicted(*pass_through(model, rows.X), rates)
-        out.write(table := _table(rows, found.set_axis(rows.index)), float_format(found))
+        if out.is_workbook and getattr(final, "patches_", None) is not None:
+            from skuq.report.detector import outlined_photos
+
+            found.insert(0, PICTURE, outlined_photos(model, rows.X, found))
+        out.write(table := _table(rows, found := found.set_axis(rows.index)), float_format(found))
         print(f"Wrote {len(found):,} predictions: {out.path}")
         if n_blank := len(table) - len(found) - len(rows.faults):
             print(f"{n_blank:,} row(s) hold no data, and stay empty so that the lines still match.")
-        if decides:
-            print(*_summary(final, found, rates, shift), sep="\n")
-    if len(known) and {"label", "prediction"} & set(found):
-        theirs = found.set_axis(rows.index).loc[known.index]
-        lines = _on_known_numbers if is_regressor(final) else _on_known_labels
-        print(*lines(known, theirs, rows), sep="\n")
+        batch = on_the_batch(final, found, rates, shift) if decides else ()
+        for line in *batch, *on_known_answers(final, known, found, rows):
+            print(line)
+        if report:
+            from skuq.report import write_report
 
-
-def _on_known_labels(known: pd.Series, found: pd.DataFrame, rows: NewRows) -> Iterator[str]:
-    """Say how the model did on the rows whose target the file has."""
-    said = found["label"].to_numpy(object)
-    is_right = match_labels(known.to_numpy(), np.unique(said)) == said
-    low, high = binomtest(int(is_right.sum()), len(known)).proportion_ci()
-    yield (
-        f"{len(known):,} row(s) have {known.name!r} filled in, and the model is right on "
-        f"{is_right.sum():,}: {is_right.mean():.0%} (95% interval {low:.0%} to {high:.0%})."
-    )
-    if "accept" in found and (accepted := found["accept"].to_numpy()).any():
-        n_wrong = (accepted & ~is_right).sum()
-        yield f"It accepts {accepted.sum():,} of them, and {n_wrong:,} of those are wrong."
-    yield f"{_ONLY_IF_RANDOM} skuq audit proves a rate for the others."
-
-
-def _on_known_numbers(known: pd.Series, found: pd.DataFrame, rows: NewRows) -> Iterator[str]:
-    name = str(known.name)
-    try:
-        truth = read_columns(known.to_frame(name), {name: "number"}, {}, rows.read.decimal, None)[0]
-    except CellError as error:
-        yield f"The predictions are not compared with {name!r}, because of {error}"
-        return
-    (prediction, low, high), y = found[_INTERVAL].to_numpy().T, truth[name].to_numpy()
-    yield (
-        f"{len(y):,} row(s) have {name!r} filled in. The predictions are off by "
-        f"{np.abs(prediction - y).mean():.3g} on average, and "
-        f"{np.mean((low <= y) & (y <= high)):.0%} of the intervals hold the truth."
-    )
-    yield _ONLY_IF_RANDOM
+            names = rows.names.loc[rows.index].iloc[:, 0]
+            names = ("row " if names.name == "row" else "") + names.astype(str)
+            about: Any = {"names": names.tolist(), "title": Path(args.data).resolve().name}
+            write_report(model, rows.X, None, report, **about, **rates, are_new=True)
+            print(f"Report: {report}")
 
 
 def _decided(model: Any, rows: NewRows, rates: dict[str, Any], shift: Any) -> pd.DataFrame:
     final, found = unwrap(model)[1], predict_decisions(model, rows.X, **rates)
-    if is_regressor(final):
-        table = number_columns(final, {name: getattr(found, name) for name in _INTERVAL})
+    if has_several_labels(final):
+        why = _why(model, rows.X, found, ~found.accept.all(axis=1), rates)
+        why[found.accept.all(axis=1) & shift.matters] = _HELD_BACK
+        each = {
+            "label": found.label,
+            "p": found.proba,
+            "accept": found.accept & (not shift.matters),
+        }
+        whole = {"novel": found.novel, "why": why, "novelty": found.novelty}
+        labels = pd.DataFrame({"label": joined_labels(final, found.label)} | whole)
+        return labels.join(number_columns(final, each))
+    if not is_classifier(final):
+        numbers = {name: getattr(found, name) for name in _INTERVAL if is_regressor(final)}
+        table = number_columns(final, numbers)
         why = _why(model, rows.X, found, found.novel, rates)
         return table.assign(novel=found.novel, why=why, novelty=found.novelty)
     codes = pd.Index(final.classes_).get_indexer(found.label)
@@ -143,8 +142,11 @@ def _why(
 
 def _table(rows: NewRows, found: pd.DataFrame) -> pd.DataFrame:
     """Give every line of the file its row. One that cannot be read is for a person."""
-    flags = {name: flag for name, flag in _FOR_A_PERSON.items() if name in found}
-    table = beside_names(rows.names, found.astype(dict.fromkeys(flags, "boolean")))
+    flags = {name: name == "novel" for name in found.filter(regex=r"^(novel$|accept($|\())")}
+    kinds = dict.fromkeys(found.filter(regex=r"^label\("), "Int64") | dict.fromkeys(
+        flags, "boolean"
+    )
+    table = beside_names(rows.names, found.astype(kinds))
     for name, flag in flags.items():
         table.loc[list(rows.faults), name] = flag
     if "why" in table and rows.faults:
@@ -152,32 +154,11 @@ def _table(rows: NewRows, found: pd.DataFrame) -> pd.DataFrame:
     return table
 
 
-def _summary(final: Any, found: pd.DataFrame, rates: dict[str, Any], shift: Any) -> Iterator[str]:
-    """Say what holds for the batch as a whole."""
-    novel = f"{found['novel'].sum():,} are unlike the training data."
-    yield (
-        f"{found['accept'].sum():,} can go through unseen, and {novel}"
-        if "accept" in found
-        else novel
-    )
-    if shift.is_shifted:
-        yield str(shift)
-    if not is_regressor(final):
-        if shift.matters:
-            yield "So no row is accepted. skuq audit can release them, after some random checks."
-        level = rates["confidence_level"]
-        proba = found.iloc[:, -len(final.classes_) :].to_numpy()
-        counts = len(found) * share_table(proba, final.calibration_.record, final.classes_, level)
-        yield f"How many rows each class has, with a {100 * level:g}% interval:"
-        counts = counts.sort_values("share", ascending=False, kind="stable")
-        for name, (count, low, high) in counts[:_MOST_CLASSES_SHOWN].iterrows():
-            yield f"  {name}: about {count:,.0f} ({low:,.0f} to {high:,.0f})"
-        if len(rest := counts["share"][_MOST_CLASSES_SHOWN:]):
-            yield f"  {len(rest):,} other classes: about {rest.sum():,.0f} in all"
-
-
 def _rates(estimator: Any, args: Namespace) -> dict[str, Any]:
     """Return the rates that were given, if the model has a use for them."""
+    if is_outlier_detector(estimator):
+        refuse(args, f"{args.model} only flags rows, at --false-alarm-rate", "error_rate")
+        return {"false_alarm_rate": args.false_alarm_rate or estimator.false_alarm_rate}
     if is_regressor(estimator) and args.error_rate:
         raise ValueError(
             f"--error-rate is for classes, and {args.model} predicts numbers. "
@@ -191,7 +172,7 @@ def _rates(estimator: Any, args: Namespace) -> dict[str, Any]:
         )
     rates = {name: getattr(args, name) for name in _RATES if getattr(args, name)}
     if args.error_rate:
-        rates["error_rate"] = _error_rate(args.error_rate, estimator.classes_)
+        rates["error_rate"] = _error_rate(args.error_rate, class_names_of(estimator))
     return rates
 
 

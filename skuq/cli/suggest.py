@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from sklearn.base import is_regressor
+from sklearn.base import is_outlier_detector, is_regressor
 
 from skuq._utils.cells import cells_of, find_columns
 from skuq._utils.missing import missing_labels
@@ -16,7 +16,10 @@ from skuq._utils.sklearn_private import take_rows
 from skuq.active.picks import first_picks
 from skuq.cli.new_rows import (
     array_names,
+    class_names_of,
     float_format,
+    has_several_labels,
+    joined_labels,
     number_columns,
     read_new_rows,
     table_names,
@@ -26,6 +29,7 @@ from skuq.cli.options import (
     naming_the_way_out,
     readable_rows,
     refuse_training_options,
+    target_columns,
 )
 from skuq.io.answers import Answers, label_columns, read_answers
 from skuq.io.matching import NOT_FOUND, locate
@@ -82,7 +86,9 @@ def _first(args: Namespace) -> Picks:
     with naming_the_way_out(), cells_of(args.data):
         pool, encoder, table = readable_rows(rows.only(is_open), args)
         picks = first_picks(pool.X, args.n, encoder, args.seed)
-    if table is None:
+    if pool.files is not None:
+        names = array_names(pool).iloc[picks]
+    elif table is None:
         names = array_names(rows)[is_open].iloc[picks]
     else:
         layout = Columns(list(table.kinds_), rows.X.columns.tolist())
@@ -97,15 +103,19 @@ def _first(args: Namespace) -> Picks:
 def _next(args: Namespace) -> Picks:
     refuse_training_options(args)
     model = load(args.model, device=args.device)
-    if not hasattr(final := unwrap(model)[1], "suggest_labels"):
+    if is_outlier_detector(final := unwrap(model)[1]):
+        raise ValueError(f"{args.model} learns from good examples, and has no use for labels.")
+    if not hasattr(final, "suggest_labels"):
         raise ValueError(f"{args.model} cannot suggest labels. Fit it with --method lowshot.")
     goal = _goal(args, final)
     new = read_new_rows(model, args)
-    targets = list(getattr(final, "target_names_", [getattr(final, "target_name_", LABEL)]))
+    targets = target_columns(final)
     labels, rows = _label_columns(new.further, targets, final, args), new.read
     if isinstance(rows.X, pd.DataFrame):
         rows = replace(rows, X=rows.X.loc[new.index].drop(columns=labels.columns))
-    digests = content_digests(rows, getattr(new.X, "columns", None))
+    digests = content_digests(
+        rows, getattr(final, "score_columns_", getattr(new.X, "columns", None))
+    )
     pool = np.flatnonzero(_are_open(rows, digests, labels.loc[new.index], targets, args))
     _, X = pass_through(model, take_rows(new.X, pool))
     if not len(picks := final.suggest_labels(X, args.n, **goal)):
@@ -113,7 +123,8 @@ def _next(args: Namespace) -> Picks:
     names = new.names.loc[new.index[pool[picks]]]
     with any_category():
         guesses = _guesses(final, take_rows(X, picks))
-    classes = None if is_regressor(final) else final.classes_.tolist()
+    classes = None if is_regressor(final) else list(class_names_of(final))
+    classes = ["0", "1"] if classes and len(targets) > 1 else classes
     return Picks(rows.only(pool[picks]), targets, names, guesses, classes)
 
 
@@ -141,7 +152,7 @@ def _label_columns(
         return further[find_columns(further, args.targets, args.data)]
     if names := [name for name in further if fold(name) in map(fold, targets)]:
         return further[names]
-    classes = set(map(fold_label, getattr(estimator, "classes_", ())))
+    classes = set(map(fold_label, () if is_regressor(estimator) else class_names_of(estimator)))
     for name, column in further.items() if classes else ():
         if (labels := set(map(fold_label, column[~missing_labels(column)]))) and labels <= classes:
             return further[[name]]
@@ -179,5 +190,8 @@ def _guesses(estimator: Any, X: Any) -> pd.DataFrame:
         low, high = np.moveaxis(estimator.predict_interval(X), -1, 0)
         return number_columns(estimator, {"guess": estimator.predict(X), "low": low, "high": high})
     proba, guesses = estimator.predict_proba(X), estimator.predict(X)
+    if has_several_labels(estimator):
+        chances = number_columns(estimator, {"p": proba})
+        return pd.DataFrame({"guess": joined_labels(estimator, guesses)}).join(chances)
     chances = proba[np.arange(len(proba)), pd.Index(estimator.classes_).get_indexer(guesses)]
     return pd.DataFrame({"guess": guesses.astype(str), "probability": chances})

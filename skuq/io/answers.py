@@ -10,6 +10,7 @@ from skuq._utils.names import fold, tidy
 from skuq.io.reading import LABEL, ReadOptions
 from skuq.io.results import as_it_was
 from skuq.io.row_keys import KEY
+from skuq.io.several_labels import as_one_cell
 from skuq.io.table_files import EncodingError, is_table, read_cells
 from skuq.io.table_rows import refuse_guesses, told_decimal
 
@@ -72,7 +73,9 @@ def read_answers(
         # Without skuq's keys, a column "label" beside the target's is the table's own.
         used += (names := names if KEY in cells else names[:1])
         refuse_guesses(cells, names, path)
-        given = (next(filter(_is_typed, row), None) for row in cells[names].to_numpy())
+        given = (
+            next(filter(_is_typed, map(as_one_cell, row)), None) for row in cells[names].to_numpy()
+        )
         labels[target] = pd.Series(given, cells.index, dtype=object)
     decimal = told_decimal(table, options)
     is_answered = labels.notna().any(axis=1).to_numpy() | with_open

@@ -5,6 +5,7 @@ from pathlib import Path
 from zipfile import BadZipFile, ZipFile
 
 import numpy as np
+import pandas as pd
 
 from skuq.io.reading import MOST_ARRAY_BYTES, Rows, check_limit
 
@@ -43,6 +44,9 @@ def _checked(X: np.ndarray, y: np.ndarray | None) -> Rows:
         raise ValueError(f"row {np.argwhere(~np.isfinite(X))[0, 0]} of X holds NaN or infinity")
     if y is None:
         return Rows(X)
+    if y.ndim == 2 and len(y) == len(X) and y.shape[1] > 1:
+        names = [f"y{place + 1}" for place in range(y.shape[1])]
+        return Rows(X, target_cells=pd.DataFrame(y, columns=names).rename_axis("row"))
     if y.shape not in ((len(X),), (len(X), 1)):
         raise ValueError(
             f"y must hold one label for each of {len(X)} rows, but has shape {y.shape}"

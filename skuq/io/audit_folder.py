@@ -46,8 +46,9 @@ class AuditFolder:
                 f"{path} has format version {version}, and this skuq reads up to "
                 f"{FORMAT_VERSION}. Upgrade skuq."
             )
-        for name in (name for name in first if first[name] != settings[name]):
-            was = f" ({first[name]}, not {settings[name]})" * isinstance(first[name], int | float)
+        for name in (name for name in first | settings if first.get(name) != settings.get(name)):
+            old, new = first.get(name), settings.get(name)
+            was = f" ({old}, not {new})" * isinstance(old, int | float)
             raise ValueError(
                 f"{path} holds an audit that differs in its {name}{was}. Repeat the first "
                 "command, or choose another folder with --out."

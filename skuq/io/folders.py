@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
@@ -13,9 +14,9 @@ from skuq._utils.missing import typed_as_missing
 from skuq._utils.names import listed
 from skuq._utils.notes import note
 from skuq.io import OPEN_IN_EXCEL
-from skuq.io.label_tables import read_label_tables
+from skuq.io.image_tables import read_image_tables
 from skuq.io.pictures import load_images
-from skuq.io.reading import MOST_IMAGE_FILES, ReadOptions, Rows, check_limit, unify_labels
+from skuq.io.reading import MOST_IMAGE_FILES, NOVELTY, ReadOptions, Rows, check_limit, unify_labels
 from skuq.io.table_files import is_table
 
 _FILLER = r"(?:[\W_]?(?:set|data|dataset|images?|imgs?|split|\d+))*"
@@ -86,7 +87,11 @@ class Folder:
     ) -> Rows | None:
         """Read "train", which includes the validation images, "test" or "all"."""
         paths = self._paths(split)
-        rows = self._labelled(paths, options, split) if labelled and paths else Rows(paths)
+        rows = (
+            self._labelled(paths, options, split)
+            if labelled and paths
+            else self._bare(paths, options)
+        )
         if not rows or not len(rows.X):
             return None
         rows.paths = paths = list(rows.X)
@@ -96,8 +101,6 @@ class Folder:
             rows.X = load_images(paths, options.image_size, like, options.top_8_bits)
         if like is None and not options.as_paths:
             note(f"Images are read as {rows.X.shape[1:]} (see --image-size).")
-        if not labelled:
-            self._note_others(self.others)
         return rows
 
     def _paths(self, split: str) -> list[Path]:
@@ -115,15 +118,30 @@ class Folder:
             )
         return [each for each, top in zip(self.images, tops, strict=True) if top in used]
 
+    def _bare(self, paths: list[Path], options: ReadOptions) -> Rows:
+        """Return the images without labels: all of a folder's, or those that a table names."""
+        tables = self.tables if self.names_table or options.with_columns else []
+        rows, is_listed, used = read_image_tables(
+            tables, self.images, paths, options, labelled=False, is_optional=not self.names_table
+        )
+        self._note_others(used)
+        return rows.only(is_listed) if self.names_table else rows
+
     def _labelled(self, paths: list[Path], options: ReadOptions, split: str) -> Rows | None:
         folders = [self._folders_of(each) for each in paths]
         has_classes = len({place[0] for place in folders if place}) > 1
         if self.names_table or (self.tables and (options.target or not has_classes)):
-            rows, used = read_label_tables(self.tables, self.images, paths, options)
-            if used:
-                self._note_others([each for each in self.others if each not in used])
-                return rows
-        self._note_others(self.others)
+            rows, is_listed, used = read_image_tables(
+                self.tables, self.images, paths, options, True
+            )
+            if used and (self.names_table or rows.is_labelled.any() or not has_classes):
+                self._note_others(used)
+                if options.task == NOVELTY and self.names_table:
+                    return rows.only(is_listed)
+                if len(left := rows.only(~rows.is_labelled).X) and not options.keeps_pool:
+                    note(f"{len(left)} image(s) have no label and are left out: {left[0]}")
+                return rows.only(rows.is_labelled | options.keeps_pool)
+        rows = self._bare(paths, options)
         if split == "test" and not any(folders):
             note(f"The test images of {self.path} have no labels, and are left out.")
             return None
@@ -132,7 +150,7 @@ class Folder:
             raise ValueError(
                 f"{loose[0]} has no class. Put each image in a subfolder named after it, or add a "
                 "table with a column of file names and one of labels. For images that have no "
-                "labels yet, start with skuq suggest."
+                "labels yet, start with skuq suggest. For good examples alone, pass --task novelty."
             )
         labels = np.array([place[0] if place else None for place in folders], dtype=object)
         unlabelled = np.array([bool(_POOL.fullmatch(str(each))) for each in labels])
@@ -145,7 +163,10 @@ class Folder:
                 "and are left out."
             )
         labels[~unlabelled], labels[unlabelled] = unify_labels(labels[~unlabelled].tolist()), None
-        return Rows(np.array(paths), labels).only(~unlabelled | options.keeps_pool)
+        if rows.beside is not None and has_classes:
+            # A column that is the same throughout each class restates the label.
+            rows.beside = rows.beside.loc[:, rows.beside.groupby(labels).nunique().max() > 1]
+        return replace(rows, y=labels).only(~unlabelled | options.keeps_pool)
 
     def _folders_of(self, image: Path) -> tuple[str, ...]:
         """Return the folders around an image, inside its split: train, or train/train."""
@@ -155,6 +176,6 @@ class Folder:
         is_wrapped = len(place) > 2 and place[1].casefold() in (place[0].casefold(), "images")
         return place[2:] if is_wrapped else place[1:]
 
-    def _note_others(self, others: list[Path]) -> None:
-        if others and not self.names_table:
+    def _note_others(self, used: list[Path]) -> None:
+        if (others := [each for each in self.others if each not in used]) and not self.names_table:
             note(f"{len(others)} file(s) are not images and are left out: {others[0]}")

@@ -26,12 +26,13 @@ def read_with_pool(
     options: ReadOptions,
     unlabelled: Sequence[str] = (),
     label_files: Sequence[str] = (),
-    dropped: Sequence[str] = (),
 ) -> Rows:
     """Return all rows in their files' order. One without a label has None or NaN as its y."""
     options = replace(options, keeps_pool=True, may_lack_labels=bool(label_files))
     rows = read_unsettled(source, options)
-    n_own, optional = len(rows.X), {*map(fold, dropped), fold(options.group or "")}
+    n_own, optional = len(rows.X), {*map(fold, options.drop), fold(options.group or "")}
+    if options.scores and isinstance(rows.X, pd.DataFrame):
+        optional = set(map(fold, rows.X)) - set(map(fold, options.scores))
     for other in unlabelled:
         _append(rows, _read_unlabelled(other, rows, options, optional))
     answers, targets = [], rows.targets or options.targets or [LABEL]
@@ -58,7 +59,7 @@ def read_with_pool(
 def _read_unlabelled(source: str, like: Rows, options: ReadOptions, optional: set[str]) -> Rows:
     options = replace(options, may_lack_labels=False)
     if not isinstance(like.X, pd.DataFrame):
-        rows = read_to_predict(source, options, like.X.shape[1:])
+        rows = read_to_predict(source, replace(options, group=None), like.X.shape[1:])
         if rows.X.shape[1:] != like.X.shape[1:] or (rows.files is None) != (like.files is None):
             raise ValueError(f"--unlabelled {source} does not hold rows like the labelled ones.")
         rows.files = rows.files and [Path(source, each).as_posix() for each in rows.files]
@@ -112,6 +113,12 @@ def _append(rows: Rows, more: Rows) -> None:
         rows.X = np.concatenate([rows.X, more.X])
     if rows.files and rows.paths and more.files and more.paths:
         rows.files, rows.paths = rows.files + more.files, rows.paths + more.paths
+    if rows.beside is not None:
+        empty = pd.DataFrame(index=[""] * len(none))
+        further = (empty if more.beside is None else more.beside).reindex(
+            columns=rows.beside.columns
+        )
+        rows.beside = pd.concat([rows.beside, further]).rename_axis(rows.beside.index.name)
     if rows.groups is not None:
         rows.groups = np.append(rows.groups, none)
     if (cells := rows.target_cells) is None:
@@ -165,10 +172,13 @@ def _correct(rows: Rows, answers: Answers, located: Located, source: str) -> Non
             f"{len(located.corrected):,} corrected cell(s) are learned from in place of those in "
             f"{source}; the first is under {name!r} on {lines[line]}."
         )
+        places = rows.X.index.tolist()
         for line, name in located.corrected:
-            rows.X.iat[located.positions[line], rows.X.columns.get_loc(name)] = cells[name].iat[
-                line
-            ]
+            row = located.positions[line]
+            rows.X.iat[row, rows.X.columns.get_loc(name)] = cells[name].iat[line]
+            # A message about the cell then names the file in which it was typed.
+            places[row] = cells.index[line]
+        rows.X.index = pd.Index(places, dtype=object, name=rows.X.index.name)
 
 
 def _enter(

@@ -2,8 +2,8 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Iterator, Sequence
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import unquote
@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from skuq._utils.cells import distinct_cells, texts_of
-from skuq._utils.dates import are_dates, possible_days
+from skuq._utils.dates import possible_days
 from skuq._utils.images import is_picture
 from skuq._utils.names import NAMES_A_SUBJECT, fold, has_identifiers_name, listed, tidy, words_of
 from skuq._utils.notes import note
@@ -24,10 +24,10 @@ from skuq.io.sheets import storable
 
 NOT_FOUND = -1
 # A spreadsheet saves what it shows: six digits at the least, and a time without its seconds.
-_SIX_DIGITS, _MINUTE = 5e-6, 1 / 1440
+_SIX_DIGITS, _MINUTE, _DAYS_TO_1970 = 5e-6, 1 / 1440, 25569
 # No spreadsheet has rounded such a number, and floats cannot tell it from the next.
 _LONG_AND_WHOLE = re.compile(r"\d{14,}[1-9]")
-_CODE = re.compile(r"(?=.*\d)(?=.*[^\W\d_])\S+")
+_CODE = re.compile(r"(?![-+]?[\d.,]+e[-+]?\d+$)(?=.*\d)(?=.*[^\W\d_])\S{1,80}", re.IGNORECASE)
 # What a spreadsheet makes of 1-2 or MAR1.
 _DAY_OF_A_MONTH = re.compile(r"\d\d?[-. ]+[^\W\d_]{3}\.?|[^\W\d_]{3}[-. ]+\d\d")
 # Label Studio puts this before the name of a file that is uploaded.
@@ -84,11 +84,17 @@ def locate(answers: Answers, rows: Rows, n_numbered: int) -> Located:
     sorted since. It refers to the first ``n_numbered`` rows.
     """
     cells, keys = answers.cells.reindex(columns=[KEY, "row"]), row_keys(rows)
-    typed, is_table = texts_of(cells[KEY], key=fold), isinstance(rows.X, pd.DataFrame)
+    typed, is_table = (
+        texts_of(cells[KEY], key=fold),
+        isinstance(rows.X, pd.DataFrame) and not rows.paths,
+    )
     found, is_bare = Located(_find(typed, keys, keys)), typed == ""
     if rows.paths is not None:
         found = Located(_among_images(answers, rows.paths, keys, typed))
         is_bare &= "file" not in answers.cells
+        if rows.beside is not None and (shown := answers.shown(rows.beside.columns)).size:
+            beside = _Comparison(shown, rows.beside[shown.columns], keys, typed)
+            beside.check(found.positions, answers.word)
     elif is_table and (shown := answers.shown(rows.X.columns)).size:
         found = _Comparison(shown, rows.X[shown.columns], keys, typed).locate(answers.word)
         is_bare &= (shown.apply(texts_of) == "").all(axis=1).to_numpy()
@@ -167,12 +173,14 @@ class _Column:
             same |= (gaps < _MINUTE).any(axis=(0, 1))
         return same
 
-    def became_a_date(self, line: int, other: "_Column", row: int) -> bool:
-        """Tell whether a spreadsheet took a code for a date."""
-        own = self.codes[line]
+    def changed_kind(self, line: int, other: "_Column", row: int) -> bool:
+        """Tell whether a spreadsheet took a code for a date, or wrote a date as a number."""
+        own, theirs = self.codes[line], other.distinct[other.codes[row]]
+        days = np.array(possible_days(theirs))
+        if (np.abs(self.numbers[:, own, None] - _DAYS_TO_1970 - days) < _MINUTE).any():
+            return True
         is_date = _DAY_OF_A_MONTH.fullmatch(self.texts[own]) or np.isfinite(self.days[:, own]).any()
-        theirs = other.distinct[other.codes[row]]
-        return bool(is_date and tidy(theirs) and np.isnan(possible_days(theirs)).all())
+        return bool(is_date and tidy(theirs) and np.isnan(days).all())
 
 
 class _Comparison:
@@ -182,33 +190,36 @@ class _Comparison:
         self, lines: pd.DataFrame, table: pd.DataFrame, keys: np.ndarray, typed: np.ndarray
     ) -> None:
         self.lines, self.table, self.keys, self.typed = lines, table, keys, typed
-        self.columns = {name: (_Column(lines[name]), _Column(table[name])) for name in lines}
-        self.identifier = next(filter(self._identifies, self.columns), None)
+        self.columns = cache(lambda name: (_Column(lines[name]), _Column(table[name])))
+        self.identifier = next(filter(self._identifies, table), None)
 
     def _identifies(self, name: str) -> bool:
         """Tell whether a column holds names or codes, and no two rows share one."""
-        column = self.columns[name][1]
+        column, first = self.table[name], tidy(self.table[name].iat[0])
         is_named = has_identifiers_name(name) or NAMES_A_SUBJECT.match(words_of(name))
-        are_codes = all(map(_CODE.fullmatch, filter(None, column.texts)))
-        if not (is_named or (are_codes and not are_dates(self.table[name][:1]).any())):
+        if not (is_named or (_CODE.fullmatch(first) and np.isnan(possible_days(first)).all())):
             return False
-        cells = pd.DataFrame({"name": column.texts[column.codes], "key": self.keys})
-        return cells[~column.is_empty].drop_duplicates()["name"].is_unique
+        cells = pd.DataFrame({"name": texts_of(column, key=fold), "key": self.keys})
+        names = cells[cells["name"] != ""].drop_duplicates()["name"]
+        return bool(names.is_unique and (is_named or all(map(_CODE.fullmatch, names))))
 
     def locate(self, word: str) -> Located:
-        by_key, by_name = (
-            _find(self.typed, self.keys, self.keys),
-            np.full(len(self.lines), NOT_FOUND),
-        )
-        if self.identifier is not None:
-            own, theirs = (each.texts[each.codes] for each in self.columns[self.identifier])
+        by_key, digests = _find(self.typed, self.keys, self.keys), cell_digests(self.lines)
+        by_name = np.full(len(self.lines), NOT_FOUND)
+        by_cells = _find(digests, cell_digests(self.table), self.keys)
+        if (name := self.identifier) is not None:
+            own, theirs = (texts_of(each[name], key=fold) for each in (self.lines, self.table))
             by_name = _find(own, theirs, self.keys)
+            by_cells[by_cells != by_name] = NOT_FOUND
+        # A line without a filled cell has the digest 0.
+        by_cells[digests == 0] = NOT_FOUND
         is_a_copy = pd.Series(self.typed).duplicated(keep=False).to_numpy()
-        is_untouched = spelled_keys(cell_digests(self.lines)) == self.typed
+        is_untouched = spelled_keys(digests) == self.typed
         positions, corrected, outdated = np.where(by_name == NOT_FOUND, by_key, by_name), [], []
-        n_cells = len(self.columns) - (self.identifier is not None)
-        for line, row in enumerate(positions.tolist()):
-            changed = [] if row == NOT_FOUND else self._changes(line, row)
+        positions = np.where(by_cells == NOT_FOUND, positions, by_cells)
+        n_cells = self.table.shape[1] - (self.identifier is not None)
+        for line, changed in self._changes(np.flatnonzero(by_cells == NOT_FOUND), positions):
+            row = positions[line]
             if row != NOT_FOUND and not changed:
                 continue
             are_few = len(changed) <= n_cells / 2 and self.identifier not in changed
@@ -225,28 +236,45 @@ class _Comparison:
             else:
                 raise self._conflict(word, line, row, changed[0])
         for line, name in corrected:
+            cells = self.columns(name)[0]
             for other in np.flatnonzero(positions == positions[line]).tolist():
-                if not self.columns[name][0].shows(other, self.columns[name][0], [line], False)[0]:
+                if not cells.shows(other, cells, [line], False)[0]:
                     raise self._conflict(word, line, positions[line], name)
         return Located(positions, corrected, outdated, self.identifier)
 
-    def _changes(self, line: int, row: int) -> list[str]:
-        return [
-            name
-            for name, (own, theirs) in self.columns.items()
-            if not (own.shows(line, theirs, [row], True)[0] or own.became_a_date(line, theirs, row))
-        ]
+    def check(self, positions: np.ndarray, word: str) -> None:
+        """Refuse lines that differ from their rows, where no key tells which has changed."""
+        for line, changed in self._changes(np.flatnonzero(positions != NOT_FOUND), positions):
+            if changed:
+                raise self._conflict(word, line, positions[line], changed[0])
+
+    def _changes(self, lines: np.ndarray, positions: np.ndarray) -> Iterator[tuple[int, list[str]]]:
+        """Yield each line, and the columns in which it differs from its row if it has one."""
+        if not len(lines):
+            return
+        # Most cells of a wide table are plain fractions, which are compared all at once.
+        own, theirs = Numbers(self.lines.iloc[lines]), Numbers(self.table.iloc[positions[lines]])
+        is_near = np.isclose(own.by_mark[:, None], theirs.by_mark, _SIX_DIGITS, 0)
+        is_near = (is_near & (theirs.by_mark % 1 > 0)).any(axis=(0, 1)) & own.is_plain[:, None]
+        for line, are_same in zip(lines.tolist(), is_near.T, strict=True):
+            names = [] if (row := positions[line]) == NOT_FOUND else self.table.columns[~are_same]
+            yield line, [name for name in names if self._differs(name, line, row)]
+
+    def _differs(self, name: str, line: int, row: int) -> bool:
+        own, theirs = self.columns(name)
+        return not (own.shows(line, theirs, [row], True)[0] or own.changed_kind(line, theirs, row))
 
     def _search(self, line: int) -> int:
         """Return the one row that has a line's filled cells."""
-        rows = np.arange(len(self.table))
-        for own, theirs in self.columns.values():
-            rows = rows[own.shows(line, theirs, rows, False)]
-        are_empty = [own.is_empty[line] for own, _ in self.columns.values()]
+        rows, columns = np.arange(len(self.table)), []
+        for own, theirs in map(self.columns, self.table):
+            columns.append((own.is_empty[line], theirs.is_empty))
+            if not len(rows := rows[own.shows(line, theirs, rows, False)]):
+                return NOT_FOUND
         if len(set(self.keys[rows])) > 1:
-            for is_empty, (_, theirs) in zip(are_empty, self.columns.values(), strict=True):
-                rows = rows[theirs.is_empty[rows] == is_empty]
-        return int(rows[0]) if len(set(self.keys[rows])) == 1 and not all(are_empty) else NOT_FOUND
+            rows = rows[np.all([theirs[rows] == own for own, theirs in columns], axis=0)]
+        is_bare = all(own for own, _ in columns)
+        return int(rows[0]) if len(set(self.keys[rows])) == 1 and not is_bare else NOT_FOUND
 
     def _conflict(self, word: str, line: int, row: int, name: str) -> ValueError:
         own, theirs = (
@@ -255,6 +283,6 @@ class _Comparison:
         )
         return ValueError(
             f"Under {name!r}, {word} {self.lines.index[line]} has {own}, but the data has {theirs} "
-            f"for the same {self.identifier or KEY}. Correct or empty one of them. If it is "
+            f"for the same {self.identifier or 'row'}. Correct or empty one of them. If it is "
             "another case, give it an identifier of its own."
         )

@@ -29,14 +29,14 @@ MOST_WORKBOOK_CELLS = 2**24
 MOST_ARRAY_BYTES = 2**33
 MOST_IMAGE_FILES = 200_000
 MOST_CLASSES = 1_000
-CLASSIFICATION, REGRESSION = "classification", "regression"
+CLASSIFICATION, REGRESSION, NOVELTY = "classification", "regression", "novelty"
 # The column for a person's answers.
 LABEL = "label"
 # The hidden sheet from which a workbook's cells offer the known labels.
 CHOICES = "skuq labels"
 # A label that is more common than this, beside one of nearly its spelling, is no slip.
 _MOST_SLIPS = 0.5
-_BY_ROW = "X", "y", "groups", "files", "paths", "target_cells"
+_BY_ROW = "X", "y", "groups", "files", "paths", "beside", "target_cells"
 
 
 @dataclass(frozen=True)
@@ -65,6 +65,11 @@ class ReadOptions:
     may_lack_labels: bool = False
     # Whether a sheet's hidden and filtered cells are read.
     with_hidden: bool = False
+    # Whether a table beside images is read, even if no label is needed from it.
+    with_columns: bool = False
+    # The columns that nobody is to learn from, and those of another system's scores.
+    drop: Sequence[str] = ()
+    scores: Sequence[str] = ()
 
     @property
     def targets(self) -> list[str]:
@@ -101,6 +106,8 @@ class Rows:
     # The images' names inside their folder, and where they lie.
     files: list[str] | None = None
     paths: list[Path] | None = None
+    # The further cells that a table has for each image.
+    beside: pd.DataFrame | None = None
     # A table's lines that hold no row to predict.
     blanks: list[int] = field(default_factory=list)
     # The line of a table's header, and its lines that have too many or too few cells.
@@ -111,6 +118,8 @@ class Rows:
     # A table's targets as they are written. Once the task is settled, y holds classes or floats,
     # with None or NaN for a row of the pool, and a column for each of several targets.
     target_cells: pd.DataFrame | None = None
+    # What those columns are called. Each of several labels has one, of 1 and 0.
+    y_names: list[str] = field(default_factory=list)
     task: str = CLASSIFICATION
     target_style: Mapping[str, Any] | None = None
 

@@ -14,6 +14,7 @@ from skuq.io.captions import count_subheadings, count_totals, is_blank
 from skuq.io.header import NoColumnError, Table
 from skuq.io.reading import LABEL, Columns, ReadOptions, Rows
 from skuq.io.row_keys import KEY
+from skuq.io.several_labels import as_one_cell
 from skuq.io.table_files import read_cells
 
 # The columns that skuq writes beside those that hold its predictions.
@@ -30,7 +31,8 @@ def read_table(
     if labelled and not (options.target or options.no_header or options.may_lack_labels):
         raise ValueError(
             f"Name the column of {path} that holds the labels with --target, or give them with "
-            "--labels. If it has no header, pass --no-header."
+            "--labels. If it has no header, pass --no-header. If all its rows are good ones, pass "
+            "--task novelty."
         )
     wanted = [*(options.targets if labelled else ()), *(like.used if like else ())]
     try:
@@ -89,6 +91,7 @@ def take_labels(rows: Rows, path: Path, options: ReadOptions) -> None:
             note(f"{path} has no column {name!r} yet.{near_names(name, rows.X)}")
         rows.X = rows.X.assign(**dict.fromkeys(absent))
     labels = rows.X[find_columns(rows.X, wanted, str(path))].astype(object)
+    labels = labels.apply(lambda cells: pd.Series(map(as_one_cell, cells), cells.index, object))
     refuse_guesses(rows.X, list(labels), path)
     rows.X = rows.X.drop(columns=labels.columns)
     is_empty = [typed_as_missing(labels[n], str(path), options.keeps_pool) for n in labels]
@@ -106,7 +109,7 @@ def refuse_guesses(cells: pd.DataFrame, targets: list[str], path: Path) -> None:
     names = set(map(fold, cells))
     # A file of rows to label has a probability too, but its label is for a person to fill in.
     for target in () if KEY in names else targets:
-        if len(_BESIDE_A_GUESS.get(fold(target), set()) & names) > 1:
+        if len(_BESIDE_A_GUESS.get(fold(target).partition("(")[0], set()) & names) > 1:
             raise ValueError(
                 f"Column {target!r} of {path} holds skuq's own predictions, and only a person's "
                 "answers are labels. Copy the answers that a person gave or checked into a new "

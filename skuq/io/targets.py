@@ -13,12 +13,15 @@ from skuq._utils.numbers import ASK, Numbers
 from skuq.io.reading import (
     CLASSIFICATION,
     LABEL,
+    MOST_CLASSES,
     REGRESSION,
     ReadOptions,
     Rows,
+    check_limit,
     doubtful_labels,
     unify_labels,
 )
+from skuq.io.several_labels import as_classes, listed_labels, yes_or_no
 
 # Class codes count from 0 or 1. A few may skip numbers; many must also be about equally common.
 _FEW_CODES, _LARGEST_RATIO_OF_CLASS_SIZES = 10, 5
@@ -35,8 +38,8 @@ _NAME_OF_AN_AMOUNT = re.compile(
 # A column without a header is named by its place.
 _NAME_OF_ANY_TARGET = re.compile(r"y|target|outcome|output|\d+")
 _ONE_OF_CLASSES = (
-    "Several targets must all be numbers. For classes, fit a model for each column, and leave out "
-    "the others with --drop."
+    "Several targets must all be numbers, or all be yes or no. For other classes, fit a model for "
+    "each column, and leave out the others with --drop."
 )
 
 
@@ -51,6 +54,8 @@ def settle_target(rows: Rows, options: ReadOptions, source: str, is_training: bo
     columns = [column.dropna() for _, column in cells.items()]
     if empty := [column.name for column in columns if column.empty]:
         raise ValueError(f"No row of {source} has a label under {empty[0]!r}.")
+    if is_training and (marks := _several_labels(cells, options, source)) is not None:
+        return _settle_labels(rows, marks, source)
     task = options.task or CLASSIFICATION
     if is_training and options.task is None:
         task = _task_of(columns[0], rows, source, options) if len(columns) == 1 else REGRESSION
@@ -59,7 +64,7 @@ def settle_target(rows: Rows, options: ReadOptions, source: str, is_training: bo
         with cells_of(source):
             for values, column in zip(y, columns, strict=True):
                 values[cells[column.name].notna()] = _read_numbers(rows, column, options)
-        rows.y = y.T if len(y) > 1 else y[0]
+        rows.y, rows.y_names = (y.T, rows.targets) if len(y) > 1 else (y[0], [])
     elif len(columns) > 1:
         raise ValueError(f"--target names {listed(cells)}. {_ONE_OF_CLASSES}")
     elif rows.target_cells is not None:
@@ -72,6 +77,35 @@ def settle_target(rows: Rows, options: ReadOptions, source: str, is_training: bo
     if task == REGRESSION and options.task is None and len(columns) == 1:
         note(f"The target of {source} is a measurement, so the task is regression (see --task).")
     rows.task = task
+
+
+def _several_labels(cells: pd.DataFrame, options: ReadOptions, source: str) -> pd.DataFrame | None:
+    if cells.shape[1] > 1:
+        return None if options.task == REGRESSION else yes_or_no(cells)
+    if options.task or cells.dtypes.iloc[0].kind in "biuf":
+        return None
+    if (marks := listed_labels(cells.iloc[:, 0])) is not None:
+        note(
+            f"The cells under {cells.columns[0]!r} in {source} are read as lists of labels. If "
+            "each is the name of one class, pass --task classification."
+        )
+    return marks
+
+
+def _settle_labels(rows: Rows, marks: pd.DataFrame, source: str) -> None:
+    if (classes := as_classes(marks)) is not None:
+        note(f"Exactly one label holds in each row of {source}, so they are taken for classes.")
+        rows.y = classes.to_numpy()
+        return
+    check_limit(f"labels in {source}", marks.shape[1], MOST_CLASSES)
+    if len(constant := marks.columns[marks.nunique() < 2]) or marks.shape[1] < 2:
+        raise ValueError(
+            f"Several labels each need rows with them and rows without, and {source} lacks those "
+            f"for {listed(constant) or 'a second one'}. Label more rows, or leave such a label out."
+        )
+    if pair := doubtful_labels(marks.columns.repeat(marks.sum().astype(int)).tolist()):
+        note(f"{pair[0]!r} and {pair[1]!r} in {source} are two labels. A typo?")
+    rows.y, rows.y_names = marks.to_numpy(), marks.columns.tolist()
 
 
 def _task_of(column: pd.Series, rows: Rows, source: str, options: ReadOptions) -> str:

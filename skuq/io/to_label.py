@@ -1,5 +1,8 @@
 """The file in which a person labels rows: what each shows, beside an empty cell for the answer."""
 
+from collections.abc import Iterable
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from PIL import Image, ImageOps
@@ -12,6 +15,7 @@ from skuq.io.reading import Rows
 from skuq.io.row_keys import KEY, row_keys
 from skuq.io.sheets import PICTURE_SIDE
 
+PICTURE = "picture"
 _MOST_NUMBERS_SHOWN = 100
 
 
@@ -22,23 +26,22 @@ def to_label(
     names, guesses = (each.reset_index(drop=True) for each in (names, guesses))
     labels = pd.DataFrame(None, names.index, label_columns(targets), dtype="string")
     own = pd.concat([labels, guesses.assign(**{KEY: row_keys(rows)})], axis=1)
-    if isinstance(rows.X, pd.DataFrame):
-        cells = rows.X.reset_index(drop=True).apply(_as_shown)
+    table = rows.beside if rows.paths is not None else rows.X
+    if isinstance(table, pd.DataFrame):
+        cells = table.reset_index(drop=True).apply(_as_shown)
         # The identifiers are cells too, and "row" is skuq's own if the table has none.
         first = [name for name in names if name in cells and _are_alike(names[name], cells[name])]
         names = names.drop(columns=first)
-        taken = set(map(fold, [*own, *names]))
+        taken = set(map(fold, [*own, *names, PICTURE]))
         ending = {name: f"{name}_input" for name in cells if fold(name) in taken}
         names = names.join(cells[first].rename(columns=ending))
         cells = cells.drop(columns=first).rename(columns=ending)
-    elif rows.paths is not None or rows.X.ndim > 2:
-        with own_pixel_limit():
-            pictures = list(map(_thumbnail, rows.paths or rows.X)) if with_pictures else []
-        cells = pd.DataFrame({"picture": pd.Series(pictures, dtype=object)} if pictures else {})
     else:
-        is_narrow = rows.X.shape[1] <= _MOST_NUMBERS_SHOWN
-        cells = pd.DataFrame(rows.X if is_narrow else None).rename(columns=lambda n: f"x{n + 1}")
-    return pd.concat([names, labels, cells, own.drop(columns=labels.columns)], axis=1)
+        is_shown = table is not None and table.ndim == 2 and table.shape[1] <= _MOST_NUMBERS_SHOWN
+        cells = pd.DataFrame(table if is_shown else None).rename(columns=lambda n: f"x{n + 1}")
+    if with_pictures and (rows.paths is not None or rows.X.ndim > 2):
+        labels[PICTURE] = pd.Series(thumbnails(rows.paths or rows.X), dtype=object)
+    return pd.concat([names, labels, cells, own.drop(columns=label_columns(targets))], axis=1)
 
 
 def _are_alike(names: pd.Series, cells: pd.Series) -> bool:
@@ -64,7 +67,13 @@ def _plain_number(text: str) -> float | None:
     return int(number) if number.is_integer() and abs(number) < 2**53 else number
 
 
-def _thumbnail(image: object) -> Image.Image:
-    if (pixels := deep_pixels(image)) is not None:
-        image = on_scale(pixels, None)
-    return ImageOps.contain(to_rgb(image, stretch=True), (PICTURE_SIDE, PICTURE_SIDE))
+def thumbnails(images: Iterable[Any]) -> list[Image.Image]:
+    """Return paths or arrays as pictures for a workbook's cells."""
+    found = []
+    with own_pixel_limit():
+        for image in images:
+            shown = image if (pixels := deep_pixels(image)) is None else on_scale(pixels, None)
+            found.append(
+                ImageOps.contain(to_rgb(shown, stretch=True), (PICTURE_SIDE, PICTURE_SIDE))
+            )
+    return found

@@ -7,18 +7,20 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import is_classifier
+from sklearn.base import is_classifier, is_outlier_detector
 
 import skuq
 from skuq._utils.notes import without_notes
+from skuq._utils.sklearn_private import count_rows
 from skuq.io.files import remove_leftovers, write_atomically
 from skuq.metrics.decisions import assess, explain
 from skuq.metrics.uncertainty import unwrap
 from skuq.plot import ColumnImportanceDisplay
 from skuq.plot.importance import MOST_COLUMNS
+from skuq.report.detector import on_good_rows, on_new_rows
 from skuq.report.pages import drawing, is_as_written, render
 from skuq.report.rows import Rows
-from skuq.report.sections import bars_height, on_classes, on_targets
+from skuq.report.sections import bars_height, on_classes, on_labels, on_targets
 
 _GENERATOR = "skuq model report"
 _MOST_ROWS_EXPLAINED = 300
@@ -53,6 +55,8 @@ def write_report(
     notes: Sequence[str] = (),
     error_rate: Any = 0.05,
     confidence_level: float = 0.9,
+    false_alarm_rate: float | None = None,
+    are_new: bool = False,
 ) -> None:
     """Write one HTML page about a fitted model, which needs no other file and no network.
 
@@ -65,7 +69,7 @@ def write_report(
     estimator : fitted estimator
         A low-shot or post-hoc one. It may sit in a pipeline or a search.
     X, y : array-like
-        The rows and labels that were given to ``fit``, in the same order.
+        The rows and labels that were given to ``fit``, in the same order. A detector's y is None.
     path : path
         The file to write. An existing one is replaced once the new one is complete.
     names : sequence of str, default=None
@@ -78,41 +82,75 @@ def write_report(
         For a classifier, as in :func:`skuq.predict_accept`.
     confidence_level : float, default=0.9
         For a regressor, as in :func:`skuq.predict_interval`.
+    false_alarm_rate : float, default=None
+        For a detector, as in :func:`skuq.predict_novel`.
+    are_new : bool, default=False
+        For a detector, whether X holds new rows. The page then shows those that it flags.
     """
     final, rows = unwrap(estimator)[1], Rows(X, None if names is None else list(names))
-    is_of_classes = is_classifier(final)
-    rates = {"error_rate": error_rate} if is_of_classes else {"confidence_level": confidence_level}
-    found, models = assess(estimator, **rates), getattr(final, "estimators_", [final])
-    for name, given in {"X": rows, "y": y, "names": rows.names}.items():
-        if given is not None and len(given) != len(models[0].held_out_scores_):
-            raise ValueError(
-                f"{name} has {len(given):,} rows, and the model was fitted on "
-                f"{len(models[0].held_out_scores_):,}. Pass the rows that were given to fit."
-            )
-    labelled = np.flatnonzero(np.any([each.folds_ >= 0 for each in models], axis=0))
-    columns = _on_columns(estimator, rows, labelled)
-    leading = list(columns["importance"].index) if columns else []
-    if is_of_classes:
-        values = on_classes(final, found, rows, np.asarray(y, object).ravel(), leading, error_rate)
+    if is_outlier_detector(final):
+        rates = {"false_alarm_rate": false_alarm_rate or final.false_alarm_rate}
+        found, template = assess(estimator, **rates), "detector.html"
+        if not are_new:
+            _check_rows(final, X=rows, names=rows.names)
+        values = (
+            on_new_rows(estimator, rows, rates) if are_new else on_good_rows(final, found, rows)
+        )
+        values |= {"found": found, "has_maps": final.patches_ is not None}
+    elif are_new:
+        raise ValueError("Only a detector has a report on new rows. Pass the rows given to fit.")
     else:
-        values = on_targets(final, found, rows, y, leading)
+        template, values = _on_a_predictor(estimator, rows, y, error_rate, confidence_level)
     page = render(
         "skuq.report",
-        "classes.html" if is_of_classes else "targets.html",
+        template,
         generator=_GENERATOR,
         title=title,
         notes=notes,
         noun=rows.noun,
-        n_labelled=len(labelled),
-        n_unlabelled=len(rows) - len(labelled),
-        columns=columns,
-        is_cross_fitted=models[0].calibration_.record.is_cross_fitted,
         method=type(final).__name__,
         version=skuq.__version__,
         **values,
     )
     remove_leftovers(Path(path))
     write_atomically(Path(path), page)
+
+
+def _check_rows(model: Any, **given: Any) -> None:
+    for name, rows in given.items():
+        if rows is not None and count_rows(rows) != len(model.folds_):
+            raise ValueError(
+                f"{name} has {count_rows(rows):,} rows, and the model was fitted on "
+                f"{len(model.folds_):,}. Pass the rows that were given to fit."
+            )
+
+
+def _on_a_predictor(
+    estimator: Any, rows: Rows, y: Any, error_rate: Any, confidence_level: float
+) -> tuple[str, dict[str, Any]]:
+    """Return the template and the values for a classifier or a regressor."""
+    is_of_classes = is_classifier(final := unwrap(estimator)[1])
+    rates = {"error_rate": error_rate} if is_of_classes else {"confidence_level": confidence_level}
+    found, models = assess(estimator, **rates), getattr(final, "estimators_", [final])
+    _check_rows(models[0], X=rows, y=y, names=rows.names)
+    labelled = np.flatnonzero(np.any([each.folds_ >= 0 for each in models], axis=0))
+    takes_scores = isinstance(getattr(final, "estimator", None), str)
+    columns = {} if takes_scores else _on_columns(estimator, rows, labelled)
+    leading = list(columns["importance"].index) if columns else []
+    if not is_of_classes:
+        template, values = "targets.html", on_targets(final, found, rows, y, leading)
+    elif len(models) > 1:
+        template, values = "labels.html", on_labels(final, found, rows, y, leading)
+    else:
+        y, template = np.asarray(y, object).ravel(), "classes.html"
+        values = on_classes(final, found, rows, y, leading, error_rate)
+    return template, values | {
+        "n_labelled": len(labelled),
+        "n_unlabelled": len(rows) - len(labelled),
+        "columns": columns,
+        "takes_scores": takes_scores,
+        "is_cross_fitted": models[0].calibration_.record.is_cross_fitted,
+    }
 
 
 def _on_columns(estimator: Any, rows: Rows, labelled: np.ndarray) -> dict[str, Any]:

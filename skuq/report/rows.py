@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from PIL import Image
+from PIL import Image, ImageOps
 
-from skuq._utils.images import own_pixel_limit, to_rgb
+from skuq._utils.images import is_picture, own_pixel_limit, to_rgb
 from skuq._utils.names import is_personal, tidy
 from skuq._utils.sklearn_private import count_rows, take_rows
 from skuq.explanation.columns import PHOTO, TEXT, as_table, kind_of_rows
+from skuq.plot.defects import with_map
 from skuq.report.pages import embedded
 
 _SIDE, _LONGEST_TEXT, _MOST_CELLS = 240, 300, 5
@@ -37,6 +38,9 @@ class Rows:
         is_one_column = self.table is None or self.table.shape[1] == 1
         self.kind = kind_of_rows(X) if is_one_column else ""
         self.noun = self.kind if self.kind in (PHOTO, TEXT) else "row"
+        self.photo_column = (
+            None if self.table is None else next(filter(self._has_photos, self.table), None)
+        )
 
     def __len__(self) -> int:
         return int(count_rows(self.X))
@@ -44,26 +48,29 @@ class Rows:
     def take(self, rows: np.ndarray) -> Any:
         return take_rows(self.X, rows)
 
-    def show(self, row: int, columns: Sequence[Any] = ()) -> Shown:
-        """Of a table, show the first few of these columns."""
+    def show(self, row: int, columns: Sequence[Any] = (), odd: np.ndarray | None = None) -> Shown:
+        """Of a table, show the first few of these columns. On a photo, outline what is ``odd``."""
         if self.noun == "row":
             if self.table is None:
                 return Shown(self._name(row))
             names = [name for name in columns if name in self.table] or list(self.table)
+            names = [name for name in names if name != self.photo_column]
             names = list(islice(filterfalse(self._is_personal, names), _MOST_CELLS))
             cells = [(name, _cell(self.table[name].iloc[row])) for name in names]
-            return Shown(self._name(row), cells=cells)
+            photo = self.photo_column and _thumbnail(self.table[self.photo_column].iloc[row], odd)
+            return Shown(self._name(row), photo or "", cells=cells)
         value = (
             next(iter(self.take(np.array([row])))) if self.table is None else self.table.iat[row, 0]
         )
         if self.kind == TEXT:
             return Shown(self._name(row), text=_cell(value))
         is_a_file = isinstance(value, str | os.PathLike) and self.names is None
-        name = os.fspath(value) if is_a_file else self._name(row)
-        try:
-            return Shown(name, photo=_thumbnail(value))
-        except ValueError:
-            return Shown(name, text="This photo cannot be shown.")
+        name, photo = os.fspath(value) if is_a_file else self._name(row), _thumbnail(value, odd)
+        return Shown(name, photo, "" if photo else "This photo cannot be shown.")
+
+    def _has_photos(self, name: Any) -> bool:
+        assert self.table is not None
+        return self.table[name].dtype.kind == "O" and is_picture(str(self.table[name].iloc[0]))
 
     def _is_personal(self, name: Any) -> bool:
         assert self.table is not None
@@ -84,13 +91,19 @@ def _cell(value: Any) -> str:
     return f"{text[:_LONGEST_TEXT]}…" if len(text) > _LONGEST_TEXT else text
 
 
-def _thumbnail(photo: Any) -> str:
+def _thumbnail(photo: Any, odd: np.ndarray | None) -> str:
+    """Return an image's source, or "" for a photo that cannot be read."""
     if isinstance(photo, np.ndarray) and photo.dtype != np.uint8:
         # An array may be on any scale.
         photo = (photo.astype(float) - photo.min()) / (float(photo.max()) - float(photo.min()) or 1)
-    with own_pixel_limit():
-        image, buffer = to_rgb(photo, stretch=True), io.BytesIO()
+    try:
+        with own_pixel_limit():
+            image, buffer = to_rgb(photo, stretch=True), io.BytesIO()
+    except ValueError:
+        return ""
     image.thumbnail((_SIDE, _SIDE), Image.Resampling.LANCZOS)
+    if odd is not None:
+        image = with_map(ImageOps.contain(image, (_SIDE, _SIDE)), odd)
     # Without its metadata, which may say where a photo was taken.
     Image.fromarray(np.asarray(image)).save(buffer, "JPEG", quality=85)
     return embedded(buffer.getvalue(), "jpeg")

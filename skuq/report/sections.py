@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
+from scipy.sparse import issparse
 from sklearn.metrics import PredictionErrorDisplay
 
 from skuq.explanation.reasons import number
@@ -18,6 +19,7 @@ from skuq.report.pages import drawing
 from skuq.report.rows import Rows
 
 _MOST_SUSPECTS, _MOST_CLASSES_WITH_AN_EXAMPLE = 12, 12
+_MOST_SUSPECTS_OF_A_LABEL = 3
 _OTHER_RATES = 0.01, 0.02, 0.05, 0.1, 0.2
 _FEW_ROWS = 10
 
@@ -52,7 +54,7 @@ def on_classes(
             (rows.show(row, columns), y[row], said.get(row)) for row in doubted[:_MOST_SUSPECTS]
         ],
     }
-    if rows.noun != "row" and len(classes) <= _MOST_CLASSES_WITH_AN_EXAMPLE:
+    if (rows.noun != "row" or rows.photo_column) and len(classes) <= _MOST_CLASSES_WITH_AN_EXAMPLE:
         typical = pd.Series(found.label_scores).fillna(0).groupby(codes).idxmax()
         values["examples"] = [(rows.show(row), y[row]) for row in typical[typical.index >= 0]]
     if outcomes.empty:
@@ -67,6 +69,29 @@ def on_classes(
         "accepting": drawing(lambda ax: accepting(ax=ax), bars + 0.5),
         "other_rates": [model.assess(rate) for rate in _OTHER_RATES],
     }
+
+
+def on_labels(model: Any, found: Any, rows: Rows, y: Any, columns: Sequence[Any]) -> dict[str, Any]:
+    labels, given = [], np.asarray(y.toarray() if issparse(y) else y, dtype=object).T
+    for each, (name, own), values in zip(
+        model.estimators_, found.targets.items(), given, strict=True
+    ):
+        marks = np.where(each.folds_ >= 0, values, np.nan).astype(float)
+        shown = own.suspects[:_MOST_SUSPECTS_OF_A_LABEL]
+        labels.append(
+            {
+                "name": name,
+                "found": own,
+                "n_with": np.sum(marks == 1),
+                "n_without": np.sum(marks == 0),
+                "beats_guessing": own.accuracy_interval[0] > own.accuracy_of_guessing,
+                "n_suspects": len(own.suspects),
+                "suspects": [
+                    (rows.show(n, columns), "yes" if marks[n] else "no", None) for n in shown
+                ],
+            }
+        )
+    return {"labels": labels}
 
 
 def on_targets(

@@ -74,6 +74,13 @@ def test_what_a_spreadsheet_writes_anew_is_no_correction(run, data):
     for form in "%m/%d/%Y %H:%M", "%d.%m.%Y %H:%M":
         saved = sheet.assign(seen=dates.dt.strftime(form), mass=sheet["mass"].round(1))
         assert learned(saved.assign(range="02-Jan")) == (30, typed(sheet))
+    serial = (dates - pd.Timestamp("1899-12-30")) / pd.Timedelta(days=1)
+    sheet.assign(seen=serial).to_csv("serial.csv", index=False)
+    assert (
+        read_with_pool("data.csv", ReadOptions(), (), ["serial.csv"])
+        .X["seen"]
+        .equals(read_with_pool("data.csv", ReadOptions(), (), ["answers.csv"]).X["seen"])
+    )
     # With a further column, no key fits any longer.
     data.assign(seen=pd.to_datetime(data["seen"]), more=1).to_excel("data.xlsx", index=False)
     saved = sheet.assign(seen=dates.dt.strftime("%d/%m/%Y %H:%M"))

@@ -194,7 +194,9 @@ def test_a_labelling_tools_export_finds_its_images_or_names_them():
         write(f"pics/{number}.png", GREY)
     export = "annotator,choice,image,lead_time\n" + "1,{},/data/upload/1/5f3e9a0c-{}.png,2.5\n" * 2
     Path("pics/export.csv").write_text(export.format("a", 0, "b", 1))
-    assert read_training("pics", ReadOptions(target="choice")).y.tolist() == ["a", "b"]
+    for source in "pics", "pics/export.csv":
+        rows = read_training(source, ReadOptions(target="choice"))
+        assert rows.y.tolist() == ["a", "b"] and rows.files == ["0.png", "1.png"]
     Path("pics/export.csv").write_text(export.format("a", 8, "b", 9))
     with pytest.warns(Note, match="5f3e9a0c-8.png"), pytest.raises(ValueError, match="no class"):
         read_training("pics", ReadOptions(target="choice"))
