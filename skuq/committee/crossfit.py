@@ -14,6 +14,8 @@ from sklearn.utils import gen_batches
 
 from skuq._utils.parts import part
 from skuq._utils.threads import one_blas_thread, side_by_side
+from skuq.novelty.distances import OfSomeColumns
+from skuq.novelty.patches import PATCHES
 from skuq.novelty.score import Signal
 from skuq.sample.folds import Folds
 from skuq.sample.preparation import Sample, flat
@@ -119,14 +121,15 @@ class Distance(NamedTuple):
     view: str
     fit: Callable[[np.ndarray, np.ndarray, np.ndarray], Model]
 
-    def __call__(self, folds: Folds, views: Views) -> CrossFit:
-        by_fold = []
+    def __call__(self, folds: Folds, views: Views, is_time: np.ndarray | None = None) -> CrossFit:
+        """Being later is not being novel, so a table's distance leaves out its times."""
+        kept = None if is_time is None or self.view != "input" else np.flatnonzero(~is_time)
+        rows, by_fold = views[self.view] if kept is None else views[self.view][:, kept], []
         for fold in range(folds.n_folds):
             learned, outside = folds.learned(fold), folds.of_row != fold
             # If one unit holds every row, its fold has nothing outside it.
-            by_fold.append(
-                self.fit(views[self.view], learned, outside if outside.any() else learned)
-            )
+            found = self.fit(rows, learned, outside if outside.any() else learned)
+            by_fold.append(found if kept is None else OfSomeColumns(found, kept))
         return CrossFit(self.view, by_fold)
 
 
@@ -165,7 +168,8 @@ class Committee:
     def look(self, rows: Inputs) -> Views:
         """Return every view of rows that have no empty cell."""
         views = {} if rows.numbers is None else look(self.views, rows.numbers)
-        return views | {"given": flat(rows.numbers) if rows.given is None else rows.given}
+        given = flat(rows.numbers) if rows.given is None else rows.given
+        return views | {"given": given, PATCHES: rows.patches}
 
     def __call__(
         self, rows: Inputs, by_fold: bool, distances: bool, exactly: bool = False
@@ -248,7 +252,8 @@ def cross_fit(recipe: Recipe, sample: Sample) -> tuple[Committee, Outputs]:
         X = fitted[MODEL][1]({}, np.arange(len(folds.y)), 0).scores
         of_references = {"input": X[sample.references]}
     distances = {
-        name: each(sample.reference_folds, of_references) for name, each in recipe.distances.items()
+        name: each(sample.reference_folds, of_references, sample.is_time)
+        for name, each in recipe.distances.items()
     }
     found, scored = Outputs({}, {}, {}, X), X if sample.masked_X is None else sample.masked_X
 

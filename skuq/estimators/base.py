@@ -330,4 +330,4 @@ class CommitteeEstimator(BaseEstimator):
         if not (models := self._explained()):
             return Shift(False, [], math.nan)
         X = X if steps else self._in_training_order(X)
-        return find_shift(Batch(models[0], X, steps, self._read(rows_to_test(rows))), rate)
+        return find_shift(Batch(models[0], X, steps, self._read(rows_to_test(rows))), models, rate)

@@ -79,13 +79,17 @@ class CommitteeClassifier(ClassifierMixin, CommitteeEstimator):
             self.classes_: Any = [each.classes_ for each in self._models]
             return self
         split = split_labels(y, self.missing_label, np.random.RandomState(seed))
-        return self._fit_one(self._read_training(X, split), split, groups, self._cv, seed)
+        sample = self._prepare(self._read_training(X, split), split, groups, self._cv, seed)
+        return self._learn(*self._with_the_input(X, sample, self._recipe(sample)))
 
-    def _fit_one(self, rows: Inputs, split: Split, groups: Any, cv: Any, seed: int) -> Self:
+    def _prepare(self, rows: Inputs, split: Split, groups: Any, cv: Any, seed: int) -> Sample:
         known = self._trained_classes(rows, labels := column_or_1d(split.y, warn=True))
         self.classes_, codes = encode_classes(labels, known)
-        sample = prepare(rows, codes, split, groups, cv, seed, is_trained=known is not None)
-        return self._learn(sample, self._recipe(sample))
+        return prepare(rows, codes, split, groups, cv, seed, is_trained=known is not None)
+
+    def _with_the_input(self, X: Any, sample: Sample, recipe: Recipe) -> tuple[Sample, Recipe]:
+        """Add any member that needs more of X than its numbers."""
+        return sample, recipe
 
     def _learn(self, sample: Sample, recipe: Recipe) -> Self:
         committee, out_of_fold = cross_fit(recipe, sample)
@@ -353,7 +357,8 @@ class CommitteeClassifier(ClassifierMixin, CommitteeEstimator):
     def _fit_label(self, rows: Inputs, split: Split, groups: Any, cv: Any, seed: int) -> Self:
         split = split._replace(y=(y := split.y.astype(np.int64)))
         if np.ptp(y) or self._trained_classes(rows, y) is not None:
-            return self._fit_one(rows, split, groups, cv, seed)
+            sample = self._prepare(rows, split, groups, cv, seed)
+            return self._learn(sample, self._recipe(sample))
         # A label that never varies, as in a search's folds, is as likely as one more row makes it.
         self.classes_, marks = np.arange(2), np.append(y, 1 - y[0])
         guess = DummyClassifier().fit(marks[:, None], marks)

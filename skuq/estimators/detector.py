@@ -21,21 +21,19 @@ from skuq.committee.crossfit import Recipe, cross_fit, look
 from skuq.committee.detector_recipes import as_of_one_class, detector_recipe
 from skuq.committee.priors import Signals
 from skuq.estimators.base import CommitteeEstimator
-from skuq.estimators.photo_reading import PATCH_MODEL, fit_photo_reader
+from skuq.estimators.photo_reading import MOST_PHOTOS, PATCH_MODEL, fit_photo_reader
 from skuq.explanation.maps import with_the_maps
 from skuq.explanation.reasons import Reasons, reasons_for_flags
 from skuq.explanation.results import Explanation
 from skuq.heldout.decisions import NoveltyDecisions, Request
-from skuq.heldout.detecting import PATCHES, DetectorAssessment, assess_detector, calibrate_detector
-from skuq.novelty.patches import fit_patches, worst_patches
+from skuq.heldout.detecting import DetectorAssessment, assess_detector, calibrate_detector
+from skuq.novelty.patches import PATCHES, fit_patches, worst_patches
 from skuq.novelty.score import FALSE_ALARM_RATE
 from skuq.sample.labels import Split
 from skuq.sample.preparation import Sample, prepare
 from skuq.sample.rows import Inputs
 
 _N_FOLDS = 10
-# Their patches are all in memory at once.
-_MOST_PHOTOS = 1000
 
 
 @estimator
@@ -91,7 +89,7 @@ class LowShotDetector(OutlierMixin, CommitteeEstimator):
         default=None,
         kind="int or RandomState",
         allowed=["random_state"],
-        doc="Fixes the folds, and which patches are kept.",
+        doc="Fixes the folds.",
     )
 
     _measures = ("novelty",)
@@ -118,9 +116,9 @@ class LowShotDetector(OutlierMixin, CommitteeEstimator):
         seed, n_rows = self._start_fit(), count_rows(X)
         self.photos_, self.encoder_ = fit_photo_reader(self.encoder, X)
         used, patches = np.arange(n_rows), None
-        if self.photos_ and n_rows > _MOST_PHOTOS:
-            note(f"Of the {n_rows:,} photos, a sample of {_MOST_PHOTOS:,} is learned.")
-            used = np.sort(np.random.RandomState(seed).permutation(n_rows)[:_MOST_PHOTOS])
+        if self.photos_ and n_rows > MOST_PHOTOS:
+            note(f"Of the {n_rows:,} photos, a sample of {MOST_PHOTOS:,} is learned.")
+            used = np.sort(np.random.RandomState(seed).permutation(n_rows)[:MOST_PHOTOS])
             X = take_rows(indexable(X)[0], used)
         split = Split(used, used[:0], np.zeros(len(used), dtype=np.int64), None, n_rows)
         rows = Inputs(None) if self._sees_only_photos else self._read_training(X, split)
@@ -143,12 +141,21 @@ class LowShotDetector(OutlierMixin, CommitteeEstimator):
         committee, out_of_fold = cross_fit(recipe, sample)
         # The folds only set the threshold. New rows are compared with all the good ones.
         whole, views = sample.part(sample.references), look(recipe.views, sample.reference_X)
-        distances = {name: each(whole.folds, views) for name, each in recipe.distances.items()}
+        distances = {
+            name: each(whole.folds, views, sample.is_time)
+            for name, each in recipe.distances.items()
+        }
         self.patches_: Any = None
         self.held_out_maps_ = None
         if patches is not None:
-            distinct = patches[sample.origin.distinct.rows]
-            self.patches_, maps = fit_patches(distinct, sample.folds.units, sample.rng)
+            rows, folds = sample.origin.distinct.rows, sample.folds
+            self.patches_, maps = (
+                fit_patches(patches, rows),
+                np.empty((len(rows), *patches.shape[1:3])),
+            )
+            for fold in np.unique(folds.of_row):
+                good, own = fit_patches(patches, rows[folds.learned(fold)]), folds.of_row == fold
+                maps[own] = [good(patches[row]) for row in rows[own]]
             out_of_fold.distances[PATCHES] = worst_patches(maps)
             recipe.signals[PATCHES] = Signals.nearest_row
         calibration = calibrate_detector(out_of_fold, sample, recipe)
@@ -288,7 +295,9 @@ class LowShotDetector(OutlierMixin, CommitteeEstimator):
         if self.photos_ is None:
             return super()._read(X)
         means, maps = self.photos_.compare(X, self.patches_)
-        return (Inputs(means) if self._sees_only_photos else super()._read(X))._replace(given=maps)
+        return (Inputs(means) if self._sees_only_photos else super()._read(X))._replace(
+            patches=maps
+        )
 
     def _edge(self, false_alarm_rate: float | None) -> float:
         return self.calibration_.oddest_good_patches(self.novelty_threshold(false_alarm_rate))

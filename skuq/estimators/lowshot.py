@@ -22,11 +22,13 @@ from skuq.committee.recipes import lowshot_recipe
 from skuq.committee.regression_recipes import lowshot_regression_recipe
 from skuq.estimators.base import CommitteeEstimator
 from skuq.estimators.classifier import CommitteeClassifier
+from skuq.estimators.photo_reading import PhotoReader, try_patches
 from skuq.estimators.regressor import CommitteeRegressor
 from skuq.heldout.calibration import Stakes, calibrate
 from skuq.heldout.intervals import calibrate_intervals
 from skuq.heldout.predictor import Predictor
 from skuq.sample.preparation import Sample
+from skuq.sample.rows import Inputs
 
 # Setting any of these asks for networks. The others only say where and how they would run.
 _OF_THE_NETWORKS = (
@@ -217,8 +219,8 @@ class LowShotClassifier(LowShotEstimator, CommitteeClassifier):
     It is a committee of discriminants and kernels, each fitted on the same folds.
     The held-out rows set the members' weights, the scale of the ``"novelty"`` measure and the
     label sets, so there is no validation set and nothing to tune. Networks join for images,
-    for large tables, and if you set a parameter of theirs.
-    :doc:`/lowshot` explains the method and its limits.
+    for large tables, and if you set a parameter of theirs. Photos' patches join where they find
+    small defects that whole photos hide. :doc:`/lowshot` explains the method and its limits.
 
     Parameters
     ----------
@@ -296,6 +298,16 @@ class LowShotClassifier(LowShotEstimator, CommitteeClassifier):
         )
         further = self._further_members(sample.seed)
         return lowshot_recipe(sample, self._networks(sample), further, self.name_vectors_)
+
+    def _with_the_input(self, X: Any, sample: Sample, recipe: Recipe) -> tuple[Sample, Recipe]:
+        sample, recipe, self.patches_ = try_patches(self.encoder_, X, sample, recipe)
+        return sample, recipe
+
+    def _read(self, X: Any, with_numbers: bool = True) -> Inputs:
+        rows = super()._read(X)
+        if by_class := getattr(self, "patches_", None):
+            return rows._replace(patches=PhotoReader(self.encoder_, None).evidence(X, by_class))
+        return rows
 
     def _for_label(self, names: list[str], place: int) -> Self:
         if self.class_embeddings is not None or isinstance(self.class_names, Mapping):

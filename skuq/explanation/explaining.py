@@ -45,20 +45,15 @@ class Batch:
         self.columns = trace_columns(X, [*steps, rows.encoder], self.numbers.shape[1])
         self.likeness = Likeness(model.examples, self.columns)
 
-    @property
-    def importance(self) -> np.ndarray:
-        """Each input column's share of what the columns say of the target."""
-        shares, width = (
-            getattr(self.model.predictor.gaps, "importance", ()),
-            len(self.columns.owners),
-        )
-        return self.columns.add_up(
-            np.array([shares if len(shares) == width else [1 / width] * width])
-        )[0]
+    def importance(self, model: Explained) -> np.ndarray:
+        """Return each input column's share of what the columns say of a model's target."""
+        shares, width = getattr(model.predictor.gaps, "importance", ()), len(self.columns.owners)
+        shares = shares if len(shares) == width else [1 / width] * width
+        return self.columns.add_up(np.array([shares]))[0]
 
     def findings(self, contributions: np.ndarray, is_filled: Any) -> tuple[Findings, np.ndarray]:
         """Also return the positions of the nearest labelled rows."""
-        likeness, importance = self.likeness, self.importance
+        likeness, importance = self.likeness, self.importance(self.model)
         nearest, unusual = (
             likeness.neighbours(self.numbers, importance),
             likeness.unusual(self.numbers),
@@ -160,7 +155,7 @@ def find_explanation(
     return Explanation(contributions, unusual, neighbours, reasons(findings))
 
 
-def find_shift(batch: Batch, false_alarm_rate: float) -> Shift:
+def find_shift(batch: Batch, models: Sequence[Explained], false_alarm_rate: float) -> Shift:
     """A batch is shifted if it is unlike the labelled rows, and unlike the whole file too."""
     predictor, shares = batch.model.predictor, np.ones((1, 1))
     answer = predictor(batch.rows, Request(novelty=True))
@@ -170,7 +165,7 @@ def find_shift(batch: Batch, false_alarm_rate: float) -> Shift:
         compare,
         numbers=batch.numbers,
         novelty=answer.novelty,
-        importance=batch.importance,
+        importance=np.array(list(map(batch.importance, models))),
         false_alarm_rate=false_alarm_rate,
     )
     found = test(batch.likeness, shares=shares)

@@ -49,7 +49,10 @@ def compare(
     importance: np.ndarray,
     false_alarm_rate: float,
 ) -> Shift:
-    """``shares`` holds (draws, classes) of what the batch may be made of."""
+    """``shares`` holds (draws, classes) of what the batch may be made of.
+
+    ``importance`` holds (targets, input columns). A shift matters if it does for any target.
+    """
     values, owners = _values(likeness, np.vstack([likeness.known, numbers]))
     is_empty = np.isnan(values)
     ranks = (rankdata(values, axis=0) if not is_empty.any() else _ranks_with_gaps(values)) - 0.5
@@ -70,14 +73,12 @@ def compare(
 
     both = np.concatenate([likeness.examples.novelty, novelty])
     rise = _scores(np.square(rankdata(both) / len(both))[:, None], likeness, shares)[0]
-    # Later rows all lie at one end of the time, which makes each a little more novel.
-    rise = -np.inf if likeness.columns.times else rise
     p_value = float(
         min(1, by_column.min(), student.sf(rise / _DOUBT_IN_NOVELTY) / _SHARE_OF_NOVELTY)
     )
     order = np.argsort(-scores, kind="stable")
     named = order[by_column[order] < false_alarm_rate] if len(scores) > 1 else order[:0]
-    is_weighty = not len(named) or importance[named].sum() >= _LEAST_IMPORTANCE
+    is_weighty = not len(named) or importance[:, named].sum(axis=1).max() >= _LEAST_IMPORTANCE
     matters = bool(is_weighty and p_value < _SHARE_THAT_MATTERS * false_alarm_rate)
     return Shift(
         p_value < false_alarm_rate, likeness.columns.names[named].tolist(), p_value, matters

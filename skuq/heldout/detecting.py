@@ -11,12 +11,11 @@ from skuq._utils.parts import part
 from skuq.committee.crossfit import Committee, Outputs, Recipe
 from skuq.heldout.assessment import second_look
 from skuq.heldout.decisions import Request
-from skuq.novelty.patches import worst_patches
+from skuq.novelty.patches import PATCHES, worst_patches
 from skuq.novelty.score import Novelty, NoveltyThreshold, fit_novelty
 from skuq.sample.preparation import Sample
 from skuq.sample.rows import Inputs
 
-PATCHES = "patches"
 # A row that lacks this share of its columns cannot pass for good, and gets a novelty above any.
 _MOST_LOSS, _UNJUDGED = 0.5, 1e3
 # A suspect lies this many robust deviations above the median, however few the rows.
@@ -38,10 +37,10 @@ class DetectorCalibration:
     threshold: NoveltyThreshold
 
     def answer(self, committee: Committee, rows: Inputs, request: Request) -> DetectorAnswer:
-        """Answer rows that have no empty cell. Photos come with their maps, as ``given``."""
+        """Answer rows that have no empty cell."""
         signs = committee(rows, False, True).distances
         if PATCHES in self.novelty.names:
-            signs[PATCHES] = worst_patches(rows.given)
+            signs[PATCHES] = worst_patches(rows.patches)
         is_unjudged = rows.loss is not None and rows.loss > _MOST_LOSS
         return DetectorAnswer(self.novelty(signs) + _UNJUDGED * is_unjudged)
 

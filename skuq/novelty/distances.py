@@ -1,5 +1,7 @@
 """How far a row lies from the rows that one fold's model learned from, without any network."""
 
+from collections.abc import Callable
+
 import numpy as np
 from sklearn.covariance import ledoit_wolf
 from sklearn.metrics import euclidean_distances
@@ -54,6 +56,17 @@ class NearestOtherRow:
         two = np.partition(squares, min(1, len(self.known) - 1))[:, :2]
         nearest = np.where(two[:, 0] > _ROUNDING, two[:, 0], two[:, -1])
         return np.log(nearest + _SMALLEST_DISTANCE**2) / 2
+
+
+@part
+class OfSomeColumns:
+    """A distance that sees only these columns."""
+
+    distance: Callable[[np.ndarray], np.ndarray]
+    columns: np.ndarray
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        return self.distance(rows[:, self.columns])
 
 
 @part

@@ -40,6 +40,8 @@ class Pool(NamedTuple):
     may_be_skipped: Any = None
     # The rows before their empty cells got the median.
     read: Any = None
+    # In the X given to ``fit``.
+    positions: Any = None
 
 
 class Origin(NamedTuple):
@@ -85,6 +87,12 @@ class Sample:
     deciding_column: str | None = None
     # If given, the rows are scored out of fold in this form: with cells emptied and filled in.
     masked_X: np.ndarray | None = None
+
+    @property
+    def is_time(self) -> np.ndarray | None:
+        """Mark the columns that only tell the time, if there are both such and others."""
+        found = _time_columns(self.origin.rows)[1] if self.origin and self.gaps else None
+        return found if found is not None and 0 < found.sum() < len(found) else None
 
     @cached_property
     def reference_X(self) -> Any:
@@ -184,10 +192,15 @@ def number_subjects(read: Inputs, split: Split, groups: Any) -> np.ndarray:
     return subjects if read.groups is None else join_groups(subjects, read.groups)
 
 
+def _time_columns(rows: Inputs) -> tuple[list[str], np.ndarray]:
+    """Return the input columns that tell the time, and mark the numbers that come from them."""
+    times = list(getattr(rows.encoder, "latest_", ())) if rows.sources is not None else []
+    return times, np.isin(rows.sources, times) if times else np.zeros(rows.numbers[0].size, bool)
+
+
 def _runs(rows: Inputs, X: np.ndarray, y: np.ndarray, units: np.ndarray) -> np.ndarray | None:
     """Try the order of each column of times, and then the file's."""
-    times = list(getattr(rows.encoder, "latest_", ())) if rows.sources is not None else []
-    is_time = np.isin(rows.sources, times) if times else np.zeros(X[0].size, dtype=bool)
+    times, is_time = _time_columns(rows)
     for time in [*(X[:, np.argmax(rows.sources == name)] for name in times), None]:
         if (runs := find_runs(X, y, units, time, is_time)) is not None:
             return runs
@@ -235,7 +248,12 @@ def _pool(
             return None
         rows, n_rows = new[:MOST_POOL_ROWS], (split.n_rows - len(y)) * len(new) / len(identities)
         weights = np.full(len(rows), n_rows / len(rows))
-        pool = Pool(read.take(len(y) + rows), weights, split.may_be_skipped[rows])
+        pool = Pool(
+            read.take(len(y) + rows),
+            weights,
+            split.may_be_skipped[rows],
+            positions=split.unlabelled[rows],
+        )
     return pool and pool._replace(
         rows=Inputs(with_medians(pool.rows.numbers, medians), pool.rows.given), read=pool.rows
     )

@@ -51,6 +51,8 @@ class Inputs(NamedTuple):
     # cell, where the encoder has marks of its own for those.
     groups: Any = None
     with_gaps: Any = None
+    # What photos' patches show: a detector's maps, or a classifier's evidence for each class.
+    patches: Any = None
     # What made the numbers, and the name of the input column behind each of them.
     encoder: Any = None
     sources: Any = None

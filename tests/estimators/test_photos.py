@@ -9,12 +9,13 @@ from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 from scipy.spatial.distance import cdist
+from sklearn.decomposition import PCA
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer
+from sklearn.preprocessing import FunctionTransformer, normalize
 from sklearn.tree import DecisionTreeClassifier
 
 import skuq
-from skuq.novelty import patches
+from skuq.novelty.patches import fit_patches
 from skuq.plot import DefectMapDisplay
 from skuq.preprocessing import PretrainedFeatures, TableEncoder
 
@@ -57,16 +58,19 @@ def detector(encoder):
 
 @pytest.mark.parametrize(("precision", "tolerance"), [("float32", 1e-3), ("auto", 0.05)])
 @torch.no_grad()
-def test_a_map_is_a_plain_loops_distance_to_the_nearest_good_patch(features, precision, tolerance):
+def test_a_map_is_what_a_plain_loop_gives(features, precision, tolerance):
     good, new = photos(6, 0), photos(2, 1, (4, 16))
     network = transformers.AutoModel.from_pretrained(features.name_or_folder)
 
     def tokens(images):
         pixels = PROCESSOR(list(images), return_tensors="pt").pixel_values
         hidden = network(pixels, output_hidden_states=True).hidden_states[3]
-        return network.layernorm(hidden)[:, 1:].flatten(0, 1)
+        return normalize(network.layernorm(hidden)[:, 1:].flatten(0, 1))
 
-    expected = cdist(tokens(new), tokens(good), "cosine").min(axis=1).reshape(2, 6, 6)
+    own, known = tokens(new), tokens(good)
+    pca = PCA(3).fit(known)
+    residuals = np.square(own - pca.inverse_transform(pca.transform(own))).sum(axis=1)
+    expected = np.sqrt(residuals * cdist(own, known, "cosine").min(axis=1)).reshape(2, 6, 6)
     encoder = PretrainedFeatures(features.name_or_folder, precision=precision)
     maps = detector(encoder).fit(good).predict_map(new)
     assert_allclose(maps / maps.max(), expected / expected.max(), atol=tolerance)
@@ -93,12 +97,25 @@ def test_a_convolutional_model_has_patches_too(tmp_path, torch_seed):
     assert model.predict_map(photos(2, 1)).shape == (2, 6, 6)
 
 
-def test_the_kept_patches_are_bounded_and_a_unit_is_held_out_whole(monkeypatch):
-    monkeypatch.setattr(patches, "MOST_PATCHES", 60)
-    grids = np.random.default_rng(0).normal(size=(5, 4, 4, 20)).repeat(2, axis=0)
-    good, maps = patches.fit_patches(grids, np.arange(10) // 2, np.random.RandomState(0))
+def test_the_kept_patches_are_bounded():
+    grids = np.random.default_rng(0).normal(size=(10, 4, 4, 20))
+    good = fit_patches(grids, np.arange(1, 10), 60)
     assert len(good.directions) == 60
-    assert maps.min() > 0.1 and good(grids[0]).min() < 1e-6
+    assert good(grids[0]).min() > 0.1 and good(grids[1]).min() < 1e-6
+
+
+def test_a_classifier_seats_patches_for_small_defects_alone(features):
+    rng, images, y = np.random.default_rng(0), photos(90, 0), np.arange(90) % 2
+    images = (images * rng.uniform(0.7, 1.2, (90, 1, 1, 3))).astype(np.uint8)
+    for row in np.flatnonzero(y):
+        top, left = 4 * rng.integers(6, size=2)
+        images[row, top : top + 4 : 2, left : left + 4] //= 3
+    model = skuq.LowShotClassifier(encoder=features, random_state=0)
+    skuq.save(model.fit(images[:60], np.where(np.arange(60) < 30, y[:60], None)), "model")
+    whole = make_pipeline(features, skuq.LowShotClassifier(random_state=0)).fit(images[:30], y[:30])
+    assert skuq.load("model").score(images[60:], y[60:]) > 0.9 > whole.score(images[60:], y[60:])
+    images[y == 1] //= 3
+    assert "patches" not in model.fit(images[:30], y[:30]).weights_
 
 
 def test_a_detector_judges_a_photo_and_its_columns(features, tmp_path):

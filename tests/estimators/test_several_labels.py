@@ -113,3 +113,8 @@ def test_errors_name_their_cause(model):
         PostHocClassifier("precomputed").fit(X, Y)
     with pytest.raises(ValueError, match="each of its estimators_"):
         skuq.Audit(model, NEW)
+
+
+def test_a_shift_matters_if_it_does_for_any_label(model):
+    found = model.detect_shift(NEW.assign(c=NEW.c + 1.5))
+    assert found.columns == ["c"] and found.matters

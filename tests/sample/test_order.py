@@ -96,3 +96,14 @@ def test_only_a_cycle_that_goes_with_the_target_is_added():
     )
     assert TableEncoder().fit(table, is_weekend).cycles_ == [("day", "weekday")]
     assert TableEncoder().fit(table, noise).cycles_ == []
+
+
+def test_a_date_does_not_hide_a_shift_that_shows_in_no_one_column():
+    rng = np.random.default_rng(0)
+    y, alike = rng.integers(2, size=400), rng.normal(size=(400, 1)) + rng.normal(size=(400, 3)) / 4
+    table = pd.DataFrame(alike, columns=[*"abc"]).assign(d=3 * y + rng.normal(size=400))
+    table["day"] = pd.date_range("2024", periods=400)
+    model, later = LowShotClassifier(random_state=0).fit(table[:150], y[:150]), table[150:]
+    assert not model.detect_shift(later)
+    unpaired = model.detect_shift(later.assign(a=rng.permutation(later.a)))
+    assert unpaired.is_shifted and not unpaired.columns

@@ -22,6 +22,8 @@ from skuq.preprocessing.pretrained.precision import _ONEDNN, _PackedLinear
 
 # Later layers say what a photo shows, and forget how each place of it looks.
 _SHARE_OF_THE_LAYERS = 0.75
+# In bfloat16, as benchmarks/other_jobs.py measures.
+_KEEP_THEIR_MAPS = "dinov2", "siglip_vision_model"
 
 Reduce = Callable[[np.ndarray], np.ndarray]
 
@@ -53,7 +55,7 @@ class _PatchEmbedder:
 
 
 def reduce_patches(
-    features: PretrainedFeatures, X: Any, reduce: Reduce, name: bytes | None = None
+    features: PretrainedFeatures, X: Any, reduce: Reduce, name: bytes = b""
 ) -> np.ndarray:
     """Return the vector that ``reduce`` makes of each photo's (side, side, features) patches.
 
@@ -114,7 +116,7 @@ def _load(checkpoint: Checkpoint, device: torch.device, bfloat16: bool) -> tuple
         if not _has_stages(model):
             layers = next(each for each in model.modules() if isinstance(each, nn.ModuleList))
             del layers[math.ceil(_SHARE_OF_THE_LAYERS * len(layers)) :]
-            if bfloat16 and model.config.model_type == "dinov2":
+            if bfloat16 and model.config.model_type in _KEEP_THEIR_MAPS:
                 _in_bfloat16(
                     layers, int(np.prod(frame.resizing.size)) // model.config.patch_size**2
                 )
