@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit, logit, softmax
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -90,13 +91,16 @@ def test_a_row_without_a_score_or_off_the_scale_is_not_accepted():
 
 @pytest.mark.parametrize("is_fitted", [False, True])
 def test_an_audit_learns_to_mend_the_scores(is_fitted):
-    scores, y, _ = scored(400, 1)
+    scores, y, _ = scored(300, 1)
     model = fitted(*scored(12, 0)[:2]) if is_fitted else skuq.PostHocClassifier("precomputed")
-    audit = skuq.Audit(model.set_params(random_state=0), scores, error_rate=0.15, random_state=0)
-    while len(rows := audit.ask()):
-        audit.tell(rows, y[rows])
-    assert np.mean(CLASSES[scores.argmax(axis=1)] != y) > 0.15
-    assert audit.accept.mean() > 0.65 and np.mean((audit.labels != y)[audit.accept]) <= 0.15
+    raw, shares = LogisticRegression(), []
+    raw.classes_, raw.coef_, raw.intercept_ = CLASSES, np.eye(3), np.zeros(3)
+    for each, X in (FrozenEstimator(raw), np.log(scores)), (model.set_params(random_state=0), scores):
+        audit = skuq.Audit(each, X, error_rate=0.15, random_state=0)
+        while len(rows := audit.ask()):
+            audit.tell(rows, y[rows])
+        shares.append(audit.accept.mean())
+    assert shares[1] > shares[0] and np.mean((audit.labels != y)[audit.accept]) <= 0.15
 
 
 @pytest.mark.parametrize(

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import minimize
+from scipy.optimize import Bounds, minimize
 from scipy.special import log_softmax, softmax
+from scipy.stats import rankdata
 
 from skuq._utils.names import fold, listed
 from skuq._utils.parts import part
@@ -29,7 +30,8 @@ from skuq.sample.preparation import Sample
 _USUAL_MARGIN = 3
 # How far a class's logit may lean: hardly, much, or so that the scores alone never choose it.
 _SPREADS_OF_A_LEAN = 0.2, 1, 4
-_USUAL_GAINS, _SPREAD_OF_A_GAIN = np.array([0.3, 0.5]), 0.8
+# The factor on scores of that margin, and the spread of its logarithm.
+_USUAL_GAIN, _SPREAD_OF_A_GAIN = 0.6, 0.7
 _FLOORS = 1e-12, 0.01
 
 
@@ -41,14 +43,13 @@ class MendedScores:
     # What a probability of 0 stands for. It is None for scores on another scale.
     floor: float | None
     centre: float
-    scale: float
-    log_shares: np.ndarray
-    gains: np.ndarray
+    gain: float
     offsets: np.ndarray
+    log_shares: np.ndarray
 
     def __call__(self, X: np.ndarray) -> np.ndarray:
         is_scored = ~np.isnan(X[:, self.columns]).all(axis=1, keepdims=True)
-        return (self.terms(X) @ self.gains + self.offsets) * is_scored + self.log_shares
+        return (self.offsets - self.gaps(X)) * is_scored + self.log_shares
 
     def gaps(self, X: np.ndarray) -> np.ndarray:
         """Return how far each class is behind the best. One without a score is with the last."""
@@ -60,17 +61,13 @@ class MendedScores:
         if len(self.columns) == 1:
             scores = np.column_stack([np.zeros(len(X)), scores - self.centre])
         scores = np.where(np.isnan(scores), np.fmin.reduce(scores, axis=1)[:, None], scores)
-        scores = np.nan_to_num(scores * self.scale)
+        scores = np.nan_to_num(scores * self.gain)
         return scores.max(axis=1, keepdims=True) - scores
-
-    def terms(self, X: np.ndarray) -> np.ndarray:
-        """The second mends scores whose extremes mean little more than their fairly sure values."""
-        return -np.stack([gaps := self.gaps(X), np.arcsinh(gaps)], axis=-1)
 
 
 @dataclass(frozen=True)
 class MendScores:
-    """A learner of the gains and the leans. Each fold has its own, so that none flatters itself."""
+    """A learner of the gain and the leans. Each fold has its own, so that none flatters itself."""
 
     columns: np.ndarray
 
@@ -133,41 +130,39 @@ def _on_a_usual_scale(X: np.ndarray, y: np.ndarray, columns: np.ndarray) -> Mend
         floor = float(np.clip(both[both > 0].min() / 2, *_FLOORS))
     centre = float(np.median(known)) if floor is None else 0
     log_shares = np.log(counts / counts.sum())
-    found = MendedScores(columns, floor, centre, 1, log_shares, _USUAL_GAINS, 0 * counts)
+    found = MendedScores(columns, floor, centre, 1, 0 * counts, log_shares)
     margin = np.partition(found.gaps(X), 1, axis=1)[:, 1].mean()
-    scale = _USUAL_MARGIN / (margin or 1)
-    return replace(found, scale=float(scale if floor is None else min(scale, 1)))
+    gain = float(_USUAL_MARGIN / (margin or 1))
+    return replace(found, gain=_USUAL_GAIN * (gain if floor is None else min(gain, 1)))
 
 
 def _mended(plain: MendedScores, X: np.ndarray, y: np.ndarray, weights: np.ndarray) -> MendedScores:
     """Average the best fits under each spread of the leans, by how well they explain the rows."""
     if len(plain.columns) == 1 and weights[y == 0].any() and weights[y == 1].any():
         # A lone score may speak for either class, whichever of them sorts first.
-        odds = np.diff(plain.terms(X)[..., 1])[:, 0]
-        first, second = (np.average(odds, weights=weights * (y == k)) for k in (0, 1))
-        plain = replace(plain, scale=plain.scale if second >= first else -plain.scale)
-    terms, truth = plain.terms(X), (np.arange(len(y)), y)
+        ranks = rankdata(-np.diff(plain.gaps(X))[:, 0])
+        first, second = (np.average(ranks, weights=weights * (y == k)) for k in (0, 1))
+        plain = replace(plain, gain=plain.gain if second >= first else -plain.gain)
+    gaps, is_true = plain.gaps(X), y[:, None] == np.arange(n_classes := len(plain.offsets))
 
     def log_proba(values: np.ndarray) -> np.ndarray:
-        return log_softmax(terms @ np.exp(values[:2]) + values[2:] + plain.log_shares, axis=1)
+        return log_softmax(values[1:] - np.exp(values[0]) * gaps + plain.log_shares, axis=1)
 
     def cost(values: np.ndarray, spreads: np.ndarray) -> tuple[float, np.ndarray]:
-        residuals = np.exp(logs := log_proba(values))
-        residuals[truth] -= 1
-        residuals *= weights[:, None]
-        slopes = np.append(np.exp(values[:2]) * np.tensordot(residuals, terms, 2), residuals.sum(0))
-        pull = (values - usual) / spreads**2
-        return pull @ (values - usual) / 2 - weights @ logs[truth], slopes + pull
+        residuals = (np.exp(logs := log_proba(values)) - is_true) * weights[:, None]
+        slopes = np.append(-np.exp(values[0]) * np.sum(residuals * gaps), residuals.sum(axis=0))
+        pull = values / spreads**2
+        return pull @ values / 2 - weights @ logs[is_true], slopes + pull
 
-    usual, fits, costs = np.append(np.log(_USUAL_GAINS), plain.offsets), [], []
+    start, fits, costs = np.zeros(1 + n_classes), [], []
     for spread in _SPREADS_OF_A_LEAN:
-        spreads = np.append([_SPREAD_OF_A_GAIN] * 2, plain.offsets + spread)
-        best = minimize(cost, usual, (spreads,), "L-BFGS-B", True, bounds=[(-20, 20)] * len(usual))
+        spreads, bounds = np.append(_SPREAD_OF_A_GAIN, [spread] * n_classes), Bounds(-20, 20)
+        best = minimize(cost, start, (spreads,), "L-BFGS-B", jac=True, bounds=bounds)
         proba = np.exp(log_proba(best.x))
         curvature = np.diag(weights @ proba) - proba.T @ (proba * weights[:, None])
         # Laplace's approximation: the wider a spread, the more it must gain.
-        price = np.linalg.slogdet(np.eye(len(curvature)) + spread**2 * curvature)[1] / 2
+        price = np.linalg.slogdet(np.eye(n_classes) + spread**2 * curvature)[1] / 2
         fits.append(best.x)
         costs.append(best.fun + price)
     values = softmax(-np.array(costs)) @ fits
-    return replace(plain, gains=np.exp(values[:2]), offsets=values[2:])
+    return replace(plain, gain=float(plain.gain * np.exp(values[0])), offsets=values[1:])
