@@ -1,12 +1,14 @@
 """What tells an unfamiliar row, where only good ones are known. Such a committee has no members."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from skuq.committee.crossfit import Distance, Recipe, View
+from skuq.committee.priors import Guards
 from skuq.committee.recipes import image_distances, table_distances
-from skuq.novelty.distances import fit_nearest_other_row
+from skuq.novelty.distances import fit_categories, fit_nearest_other_row
 from skuq.sample.gaps import ImputedGaps
 from skuq.sample.preparation import Sample, with_medians
 
@@ -23,6 +25,11 @@ def detector_recipe(sample: Sample) -> Recipe:
         return Recipe(views, {}, None, *image_distances())
     distances, signals = table_distances(sample.folds)
     distances["nearest"] = Distance("input", fit_nearest_other_row)
+    rows = sample.origin.rows
+    if rows.sources is not None and (names := list(getattr(rows.encoder, "categories_", ()))):
+        sources = rows.sources if sample.is_time is None else rows.sources[~sample.is_time]
+        fit = partial(fit_categories, marks=sources[:, None] == np.array(names, dtype=object))
+        distances["category"], signals["category"] = Distance("input", fit), Guards.changed_constant
     return Recipe([], {}, None, distances, signals)
 
 

@@ -21,6 +21,7 @@ from skuq._utils.notes import note
 from skuq._utils.targets import encode_classes
 from skuq.active.picks import doubtful_picks
 from skuq.committee.crossfit import Committee, Recipe, cross_fit
+from skuq.committee.detector_recipes import detector_recipe
 from skuq.committee.recipes import posthoc_recipe
 from skuq.estimators.base import CommitteeEstimator
 from skuq.estimators.several import Fitter, fit_each, has_several
@@ -36,7 +37,7 @@ from skuq.heldout.regression_assessment import TargetsAssessment
 from skuq.novelty.score import FALSE_ALARM_RATE
 from skuq.sample.gaps import Gaps
 from skuq.sample.labels import Split, read_targets, split_labels
-from skuq.sample.preparation import Sample, flat, prepare
+from skuq.sample.preparation import Sample, prepare
 from skuq.sample.rows import Inputs
 
 ErrorRate = float | Mapping[Any, float]
@@ -74,9 +75,10 @@ class CommitteeClassifier(ClassifierMixin, CommitteeEstimator):
             The fitted estimator.
         """
         seed = self._start_fit()
+        _refuse_lists_of_labels(y, self.missing_label)
         if has_several(y):
             fit_each(self, X, y, groups, seed)
-            self.classes_: Any = [each.classes_ for each in self._models]
+            self.classes_ = np.array([each.classes_ for each in self._models])
             return self
         split = split_labels(y, self.missing_label, np.random.RandomState(seed))
         sample = self._prepare(self._read_training(X, split), split, groups, self._cv, seed)
@@ -365,8 +367,11 @@ class CommitteeClassifier(ClassifierMixin, CommitteeEstimator):
         sample = prepare(rows, y, split, groups, cv, seed, is_trained=True)
         if gaps := sample.gaps:
             sample = replace(sample, gaps=Gaps(gaps.medians, gaps.importance, gaps.shares_empty))
-        sample = replace(sample, X=sample.X if sample.X is None else flat(sample.X))
-        return self._learn(sample, posthoc_recipe(sample, guess, True, True))
+        recipe = posthoc_recipe(sample, guess, True, True)
+        if sample.X is not None:
+            own = detector_recipe(sample)
+            recipe = recipe._replace(views=own.views, distances=own.distances, signals=own.signals)
+        return self._learn(sample, recipe)
 
     def _stakes(self, sample: Sample) -> Stakes:
         counts = class_counts(sample.y, len(self.classes_), sample.origin.distinct.weights)
@@ -443,6 +448,17 @@ class CommitteeClassifier(ClassifierMixin, CommitteeEstimator):
         """Return what became of the held-out rows, by their positions in the X given to fit."""
         limits = self.calibration_.limits(error_rates(error_rate, self.classes_))
         return outcomes(self.calibration_.record, limits, self.training_positions_)
+
+
+def _refuse_lists_of_labels(y: Any, missing_label: Any) -> None:
+    cells = np.atleast_1d(np.asarray(y, dtype=object))
+    first = cells.flat[0] if cells.size else None
+    is_a_word = isinstance(first, str) and first.isalpha() and first != missing_label
+    if isinstance(first, list | tuple | set) or (is_a_word and has_several(cells)):
+        raise ValueError(
+            f"y holds {first!r}. Several labels for a row take a column of 0 and 1 for each, as "
+            "scikit-learn's MultiLabelBinarizer makes of lists."
+        )
 
 
 def _by_label(parameter: str, given: Any, names: list[str]) -> list[Any]:

@@ -21,7 +21,7 @@ from skuq.committee.crossfit import Recipe, cross_fit, look
 from skuq.committee.detector_recipes import as_of_one_class, detector_recipe
 from skuq.committee.priors import Signals
 from skuq.estimators.base import CommitteeEstimator
-from skuq.estimators.photo_reading import MOST_PHOTOS, PATCH_MODEL, fit_photo_reader
+from skuq.estimators.photo_reading import MOST_PHOTOS, choose_reading
 from skuq.explanation.maps import with_the_maps
 from skuq.explanation.reasons import Reasons, reasons_for_flags
 from skuq.explanation.results import Explanation
@@ -29,6 +29,7 @@ from skuq.heldout.decisions import NoveltyDecisions, Request
 from skuq.heldout.detecting import DetectorAssessment, assess_detector, calibrate_detector
 from skuq.novelty.patches import PATCHES, fit_patches, worst_patches
 from skuq.novelty.score import FALSE_ALARM_RATE
+from skuq.preprocessing.pretrained import PATCH_MODEL
 from skuq.sample.labels import Split
 from skuq.sample.preparation import Sample, prepare
 from skuq.sample.rows import Inputs
@@ -114,14 +115,18 @@ class LowShotDetector(OutlierMixin, CommitteeEstimator):
             The fitted estimator.
         """
         seed, n_rows = self._start_fit(), count_rows(X)
-        self.photos_, self.encoder_ = fit_photo_reader(self.encoder, X)
+        if isinstance(X, str) or not n_rows:
+            raise ValueError("X must hold the good examples, and it has 0 sample(s).")
+        self.photos_, self.encoder_, named = choose_reading(self.encoder, X)
         used, patches = np.arange(n_rows), None
         if self.photos_ and n_rows > MOST_PHOTOS:
             note(f"Of the {n_rows:,} photos, a sample of {MOST_PHOTOS:,} is learned.")
             used = np.sort(np.random.RandomState(seed).permutation(n_rows)[:MOST_PHOTOS])
             X = take_rows(indexable(X)[0], used)
         split = Split(used, used[:0], np.zeros(len(used), dtype=np.int64), None, n_rows)
-        rows = Inputs(None) if self._sees_only_photos else self._read_training(X, split)
+        rows = Inputs(None, groups=None if named is None else named[used])
+        if not self._sees_only_photos:
+            rows = self._read_training(X, split)
         if self.photos_:
             means = (patches := self.photos_.patches(X)).mean(axis=(1, 2))
             both = means if rows.numbers is None else np.hstack([rows.with_gaps, means])

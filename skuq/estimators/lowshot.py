@@ -274,7 +274,7 @@ class LowShotClassifier(LowShotEstimator, CommitteeClassifier):
     _attribute_docs = """
         classes_ : ndarray of shape (n_classes,)
             The labels, in the order of ``predict_proba``'s columns. With several labels for a
-            row, it is a list that holds [0, 1] for each.
+            row, it holds [0, 1] for each.
         estimators_ : list of LowShotClassifier
             Only with several labels: each one's own model, which takes the same X.
         target_names_ : list of str

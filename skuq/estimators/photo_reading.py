@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,20 +14,19 @@ from sklearn.base import clone
 from skuq import preprocessing
 from skuq._utils.cells import find_columns
 from skuq._utils.names import listed
+from skuq._utils.notes import without_notes
 from skuq._utils.parts import part
 from skuq.committee.crossfit import Recipe, cross_fit
 from skuq.committee.members.patches import evidence, patches_by_class, with_patches
 from skuq.heldout.stacking import Stack, fit_stack
 from skuq.novelty.patches import PATCHES, GoodPatches
-from skuq.preprocessing.pretrained import ModelUnavailableError
+from skuq.preprocessing.pretrained import PATCH_MODEL, ModelUnavailableError
 from skuq.preprocessing.pretrained.inputs import as_images
 from skuq.preprocessing.tables.frames import as_frame, is_frame
 from skuq.preprocessing.tables.photos import is_a_photo, paths_in, photo_columns
 from skuq.sample.preparation import Sample
 from skuq.sample.rows import choose_encoder
 
-# It learned from patches, where the default model learned from captions.
-PATCH_MODEL = "facebook/dinov2-small"
 # The training photos' patches are all in memory at once.
 MOST_PHOTOS = 1000
 # A classifier tries patches, which take a second pass, from this share of held-out errors.
@@ -75,30 +74,38 @@ class PhotoReader:
         return reduce_patches(self.features, self.sources(X), reduce, name)
 
 
-def fit_photo_reader(encoder: Any, X: Any) -> tuple[PhotoReader | None, Any]:
-    """Return a reader if X holds photos to compare patch by patch, and the encoder of the rest."""
-    features, column, rest = encoder, None, choose_encoder(encoder, X)
-    if is_frame(X) and (len(X.columns) > 1 or hasattr(rest, "photo_features")):
-        names = list(photo_columns(as_frame(X)))
-        if getattr(rest, "photo_features", None) is None or not names:
-            return None, rest
-        if len(names) > 1:
-            raise ValueError(f"A detector takes one photo for a row, and X has {listed(names)}.")
-        features, column = (
-            encoder if isinstance(encoder, str) else rest.photo_features,
-            str(names[0]),
-        )
-        rest.set_params(photo_features=None, drop=[*rest.drop, column])
-    elif not _holds_photos(X):
-        return None, rest
-    if isinstance(features, str):
+class Reading(NamedTuple):
+    """What reads a detector's photos, and what encodes the rest. Either may be None."""
+
+    photos: PhotoReader | None
+    encoder: Any
+    # Those that identifiers show, in a table that holds nothing else beside its photos.
+    groups: np.ndarray | None = None
+
+
+def choose_reading(encoder: Any, X: Any) -> Reading:
+    """Photos are compared patch by patch if a pretrained model is to embed them."""
+    chosen = choose_encoder(encoder, X)
+    is_a_table = getattr(chosen, "photo_features", None) is not None
+    names = [str(name) for name in photo_columns(as_frame(X))] if is_a_table else []
+    features = chosen.photo_features if names else chosen
+    if not (names or _holds_photos(X)):
+        return Reading(None, chosen)
+    if isinstance(encoder, str):
         features = preprocessing.PretrainedFeatures(PATCH_MODEL)
-    elif not hasattr(features, "name_or_folder"):
-        return None, choose_encoder(encoder, X)
-    has_columns = column is not None and len(X.columns) > len(set(rest.drop))
-    reader = PhotoReader(clone(features), column)
-    reader.features.fit(reader.sources(X))
-    return reader, rest if has_columns else None
+    if not hasattr(features, "name_or_folder"):
+        return Reading(None, chosen)
+    if len(names) > 1:
+        raise ValueError(f"A detector takes one photo for a row, and X has {listed(names)}.")
+    reader = PhotoReader(features, names[0] if names else None)
+    features.fit(reader.sources(X))
+    if not names:
+        return Reading(reader, None)
+    with without_notes():
+        (settled := clone(chosen))._learn(X, None)
+    if len(settled.kinds_) == 1:
+        return Reading(reader, None, settled.find_groups(X))
+    return Reading(reader, chosen.set_params(photo_features=None, drop=[*chosen.drop, *names]))
 
 
 def try_patches(
@@ -134,6 +141,6 @@ def try_patches(
 
 
 def _holds_photos(X: Any) -> bool:
-    rows = as_frame(X).to_numpy().ravel() if is_frame(X) else X
+    rows = as_frame(X).iloc[:, 0] if is_frame(X) and len(X.columns) == 1 else X
     is_a_sequence = isinstance(rows, list | tuple | pd.Series | np.ndarray) and len(rows) > 0
     return is_a_sequence and is_a_photo(next(iter(rows)))

@@ -256,6 +256,8 @@ class PostHocClassifier(PostHocEstimator, CommitteeClassifier):
                     f"There are {outputs.shape[1]} score(s) for each row, and y has {len(names)} "
                     "labels. Each label needs one."
                 )
+        elif not target_tags(model).single_output:
+            raise ValueError("A clone learns each label, so wrap a classifier of one label.")
         return super()._fitters(rows, Y, names)
 
     def _for_label(self, names: list[str], place: int) -> Self:

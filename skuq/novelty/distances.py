@@ -106,6 +106,17 @@ class ChangedConstants:
 
 
 @part
+class NewCategories:
+    """The logarithm of how many input columns hold a category that the rows did not."""
+
+    # (columns, input columns): which columns mark each one's known categories.
+    marks: np.ndarray
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        return np.log1p((rows @ self.marks < 0.5).sum(axis=1))
+
+
+@part
 class Mahalanobis:
     """The logarithm of the distance from the rows' mean, under their covariance."""
 
@@ -159,6 +170,12 @@ def fit_range(rows: np.ndarray, learned: np.ndarray, outside: np.ndarray) -> Bey
 def fit_constants(rows: np.ndarray, learned: np.ndarray, outside: np.ndarray) -> ChangedConstants:
     columns = np.flatnonzero(~varying(rows[outside]))
     return ChangedConstants(columns, rows[outside.argmax(), columns])
+
+
+def fit_categories(
+    rows: np.ndarray, learned: np.ndarray, outside: np.ndarray, marks: np.ndarray
+) -> NewCategories:
+    return NewCategories(marks & rows[outside].any(axis=0)[:, None])
 
 
 def fit_nearest_relevant_row(

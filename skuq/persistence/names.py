@@ -51,7 +51,9 @@ PARTS: dict[str, tuple[str, dict[str, str]]] = {
     "LabelSets": ("heldout.sets.LabelSets", _WEIGHT),
     "Weights": ("heldout.stacking.Stack", {}),
     **_same("novelty.distances", "ChangedConstants", "FarthestColumn", "Mahalanobis", "NearestRow"),
-    **_same("novelty.distances", "BeyondTheRange", "NearestOtherRow", "OfSomeColumns"),
+    **_same(
+        "novelty.distances", "BeyondTheRange", "NearestOtherRow", "NewCategories", "OfSomeColumns"
+    ),
     **_same("novelty.patches", "GoodPatches"),
     **_same("estimators.photo_reading", "PhotoReader"),
     **_same("heldout.detecting", "DetectorCalibration"),

@@ -12,6 +12,7 @@ from sklearn.utils.estimator_checks import check_estimator
 import skuq
 from skuq import LowShotDetector
 from skuq.novelty.distances import fit_nearest_other_row
+from skuq.preprocessing import TableEncoder
 from tests.helpers import stripes
 
 
@@ -72,6 +73,20 @@ def test_it_says_why_it_flags_a_row(detector):
     good, cell, pair, empty, _ = detector.explain(new).why
     assert good == "Like the good examples."
     assert "'hardness' is 9" in cell and "no one cell" in pair and "empty" in empty
+
+
+def test_a_new_category_is_flagged_unless_good_rows_often_have_one():
+    rows, new = parts(60, 0), parts(40, 1).assign(alloy="tin")
+    few, many = (
+        ["iron", "zinc"] * 30,
+        ["iron"] * 45 + [f"alloy {each}" for each in "abcdefghijklmno"],
+    )
+    for alloys, share in (few, 1), (many, 0):
+        model = LowShotDetector(encoder=TableEncoder(allow_new=["alloy"]), random_state=0)
+        flags = model.fit(
+            rows.assign(alloy=np.random.default_rng(0).permutation(alloys))
+        ).predict_novel(new)
+        assert flags.mean() == pytest.approx(share, abs=0.1)
 
 
 def test_a_bad_row_among_the_good_ones_is_named(detector):

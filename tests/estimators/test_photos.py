@@ -127,6 +127,9 @@ def test_a_detector_judges_a_photo_and_its_columns(features, tmp_path):
     assert model.predict(table[30:]).tolist() == [1, -1, -1]
     assert "'weight' is 40" in heavy and "photos" not in heavy
     assert spotted == "Unlike the good photos at the bottom left."
+    named = pd.DataFrame({"photo": paths[:30], "part_id": [f"P{each // 2}" for each in range(30)]})
+    with pytest.warns(skuq.Note, match="belong together"):
+        assert detector(features).fit(named).assess().n_independent == 15
 
 
 def test_a_classifier_learns_from_a_photo_and_its_columns(features, tmp_path):

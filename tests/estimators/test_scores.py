@@ -56,7 +56,7 @@ def test_a_lean_that_is_fitted_to_noise_does_not_flatter_the_scorecard():
         lambda p: 1 - p,
         lambda p: pd.Series(logit(p), name="score"),
         lambda p: (500 + 20 * logit(p)).tolist(),
-        lambda p: np.log([1 - p, p]).T,
+        lambda p: np.log([p, 1 - p]).T,
         lambda p: pd.DataFrame({"Dog": p, "Cat": 1 - p}),
     ],
 )
@@ -69,7 +69,8 @@ def test_any_form_of_the_scores_gives_the_same_answers(form):
 def test_named_columns_may_score_a_class_that_has_no_label():
     scores, y, _ = scored(90, 0)
     table = pd.DataFrame(scores, columns=CLASSES)[["eel", "cat", "dog"]]
-    model = fitted(table[y != "dog"], y[y != "dog"])
+    with pytest.warns(skuq.Note, match="No row is labelled 'dog'"):
+        model = fitted(table[y != "dog"], y[y != "dog"])
     assert model.classes_.tolist() == CLASSES.tolist()
     assert_array_equal(model.predict(table), model.predict(table[CLASSES]))
     assert model.score(table[y != "dog"], y[y != "dog"]) > 0.85
@@ -95,7 +96,10 @@ def test_an_audit_learns_to_mend_the_scores(is_fitted):
     model = fitted(*scored(12, 0)[:2]) if is_fitted else skuq.PostHocClassifier("precomputed")
     raw, shares = LogisticRegression(), []
     raw.classes_, raw.coef_, raw.intercept_ = CLASSES, np.eye(3), np.zeros(3)
-    for each, X in (FrozenEstimator(raw), np.log(scores)), (model.set_params(random_state=0), scores):
+    for each, X in (
+        (FrozenEstimator(raw), np.log(scores)),
+        (model.set_params(random_state=0), scores),
+    ):
         audit = skuq.Audit(each, X, error_rate=0.15, random_state=0)
         while len(rows := audit.ask()):
             audit.tell(rows, y[rows])
@@ -120,3 +124,9 @@ def test_a_wrapped_method_keeps_its_measures(method, measure):
     assert_allclose(found["novelty"], model.predict_decisions(X).novelty)
     plain = skuq.PostHocClassifier(LogisticRegression()).fit(X, y)
     assert measure in model.measures_ and measure not in plain.measures_
+
+
+def test_columns_in_another_order_are_refused():
+    scores, y, _ = scored(90, 0)
+    with pytest.raises(ValueError, match=r"far better as \[1, 2, 0\]"):
+        fitted(scores[:, [2, 0, 1]], y)

@@ -10,7 +10,7 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import cross_val_score
+from sklearn.model_selection import cross_val_predict, cross_val_score
 from sklearn.pipeline import make_pipeline
 
 import skuq
@@ -90,6 +90,7 @@ def test_unknown_cells_a_pool_and_a_label_that_never_holds():
 def test_pipelines_scorers_and_sparse_labels():
     model = make_pipeline(SimpleImputer(), PostHocClassifier(LogisticRegression(), random_state=0))
     assert cross_val_score(model, X, Y[NAMES[:2]], scoring="roc_auc", cv=2).min() > 0.9
+    assert cross_val_predict(model, X, Y, method="predict_proba", cv=2).shape == Y.shape
     model.fit(X, sparse.csr_array(Y))
     new = pd.DataFrame([[1.0, 1, 0, 0], [1, 1, 0, np.nan]], columns=list("abcd"))
     assert skuq.predict_accept(model, new, 0.1)[:, 0].tolist() == [True, False]
@@ -107,6 +108,8 @@ def test_a_trained_model_and_scores_have_a_column_for_each_label():
 def test_errors_name_their_cause(model):
     with pytest.raises(ValueError, match="'sad' has 2, and not 0 or 1"):
         LowShotClassifier().fit(X, Y.assign(sad=2 * Y.sad))
+    with pytest.raises(ValueError, match="MultiLabelBinarizer"):
+        LowShotClassifier().fit(X[:3], [["loud"], ["loud", "sad"], []])
     with pytest.raises(ValueError, match="costs names 'glad'"):
         LowShotClassifier(costs={"glad": 2}).fit(X, Y)
     with pytest.raises(ValueError, match=r"4 score.* 3 labels"):

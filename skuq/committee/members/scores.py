@@ -5,11 +5,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import Bounds, minimize
+from scipy.optimize import Bounds, linear_sum_assignment, minimize
 from scipy.special import log_softmax, softmax
 from scipy.stats import rankdata
+from sklearn.metrics import confusion_matrix
 
 from skuq._utils.names import fold, listed
+from skuq._utils.notes import note
 from skuq._utils.parts import part
 from skuq.committee.crossfit import (
     MODEL,
@@ -74,6 +76,7 @@ class MendScores:
     def __call__(self, sample: Sample, views: Views) -> tuple[Member, OutOfFold]:
         X, y, folds = sample.given_X, sample.y, sample.folds
         plain = _on_a_usual_scale(X, y, self.columns)
+        _refuse_another_order(plain.gaps(X), y)
         weights = folds.sample_weight() * ~np.isnan(X[:, self.columns]).all(axis=1)
         whole = _mended(plain, X, y, weights)
         by_fold = [_mended(plain, X, y, weights * folds.learned(k)) for k in range(folds.n_folds)]
@@ -99,6 +102,7 @@ def score_columns(names: Any, width: int, y: np.ndarray) -> tuple[np.ndarray, np
             return classes, named
         if isinstance(classes[0], str):
             more = np.setdiff1d(np.arange(width), named)
+            note(f"No row is labelled {listed(names[more])}, whose columns are taken for classes.")
             classes = np.append(classes, np.asarray(names, dtype=classes.dtype.kind)[more])
             return np.sort(classes), np.append(named, more)[np.argsort(classes)]
     if len(classes) == max(width, 2):
@@ -136,10 +140,22 @@ def _on_a_usual_scale(X: np.ndarray, y: np.ndarray, columns: np.ndarray) -> Mend
     return replace(found, gain=_USUAL_GAIN * (gain if floor is None else min(gain, 1)))
 
 
+def _refuse_another_order(gaps: np.ndarray, y: np.ndarray) -> None:
+    """By chance, some order of the columns gets up to about two rows of each class right."""
+    width = gaps.shape[1]
+    hits = confusion_matrix(y, (gaps - gaps.mean(axis=0)).argmin(axis=1), labels=range(width))
+    pairs = linear_sum_assignment(hits, maximize=True)
+    if width > 2 and hits[pairs].sum() > hits.trace() + 2 * width + len(y) / 5:
+        raise ValueError(
+            "The columns of scores are not in the order of the sorted classes, which they fit "
+            f"far better as {pairs[1].tolist()}. Reorder them, or name them as the classes."
+        )
+
+
 def _mended(plain: MendedScores, X: np.ndarray, y: np.ndarray, weights: np.ndarray) -> MendedScores:
     """Average the best fits under each spread of the leans, by how well they explain the rows."""
-    if len(plain.columns) == 1 and weights[y == 0].any() and weights[y == 1].any():
-        # A lone score may speak for either class, whichever of them sorts first.
+    if len(plain.offsets) == 2 and weights[y == 0].any() and weights[y == 1].any():
+        # Of two classes, the scores may speak for either, whichever of them sorts first.
         ranks = rankdata(-np.diff(plain.gaps(X))[:, 0])
         first, second = (np.average(ranks, weights=weights * (y == k)) for k in (0, 1))
         plain = replace(plain, gain=plain.gain if second >= first else -plain.gain)
