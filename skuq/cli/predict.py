@@ -64,7 +64,7 @@ def run(args: Namespace) -> None:
             found = _decided(model, rows, rates, shift)
         else:
             found = _predicted(*pass_through(model, rows.X), rates)
-        if out.is_workbook and getattr(final, "patches_", None) is not None:
+        if out.is_workbook and is_outlier_detector(final) and final.patches_ is not None:
             from skuq.report.detector import outlined_photos
 
             found.insert(0, PICTURE, outlined_photos(model, rows.X, found))
