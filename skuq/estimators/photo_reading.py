@@ -115,7 +115,10 @@ def try_patches(
     folds, unchanged = sample.folds, (sample, recipe, None)
     is_small = len(sample.y) <= MOST_PHOTOS and sample.y.max() < _MOST_CLASSES
     has_photos = hasattr(encoder, "name_or_folder") and _holds_photos(X)
-    if not (has_photos and is_small and folds.held_out.all()):
+    if (
+        not (has_photos and is_small)
+        or pd.Series(folds.of_row).groupby(sample.y).nunique().min() < 3
+    ):
         return unchanged
 
     def judge(recipe: Recipe) -> tuple[float, Stack]:
@@ -133,7 +136,7 @@ def try_patches(
         return unchanged
     if PATCHES not in judge(recipe := with_patches(recipe, sample, patches))[1].factors:
         return unchanged
-    by_class = patches_by_class(patches, sample.y, folds.held_out)
+    by_class = patches_by_class(patches, sample.y, np.ones(len(sample.y), dtype=bool))
     if pool := sample.pool:
         found = reader.evidence([photos[row] for row in pool.positions], by_class)
         sample = replace(sample, pool=pool._replace(rows=pool.rows._replace(patches=found)))

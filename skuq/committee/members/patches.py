@@ -1,14 +1,14 @@
 """A member for small defects: how far a photo's oddest patches lie from each class's photos."""
 
-from dataclasses import replace
+from itertools import combinations_with_replacement
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from skuq.committee.crossfit import Member, OutOfFold, Recipe, Views
-from skuq.committee.members.wrapped import WrapClassifier
+from skuq.committee.crossfit import CrossFit, Member, OutOfFold, Output, Recipe, Views
+from skuq.committee.members.wrapped import WrappedClassifier
 from skuq.committee.priors import Candidate, WeightPrior
 from skuq.novelty.patches import MOST_PATCHES, PATCHES, GoodPatches, fit_patches, worst_patches
 from skuq.sample.preparation import Sample
@@ -32,18 +32,29 @@ def evidence(by_class: list[GoodPatches], patches: np.ndarray) -> np.ndarray:
 
 
 def with_patches(recipe: Recipe, sample: Sample, patches: np.ndarray) -> Recipe:
-    """Add the candidate. A training photo's evidence comes from the other folds' patches."""
-    folds, held_out = sample.folds, np.empty((len(patches), sample.y.max() + 1))
-    for fold in np.unique(folds.of_row):
-        by_class = patches_by_class(patches, sample.y, folds.learned(fold))
-        for row in np.flatnonzero(folds.of_row == fold):
-            held_out[row] = evidence(by_class, patches[row])
+    """Add the candidate: a linear model of the evidence. Each class must be in three folds.
+
+    A fold's model learns from evidence to which that fold gave no patches. Otherwise, a pair of
+    like photos would teach it each other's labels.
+    """
+    folds, y = sample.folds, sample.y
+    # By the fold that is left out besides a photo's own.
+    found = np.empty((folds.n_folds, len(y), y.max() + 1))
+    for pair in combinations_with_replacement(range(folds.n_folds), 2):
+        by_class = patches_by_class(patches, y, ~np.isin(folds.of_row, pair))
+        for row in np.flatnonzero(np.isin(folds.of_row, pair)):
+            found[sum(pair) - folds.of_row[row], row] = evidence(by_class, patches[row])
+    held_out = found[folds.of_row, np.arange(len(y))]
+
+    def fit(rows: np.ndarray, labels: np.ndarray) -> WrappedClassifier:
+        linear = make_pipeline(StandardScaler(), LogisticRegression(class_weight="balanced"))
+        return WrappedClassifier(linear.fit(rows, labels), True, _LEAST_PROBABILITY)
 
     def learn(sample: Sample, views: Views) -> tuple[Member, OutOfFold]:
-        linear = make_pipeline(StandardScaler(), LogisticRegression(C=3, class_weight="balanced"))
-        wrap = WrapClassifier(linear, False, _LEAST_PROBABILITY)
-        member, out_of_fold = wrap(replace(sample, given_X=held_out, given_y=sample.y), views)
-        return replace(member, view=PATCHES), out_of_fold  # type: ignore[type-var]
+        others = (folds.of_row != fold for fold in range(folds.n_folds))
+        by_fold = [fit(rows[own], y[own]) for rows, own in zip(found, others, strict=True)]
+        member = CrossFit(PATCHES, by_fold, fit(held_out, y))
+        return member, lambda _, rows, fold: Output(by_fold[fold](held_out[rows]))
 
     prior = recipe.prior._replace(candidates={**recipe.prior.candidates, PATCHES: _CANDIDATE})
     return recipe._replace(members=recipe.members | {PATCHES: learn}, prior=prior)
