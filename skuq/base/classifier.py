@@ -118,7 +118,7 @@ class NetworkClassifier(ClassifierMixin, NetworkEstimator):
 
     def _feature_length(self) -> float:
         # The more classes there are, the larger the scores of a sure answer must be.
-        return super()._feature_length() * math.log(len(self.classes_))
+        return super()._feature_length() * math.log(len(self.classes_)) / 2
 
     def _measures(self) -> tuple[str, ...]:
         parts = ("expected_entropy", "mutual_information") if self._has_draws else ()

@@ -40,7 +40,7 @@ from skuq.training.prediction import Predictor, predict_in_chunks
 _VALUES_PER_CHUNK = 2**20
 _MOST_ROWS_PER_CHUNK, _STATES_PER_CHUNK = 2048, 32
 _FEWEST_ROWS_FOR_STATISTICS = 64
-_FEATURE_LENGTH = 2.5
+_FEATURE_LENGTH = 5.0
 
 
 @estimator
@@ -369,12 +369,9 @@ class NetworkEstimator(MeasuresMixin, NetworkSettings, BaseEstimator):
         check_is_fitted(self)
         model = self.net_.module_.eval()
         if isinstance(model.scaler, Unscaled):
-            sources = as_sources(self.encoder_, X)
-            # Texts of like length share a chunk.
-            order = np.argsort(
-                [len(x) if isinstance(x, str) else 0 for x in sources], kind="stable"
-            )
-            states = States(model.scaler.cut(model.scaler.gain.device), sources[order])
+            sources, cut = as_sources(self.encoder_, X), model.scaler.cut(model.scaler.gain.device)
+            order = cut.order(sources)
+            states = States(cut, sources[order])
             found = self._predict_checked(model, states, names)
             return {name: values[order.argsort()] for name, values in found.items()}
         check_row_shape(X, expected=self.row_shape_, estimator=type(self).__name__)

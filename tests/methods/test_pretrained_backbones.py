@@ -79,14 +79,14 @@ def dino(tmp_path_factory):
 def passes(monkeypatch):
     """The inputs that the frozen layers have run on."""
     cutting.cut_model.cache_clear()
-    seen, state = [], cutting.CutModel.state
+    seen, run = [], cutting.CutModel.states
 
-    def noted(self, source):
+    def noted(self, sources):
         # A cut model first tries itself on inputs of its own.
-        seen.extend([source] * hasattr(self, "n_features"))
-        return state(self, source)
+        seen.extend(sources * hasattr(self, "n_features"))
+        return run(self, sources)
 
-    monkeypatch.setattr(cutting.CutModel, "state", noted)
+    monkeypatch.setattr(cutting.CutModel, "states", noted)
     return seen
 
 
@@ -214,6 +214,15 @@ def test_torchs_settings_and_a_scoring_callback_change_nothing(bert):
     model.set_params(callbacks=[scoring]).fit(TEXTS, Y)
     assert_allclose(model.predict_proba(TEXTS), found, atol=1e-6)
     assert model.net_.history[-1, "accuracy"] == model.score(TEXTS, Y)
+
+
+def test_a_fit_does_not_depend_on_the_rows_that_were_seen_before(bert):
+    cutting.cut_model.cache_clear()
+    model = quick(skuq.BaselineClassifier, backbone=bert)
+    alone = model.fit(TEXTS[4:8], Y[4:8]).net_.history[:, "train_loss"]
+    cutting.cut_model.cache_clear()
+    model.fit(TEXTS, Y)
+    assert model.fit(TEXTS[4:8], Y[4:8]).net_.history[:, "train_loss"] == alone
 
 
 def test_only_a_schedule_that_was_not_given_is_the_backbones(bert):

@@ -18,7 +18,7 @@ from skuq._utils.images import own_pixel_limit
 from skuq.training.threads import torch_workers
 
 MOST_BYTES_KEPT = 2**31
-_MOST_WORKERS = 16
+_MOST_WORKERS, _ROWS_AT_ONCE = 16, 16
 
 
 def padded(states: Sequence[Tensor]) -> Tensor:
@@ -80,10 +80,10 @@ class States:
     def __getitem__(self, rows: Any) -> Tensor:
         if isinstance(rows, int):
             # A callback stacks single rows itself.
-            return padded([self._state(rows), torch.zeros(self._largest)])[0].to(self.device)
+            return padded([*self._states([rows]), torch.zeros(self._largest)])[0].to(self.device)
         chosen = range(len(self))[rows] if isinstance(rows, slice) else rows.tolist()
         with own_pixel_limit():
-            return padded([self._state(row) for row in chosen]).to(self.device)
+            return padded(self._states(chosen)).to(self.device)
 
     def split(self, size: int) -> Iterator[Tensor]:
         return (self[start : start + size] for start in range(0, len(self), size))
@@ -91,11 +91,22 @@ class States:
     def keep_all(self) -> "States":
         """Compute every state now, on all cores, and keep it however many there are."""
         self._overflow, n_threads = StateFile(), torch.get_num_threads()
-        n_workers = min(n_threads, len(self), _MOST_WORKERS)
-        with own_pixel_limit(), torch_workers(n_workers, n_threads // n_workers) as pool:
-            found = pool.map(lambda row: self._state(row).shape, range(len(self)))
-            shapes = torch.tensor([*tqdm(found, "Embedding", len(self), delay=2, disable=None)])
-        self.sizes, self._largest = shapes.prod(1), shapes.amax(0).tolist()
+        parts = np.array_split(self.cut.order(self.sources), math.ceil(len(self) / _ROWS_AT_ONCE))
+        n_workers, shapes = min(n_threads, len(parts), _MOST_WORKERS), np.empty(len(self), object)
+
+        def keep(rows: np.ndarray) -> None:
+            for row, state in zip(rows, self._states(rows.tolist()), strict=True):
+                shapes[row] = state.shape
+            bar.update(len(rows))
+
+        with (
+            own_pixel_limit(),
+            torch_workers(n_workers, n_threads // n_workers) as pool,
+            tqdm(total=len(self), desc="Embedding", delay=2, disable=None) as bar,
+        ):
+            list(pool.map(keep, parts))
+        self.sizes = torch.tensor([shape.numel() for shape in shapes])
+        self._largest = np.max(shapes.tolist(), axis=0).tolist()
         return self
 
     def copies(self) -> np.ndarray:
@@ -104,16 +115,24 @@ class States:
             :, None
         ]
 
-    def _state(self, row: int) -> Tensor:
-        source, kept = self.sources[row], self.cut.kept
-        key = self.keys[row] = self.keys.get(row) or self.cut.key(source)
-        for file in filter(None, (kept, self._overflow)):
-            if (state := file.get(key)) is not None:
-                return state
-        state, is_kept = self.cut.state(source), False
+    def _states(self, rows: Sequence[int]) -> list[Tensor]:
+        found, missing = {}, {}
+        for row in rows:
+            key = self.keys[row] = self.keys.get(row) or self.cut.key(self.sources[row])
+            stored = (file.get(key) for file in (self.cut.kept, self._overflow) if file)
+            if (state := next((each for each in stored if each is not None), None)) is None:
+                missing[key] = self.sources[row]
+            else:
+                found[key] = state
+        for key, state in zip(missing, self.cut.states(list(missing.values())), strict=True):
+            found[key] = state
+            self._keep(key, missing[key], state)
+        return [found[self.keys[row]] for row in rows]
+
+    def _keep(self, key: bytes, source: Any, state: Tensor) -> None:
         # A file that was replaced since it was identified must not be stored as the old one.
         with suppress(OSError):
-            is_kept = self.cut.key(source) == key and kept.put(key, state, MOST_BYTES_KEPT)
-        if self._overflow and not is_kept:
+            if self.cut.key(source) == key and self.cut.kept.put(key, state, MOST_BYTES_KEPT):
+                return
+        if self._overflow:
             self._overflow.put(key, state)
-        return state
