@@ -27,8 +27,8 @@ from skuq.training.prediction import Predictor
 class EvidentialClassifier(NetworkClassifier):
     """Predict a Dirichlet distribution over the probabilities, from evidence for each class.
 
-    The evidence is the exponential of the network's output. The ``"vacuity"`` measure is 1
-    without any evidence, and falls towards 0 as the total grows.
+    The evidence is the exponential of the network's output, where the paper uses a ReLU. The
+    ``"vacuity"`` measure is 1 without any evidence, and falls towards 0 as the total grows.
 
     Parameters
     ----------
@@ -104,6 +104,8 @@ class EvidentialClassifier(NetworkClassifier):
 @estimator
 class EvidentialRegressor(NetworkRegressor):
     """Predict a normal-inverse-gamma distribution over the target's mean and noise.
+
+    Its shape stays above 2, where the paper has 1, so that the predicted variance stays moderate.
 
     Parameters
     ----------

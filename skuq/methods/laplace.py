@@ -78,6 +78,10 @@ class LaplaceClassifier(NetworkClassifier, LaplaceMethod):
 
     After training, the last layer is moved to its posterior's mode. The Gaussian's precision
     is the Hessian there. The more a class's score varies under it, the more that score shrinks.
+    The prior must leave the class scores a deviation of at least 1, since one row per class would
+    drive that to 0. With ``hessian="kronecker"`` the result differs a little from laplace-torch's,
+    because the bias is in one product with the weights. The two are compared in
+    ``benchmarks/laplace_against_laplace_torch.py``.
 
     Parameters
     ----------

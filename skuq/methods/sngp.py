@@ -55,6 +55,9 @@ class SNGPClassifier(NetworkClassifier):
     measure, ``"vacuity"``, shows that: it is the paper's Dempster-Shafer measure. ``"variance"``
     is the variance of the logits.
 
+    The paper also keeps layers from shrinking distances, by residual connections. The built-in
+    backbones have none, so pass a residual backbone if you want that.
+
     Parameters
     ----------
     {parameters}

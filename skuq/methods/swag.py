@@ -102,7 +102,8 @@ class SWAGClassifier(NetworkClassifier, SWAGMethod):
     """Average the softmax over a Gaussian of the weights that further training passes through.
 
     Its covariance is low rank plus diagonal. Batch normalisation's statistics are measured again
-    for each draw.
+    for each draw. The further epochs keep the optimizer, where the paper uses plain gradient
+    descent: Adam needs no step size tuned to the backbone.
 
     Parameters
     ----------
@@ -135,7 +136,8 @@ class SWAGRegressor(NetworkRegressor, SWAGMethod):
     """Predict with a Gaussian of the weights that further training passes through.
 
     Its covariance is low rank plus diagonal. Batch normalisation's statistics are measured again
-    for each draw.
+    for each draw. The further epochs keep the optimizer, where the paper uses plain gradient
+    descent: Adam needs no step size tuned to the backbone.
 
     Parameters
     ----------

@@ -76,6 +76,8 @@ class CutModel:
             raise ValueError(f"{checkpoint.name!r} has {len(layers)} layers, and not {n_last}.")
         n_frozen = len(layers) - max(n_last, 1)
         self._frozen, self._last = list(layers[:n_frozen]), layers[n_frozen:]
+        if isinstance(self._reader, TextReader):
+            self._reader.prepare(layers[:n_frozen])
         stand_ins = nn.ModuleList(_StandIn(*each) for each in enumerate(layers))
         self._reader.model.set_submodule(name, stand_ins)
         try:

@@ -1,5 +1,6 @@
 """How a model that is cut in two takes photos or texts, and pools what its layers give."""
 
+import copy
 from collections import defaultdict
 from collections.abc import Callable
 from itertools import chain
@@ -62,11 +63,18 @@ class TextReader:
         self.embedder, self.device = embedder, device
         self.whole, self.counter = texts._load.__wrapped__(embedder.checkpoint, _CPU, None)
         self.model = self.whole.requires_grad_(False).to(device).eval()[0].auto_model
-        # Without the fused attention, a row's rounding would depend on its batch.
-        self.most_tokens = (
-            _TOKENS_AT_ONCE if self.model.config._attn_implementation == "sdpa" else 1
-        )
+        self.most_tokens = 1
         self.prompt = self.whole.prompts.get(self.whole.default_prompt_name) or embedder.prefix
+
+    def prepare(self, frozen: nn.Module) -> None:
+        """Plain attention learns quicker, but only the fused one rounds alike in any batch."""
+        fused = copy.deepcopy(self.model.config)
+        if fused._attn_implementation == "sdpa":
+            self.model.set_attn_implementation("eager")
+            self.most_tokens = _TOKENS_AT_ONCE
+            for module in frozen.modules():
+                if "config" in vars(module):
+                    module.config = fused
 
     def inputs(self, text: str) -> list[dict[str, Tensor]]:
         room = self.whole.max_seq_length - len(self.counter.encode(self.prompt))
