@@ -9,6 +9,7 @@ from skuq.committee.crossfit import Distance, Recipe, View
 from skuq.committee.priors import Guards
 from skuq.committee.recipes import image_distances, table_distances
 from skuq.novelty.distances import fit_categories, fit_nearest_other_row
+from skuq.novelty.patches import GoodPatches, fit_patches
 from skuq.sample.gaps import ImputedGaps
 from skuq.sample.preparation import Sample, with_medians
 
@@ -41,3 +42,13 @@ def as_of_one_class(sample: Sample) -> Sample:
     gaps = replace(gaps, importance=1 / (len(sizes) * sizes[gaps.sources]), has_levels=False)
     as_given = sample.origin.rows.numbers[sample.origin.distinct.rows]
     return replace(sample, gaps=gaps, masked_X=with_medians(as_given, gaps.medians))
+
+
+def cross_fit_patches(patches: np.ndarray, sample: Sample) -> tuple[GoodPatches, np.ndarray]:
+    """Also return each distinct photo's map, against the other folds' patches."""
+    rows, folds = sample.origin.distinct.rows, sample.folds
+    maps = np.empty((len(rows), *patches.shape[1:3]))
+    for fold in np.unique(folds.of_row):
+        good, own = fit_patches(patches, rows[folds.learned(fold)]), folds.of_row == fold
+        maps[own] = [good(patches[row]) for row in rows[own]]
+    return fit_patches(patches, rows), maps

@@ -100,7 +100,9 @@ class CommitteeEstimator(BaseEstimator):
         uncertainty : dict of ndarray
             Each measure, under the name it was asked by.
         """
-        names = resolve_measures(self, measures)
+        return self._measure(X, resolve_measures(self, measures))
+
+    def _measure(self, X: Any, names: dict[str, str]) -> tuple[np.ndarray, dict[str, np.ndarray]]:
         found = self._answer(
             X, Request("novelty" in names.values(), bool(_PARTS & {*names.values()}))
         )

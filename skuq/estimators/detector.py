@@ -18,7 +18,7 @@ from skuq._utils.parameters import check_parameters, estimator, parameter
 from skuq._utils.sklearn_private import HasMethods, count_rows, take_rows
 from skuq._utils.threads import one_blas_thread
 from skuq.committee.crossfit import Recipe, cross_fit, look
-from skuq.committee.detector_recipes import as_of_one_class, detector_recipe
+from skuq.committee.detector_recipes import as_of_one_class, cross_fit_patches, detector_recipe
 from skuq.committee.priors import Signals
 from skuq.estimators.base import CommitteeEstimator
 from skuq.estimators.photo_reading import MOST_PHOTOS, choose_reading
@@ -27,7 +27,7 @@ from skuq.explanation.reasons import Reasons, reasons_for_flags
 from skuq.explanation.results import Explanation
 from skuq.heldout.decisions import NoveltyDecisions, Request
 from skuq.heldout.detecting import DetectorAssessment, assess_detector, calibrate_detector
-from skuq.novelty.patches import PATCHES, fit_patches, worst_patches
+from skuq.novelty.patches import PATCHES, worst_patches
 from skuq.novelty.score import FALSE_ALARM_RATE
 from skuq.preprocessing.pretrained import PATCH_MODEL
 from skuq.sample.labels import Split
@@ -153,14 +153,7 @@ class LowShotDetector(OutlierMixin, CommitteeEstimator):
         self.patches_: Any = None
         self.held_out_maps_ = None
         if patches is not None:
-            rows, folds = sample.origin.distinct.rows, sample.folds
-            self.patches_, maps = (
-                fit_patches(patches, rows),
-                np.empty((len(rows), *patches.shape[1:3])),
-            )
-            for fold in np.unique(folds.of_row):
-                good, own = fit_patches(patches, rows[folds.learned(fold)]), folds.of_row == fold
-                maps[own] = [good(patches[row]) for row in rows[own]]
+            self.patches_, maps = cross_fit_patches(patches, sample)
             out_of_fold.distances[PATCHES] = worst_patches(maps)
             recipe.signals[PATCHES] = Signals.nearest_row
         calibration = calibrate_detector(out_of_fold, sample, recipe)

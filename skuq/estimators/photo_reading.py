@@ -5,6 +5,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from inspect import getfile
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,7 +32,7 @@ from skuq.sample.rows import choose_encoder
 # The training photos' patches are all in memory at once.
 MOST_PHOTOS = 1000
 # A classifier tries patches, which take a second pass, from this share of held-out errors.
-_ERRORS_TO_TRY, _MOST_CLASSES = 0.05, 8
+_ERRORS_TO_TRY, _MOST_CLASSES, _FEWEST_FOLDS = 0.05, 8, 3
 
 
 @part
@@ -71,6 +73,8 @@ class PhotoReader:
         from skuq.preprocessing.pretrained.patches import reduce_patches  # It needs torch.
 
         name = b"".join(hashlib.sha256(each.directions.tobytes()).digest() for each in known)
+        # A cached map must not outlive the code that made it.
+        name += hashlib.sha256(Path(getfile(GoodPatches)).read_bytes()).digest() * bool(known)
         return reduce_patches(self.features, self.sources(X), reduce, name)
 
 
@@ -115,10 +119,8 @@ def try_patches(
     folds, unchanged = sample.folds, (sample, recipe, None)
     is_small = len(sample.y) <= MOST_PHOTOS and sample.y.max() < _MOST_CLASSES
     has_photos = hasattr(encoder, "name_or_folder") and _holds_photos(X)
-    if (
-        not (has_photos and is_small)
-        or pd.Series(folds.of_row).groupby(sample.y).nunique().min() < 3
-    ):
+    n_folds_of_a_class = pd.Series(folds.of_row).groupby(sample.y).nunique().min()
+    if not (has_photos and is_small and n_folds_of_a_class >= _FEWEST_FOLDS):
         return unchanged
 
     def judge(recipe: Recipe) -> tuple[float, Stack]:

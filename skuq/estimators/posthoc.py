@@ -9,14 +9,12 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, is_classifier
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags, check_consistent_length, column_or_1d, get_tags, indexable
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skuq._utils.constraints import check_argument, one_of
-from skuq._utils.measures import resolve_measures
 from skuq._utils.sklearn_private import HasMethods, Interval, count_rows, take_rows
 from skuq.committee.crossfit import MODEL, Recipe
 from skuq.committee.members.scores import columns_named, score_columns, scores_recipe
@@ -70,33 +68,13 @@ class PostHocEstimator(MetaEstimatorMixin, CommitteeEstimator):
             return [name for name in offered_measures(model) if name not in _CALIBRATED]
         return []
 
-    def predict_with_uncertainty(
-        self, X: ArrayLike, measures: Sequence[str] = ("auto",)
-    ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-        """Predict, and compute several measures. A wrapped method's own come from it, unchanged.
-
-        Parameters
-        ----------
-        X : array-like
-            Rows like those given to ``fit``.
-        measures : sequence of str, default=("auto",)
-            Measures that ``predict_uncertainty`` accepts.
-
-        Returns
-        -------
-        prediction : ndarray
-            A classifier's ``predict_proba`` or a regressor's ``predict``.
-        uncertainty : dict of ndarray
-            Each measure, under the name it was asked by.
-        """
-        asked, theirs = resolve_measures(self, measures), self._wrapped_measures
-        ours = [name for name in asked if name not in theirs]
-        prediction, found = super().predict_with_uncertainty(X, ours)
-        if others := [name for name in asked if name in theirs]:
-            found |= predict_with_uncertainty(self.estimator_, self._read(X, False).given, others)[
-                1
-            ]
-        return prediction, {name: found[name] for name in asked}
+    def _measure(self, X: Any, names: dict[str, str]) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+        theirs = [name for name in self._wrapped_measures if name in names]
+        prediction, found = super()._measure(X, {key: names[key] for key in names.keys() - theirs})
+        if theirs:
+            rows = self._read(X, with_numbers=False).given
+            found |= predict_with_uncertainty(self.estimator_, rows, theirs)[1]
+        return prediction, {key: found[key] for key in names}
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

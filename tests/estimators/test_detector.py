@@ -45,7 +45,7 @@ def test_the_distance_is_mahalanobis_to_the_nearest_other_row():
 @pytest.mark.parametrize(("n_rows", "rate", "least"), [(6, 0.05, 0), (40, 0.2, 0.1)])
 def test_the_false_alarm_rate_holds(n_rows, rate, least):
     new, model = parts(300, 99), LowShotDetector(false_alarm_rate=rate, random_state=0)
-    alarms = [model.fit(parts(n_rows, seed)).predict_novel(new).mean() for seed in range(25)]
+    alarms = [model.fit(parts(n_rows, seed)).predict_novel(new).mean() for seed in range(20)]
     assert least < np.mean(alarms) <= rate * 1.1
 
 

@@ -11,8 +11,7 @@ from PIL import Image
 from scipy.spatial.distance import cdist
 from sklearn.decomposition import PCA
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, normalize
-from sklearn.tree import DecisionTreeClassifier
+from sklearn.preprocessing import normalize
 
 import skuq
 from skuq.novelty.patches import fit_patches
@@ -104,6 +103,13 @@ def test_the_kept_patches_are_bounded():
     assert good(grids[0]).min() > 0.1 and good(grids[1]).min() < 1e-6
 
 
+def test_of_very_many_photos_a_sample_is_learned(features, monkeypatch):
+    monkeypatch.setattr("skuq.estimators.detector.MOST_PHOTOS", 8)
+    with pytest.warns(skuq.Note, match="a sample of 8"):
+        model = detector(features).fit(photos(12, 0), groups=np.arange(12))
+    assert np.isnan(model.held_out_novelty_).sum() == 4 and model.assess().n_rows == 8
+
+
 def test_a_classifier_seats_patches_for_small_defects_alone(features):
     rng, images, y = np.random.default_rng(0), photos(90, 0), np.arange(90) % 2
     images = (images * rng.uniform(0.7, 1.2, (90, 1, 1, 3))).astype(np.uint8)
@@ -155,13 +161,12 @@ def test_names_of_files_are_photos_only_if_the_files_are_there(tmp_path):
     assert isinstance(absent, TableEncoder) and absent.photo_features is None
 
 
-def test_a_wrapped_model_of_paths_does_not_judge_a_photo_by_its_name(tmp_path):
-    def brightness(paths):
-        return [[np.mean(Image.open(path))] for path in paths]
-
-    y, images = np.arange(30) % 2, photos(30, 0)
+def test_a_wrapped_method_takes_paths_and_does_not_judge_their_names(features, tmp_path):
+    y, images = np.arange(20) % 2, photos(20, 0)
     images[y == 1] //= 3
     (other := tmp_path / "a folder with many other words").mkdir()
-    wrapped = make_pipeline(FunctionTransformer(brightness), DecisionTreeClassifier())
-    model = skuq.PostHocClassifier(wrapped, random_state=0).fit(saved(images, tmp_path), y)
-    assert not model.predict_novel(saved(images, other)).any()
+    method = skuq.MCDropoutClassifier(backbone=str(features.name_or_folder), max_epochs=2)
+    paths, moved = saved(images, tmp_path), saved(images, other)
+    model = skuq.PostHocClassifier(method, cv=2, random_state=0).fit(paths, y)
+    assert_allclose(model.predict_uncertainty(moved), model.predict_uncertainty(paths))
+    assert model.predict_uncertainty(moved, "mutual_information").min() > 0
