@@ -10,6 +10,7 @@ from skuq.committee.priors import Guards
 from skuq.committee.recipes import image_distances, table_distances
 from skuq.novelty.distances import fit_categories, fit_nearest_other_row
 from skuq.novelty.patches import GoodPatches, fit_patches
+from skuq.novelty.score import FALSE_ALARM_RATE
 from skuq.sample.gaps import ImputedGaps
 from skuq.sample.preparation import Sample, with_medians
 
@@ -26,6 +27,10 @@ def detector_recipe(sample: Sample) -> Recipe:
         return Recipe(views, {}, None, *image_distances())
     distances, signals = table_distances(sample.folds)
     distances["nearest"] = Distance("input", fit_nearest_other_row)
+    if len(np.unique(sample.folds.units)) + 1 < 1 / FALSE_ALARM_RATE:
+        # So few rows cannot show that a value which none of them has is rare enough to flag.
+        del distances["constant"], signals["constant"]
+        return Recipe([], {}, None, distances, signals)
     rows = sample.origin.rows
     if rows.sources is not None and (names := list(getattr(rows.encoder, "categories_", ()))):
         sources = rows.sources if sample.is_time is None else rows.sources[~sample.is_time]

@@ -22,6 +22,7 @@ from skuq._utils.targets import encode_classes
 from skuq.active.picks import doubtful_picks
 from skuq.committee.crossfit import Committee, Recipe, cross_fit
 from skuq.committee.detector_recipes import detector_recipe
+from skuq.committee.members.related import with_related_labels
 from skuq.committee.recipes import posthoc_recipe
 from skuq.estimators.base import CommitteeEstimator
 from skuq.estimators.several import Fitter, fit_each, has_several
@@ -346,7 +347,9 @@ class CommitteeClassifier(ClassifierMixin, CommitteeEstimator):
                     f"has {others[0]:g}, and not 0 or 1. Fit a model for each column of classes."
                 )
         models = [self._for_label(names, place) for place in range(len(names))]
-        return [each._fit_label for each in models], False
+        others = (np.delete(Y[~np.isnan(y)], place, axis=1) for place, y in enumerate(Y.T))
+        pairs = zip(models, others, strict=True)
+        return [partial(each._fit_label, own) for each, own in pairs], False
 
     def _for_label(self, names: list[str], place: int) -> Self:
         """Return a copy that takes one label for the second of two classes."""
@@ -356,11 +359,13 @@ class CommitteeClassifier(ClassifierMixin, CommitteeEstimator):
             setattr(model, name, None if value is None else {1: value})
         return model
 
-    def _fit_label(self, rows: Inputs, split: Split, groups: Any, cv: Any, seed: int) -> Self:
+    def _fit_label(
+        self, others: np.ndarray, rows: Inputs, split: Split, groups: Any, cv: Any, seed: int
+    ) -> Self:
         split = split._replace(y=(y := split.y.astype(np.int64)))
         if np.ptp(y) or self._trained_classes(rows, y) is not None:
             sample = self._prepare(rows, split, groups, cv, seed)
-            return self._learn(sample, self._recipe(sample))
+            return self._learn(sample, with_related_labels(self._recipe(sample), sample, others))
         # A label that never varies, as in a search's folds, is as likely as one more row makes it.
         self.classes_, marks = np.arange(2), np.append(y, 1 - y[0])
         guess = DummyClassifier().fit(marks[:, None], marks)

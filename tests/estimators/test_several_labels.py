@@ -53,10 +53,11 @@ def test_the_rates_hold_for_each_label(model):
     assert_array_equal(found.to_frame()["sets(sad=1)"], found.sets[:, 2, 1])
 
 
-def test_each_label_is_as_its_own_model_says(model):
-    alone = LowShotClassifier(random_state=0).fit(X, Y.fast)
-    assert_allclose(model.predict_proba(NEW)[:, 1], alone.predict_proba(NEW)[:, 1])
-    assert model.assess().targets["fast"].accuracy == alone.assess().accuracy
+def test_a_label_borrows_only_from_those_that_go_with_it(model):
+    assert ["related labels" in each.weights_ for each in model.estimators_] == [True, True, False]
+    alone = LowShotClassifier(random_state=0).fit(X, Y.sad)
+    assert_allclose(model.predict_proba(NEW)[:, 2], alone.predict_proba(NEW)[:, 1])
+    assert model.assess().targets["sad"].accuracy == alone.assess().accuracy
     entropies = [each.predict_uncertainty(NEW, "entropy") for each in model.estimators_]
     assert_allclose(model.predict_uncertainty(NEW, "entropy"), np.sum(entropies, axis=0))
     assert model.score(NEW, NEW_Y) == np.mean((model.predict(NEW) == NEW_Y).all(axis=1))
