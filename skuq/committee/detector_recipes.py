@@ -14,6 +14,9 @@ from skuq.novelty.score import FALSE_ALARM_RATE
 from skuq.sample.gaps import ImputedGaps
 from skuq.sample.preparation import Sample, with_medians
 
+# Among few rows, a wild cell nearer than this may well be part of a long tail.
+_RANGES_TO_A_SLIP = 100
+
 
 def detector_recipe(sample: Sample) -> Recipe:
     if (X := sample.reference_X).ndim > 2:
@@ -27,7 +30,7 @@ def detector_recipe(sample: Sample) -> Recipe:
         return Recipe(views, {}, None, *image_distances())
     distances, signals = table_distances(sample.folds)
     distances["nearest"] = Distance("input", fit_nearest_other_row)
-    if len(np.unique(sample.folds.units)) + 1 < 1 / FALSE_ALARM_RATE:
+    if _are_few(sample):
         # So few rows cannot show that a value which none of them has is rare enough to flag.
         del distances["constant"], signals["constant"]
         return Recipe([], {}, None, distances, signals)
@@ -45,8 +48,10 @@ def as_of_one_class(sample: Sample) -> Sample:
         return sample
     sizes = np.bincount(gaps.sources)
     gaps = replace(gaps, importance=1 / (len(sizes) * sizes[gaps.sources]), has_levels=False)
-    as_given = sample.origin.rows.numbers[sample.origin.distinct.rows]
-    return replace(sample, gaps=gaps, masked_X=with_medians(as_given, gaps.medians))
+    given = with_medians(sample.origin.rows.numbers[sample.origin.distinct.rows], gaps.medians)
+    reach = _RANGES_TO_A_SLIP if _are_few(sample) else 0
+    is_a_slip = np.abs(given - sample.X) > reach * np.ptp(sample.X, axis=0)
+    return replace(sample, X=np.where(is_a_slip, sample.X, given), gaps=gaps, masked_X=given)
 
 
 def cross_fit_patches(patches: np.ndarray, sample: Sample) -> tuple[GoodPatches, np.ndarray]:
@@ -57,3 +62,8 @@ def cross_fit_patches(patches: np.ndarray, sample: Sample) -> tuple[GoodPatches,
         good, own = fit_patches(patches, rows[folds.learned(fold)]), folds.of_row == fold
         maps[own] = [good(patches[row]) for row in rows[own]]
     return fit_patches(patches, rows), maps
+
+
+def _are_few(sample: Sample) -> bool:
+    """Tell whether a new good row lies beyond them all more often than alarms may be false."""
+    return len(np.unique(sample.folds.units)) + 1 < 1 / FALSE_ALARM_RATE
