@@ -255,7 +255,8 @@ class LowShotClassifier(LowShotEstimator, CommitteeClassifier):
         kind="dict",
         allowed=[Mapping, None],
         doc="What it costs to miss a case of each class; those left out cost 1. The predicted "
-        "label is the one of least expected cost. Probabilities, sets and rates mean the same.",
+        "label is the one of least expected cost. Probabilities, sets and rates mean the same. "
+        "With several labels for a row, this and ``class_prior`` go by the labels' names.",
     )
     class_names: Mapping[Any, str] | str | None = parameter(
         default="auto",
