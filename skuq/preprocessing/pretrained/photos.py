@@ -95,18 +95,20 @@ class PhotoEmbedder:
                 found.append(F.normalize(towers.get_text_features(**tokens).pooler_output))
         return torch.cat(found).numpy()
 
-    def pixels(self, loaded: _Loaded, sources: list[Any]) -> Tensor:
-        """Return the images as the model reads them, on the CPU."""
-        frame = loaded.frame if self.whole else None
-        resizing = frame.resizing if frame else loaded.resizing
-        images = [self._picture(source, resizing) for source in sources]
+    def pictures(self, loaded: _Loaded, sources: list[Any]) -> list[Image.Image]:
+        resizing = loaded.frame.resizing if self.whole and loaded.frame else loaded.resizing
+        return [self._picture(source, resizing) for source in sources]
+
+    def pixels(self, loaded: _Loaded, images: list[Image.Image]) -> Tensor:
+        """Return the pictures as the model reads them, on the CPU."""
         with inference(torch.device("cpu")):
-            if frame:
-                return frame(images)
+            if self.whole and loaded.frame:
+                return loaded.frame(images)
             return loaded.processor(images, return_tensors="pt").pixel_values
 
     def _embed(self, loaded: _Loaded, sources: list[Any]) -> np.ndarray:
-        pixels = self.pixels(loaded, sources)
+        images = self.pictures(loaded, sources)
+        pixels = self.pixels(loaded, images)
         with inference(self.device):
             # A view would keep every token of the batch alive.
             return self._features(loaded, pixels.to(self.device)).cpu().numpy().copy()

@@ -35,7 +35,8 @@ class PhotoReader:
         self.any_pixels = self.inputs(self.examples[0])[0].clone()
 
     def inputs(self, source: Any) -> list[Tensor]:
-        return [self.embedder.pixels(self.loaded, [source]).to(self.device)]
+        images = self.embedder.pictures(self.loaded, [source])
+        return [self.embedder.pixels(self.loaded, images).to(self.device)]
 
     def run(self, pixels: Tensor) -> Tensor:
         return self.embedder._features(self.loaded, pixels)
