@@ -43,7 +43,7 @@ class TextFeatures(TransformerMixin, BaseEstimator):
     verbose : bool, default=True
         In a terminal, show progress once a call has taken two seconds.
     blend : bool, default=True
-        Add two views from a model's earlier layers to its output, for tone and form.
+        Add two views from the English model's earlier layers to its output, for tone and form.
 
     Attributes
     ----------
@@ -191,7 +191,7 @@ class TextFeatures(TransformerMixin, BaseEstimator):
 
     def _candidates(self, texts: list[str]) -> list[tuple[Any, float]]:
         """List models with their shares. The first stands until held-out rows speak against it."""
-        english = self._fitted(self.english)
+        english = self._fitted(self.english, self.blend)
         candidates: list[tuple[Any, float]] = [(english, 1), (english, 1 / 2), (None, 0)]
         sample = [text[:_CHARACTERS_SAMPLED] for text in texts[:: 1 + len(texts) // _TEXTS_SAMPLED]]
         if known_share(sample, english.name_, english.revision_) >= _KNOWN_IN_ENGLISH:
@@ -199,9 +199,8 @@ class TextFeatures(TransformerMixin, BaseEstimator):
         multilingual = self._fitted(self.multilingual)
         return [(multilingual, _CAUTIOUS_SHARE), (multilingual, 1 / 2), *candidates]
 
-    def _fitted(self, name: str | os.PathLike[str]) -> PretrainedFeatures:
-        settings: dict[str, Any] = {"device": self.device, "verbose": self.verbose}
-        return PretrainedFeatures(name, blend=self.blend, **settings).fit()
+    def _fitted(self, name: str | os.PathLike[str], blend: bool = False) -> PretrainedFeatures:
+        return PretrainedFeatures(name, device=self.device, verbose=self.verbose, blend=blend).fit()
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
