@@ -12,6 +12,7 @@ from skuq.study.figures import curve_grid, png_bytes
 DOCS = RESULTS.parent
 TABLE = re.compile(r"\.\. csv-table::\n   :header-rows: [12]\n\n(?:   .*\n)+")
 TITLES = {
+    "seconds": "Seconds",
     "accuracy": "Accuracy",
     "nll": "Log loss",
     "test_ece": "ECE",
@@ -116,7 +117,14 @@ def quoted_speed_tables():
     ]
 
 
+def text_tables():
+    trials = read("texts").rename(columns={"texts": SIZE})
+    names = list(trials[SIZE].unique())
+    return [table(trials, [column], names, "Texts") for column in ("accuracy", "seconds")]
+
+
 PAGES = {
+    "texts.rst": text_tables,
     "lowshot.rst": classifier_tables,
     "unlabelled.rst": unlabelled_tables,
     "lowshot_regressor.rst": regressor_tables,

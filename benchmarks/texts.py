@@ -57,8 +57,8 @@ def setfit() -> Fit:
 
 METHODS = {
     "skuq": skuq,
-    "skuq, e5-small-v2": partial(skuq, english="intfloat/e5-small-v2"),
-    "skuq, MiniLM": partial(skuq, english="sentence-transformers/all-MiniLM-L6-v2"),
+    "skuq on e5-small-v2": partial(skuq, english="intfloat/e5-small-v2"),
+    "skuq on MiniLM": partial(skuq, english="sentence-transformers/all-MiniLM-L6-v2"),
     "SetFit": setfit,
 }
 
