@@ -40,7 +40,9 @@ def setfit() -> Fit:
 
     def fit(texts: list[str], y: np.ndarray) -> Any:
         n_pairs = len(y) * (len(y) - PER_CLASS)
-        with tempfile.TemporaryDirectory() as folder, torch.autocast("cpu"):
+        # With its cache, every step would run on the weights of the first.
+        in_bfloat16 = torch.autocast("cpu", cache_enabled=False)
+        with tempfile.TemporaryDirectory() as folder, in_bfloat16:
             settings = TrainingArguments(
                 folder,
                 max_steps=MOST_STEPS if n_pairs > 16 * MOST_STEPS else -1,
