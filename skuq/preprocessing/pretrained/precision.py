@@ -12,6 +12,7 @@ from skuq.preprocessing.pretrained.checkpoints import Checkpoint
 KEEP_THEIR_FEATURES = {
     "4363e41cf52b6bc8a5ccc86c74647a49ce8c7bd95cac6d04868ea02a1d06949a",  # The default, SigLIP
     "deabc586a9ff06044f603a01d145b5db0d52a0993d966e6be5778a1283a5df29",  # The default, E5
+    "b396c1a32a3ed3df660ef5030113c6ebae8e2775ace0868a66d1f342479539a4",  # The small E5
 }
 # oneDNN's operators, as torch's own compiler calls them. They have no public form that keeps the
 # weights in the processor's layout.
