@@ -367,8 +367,8 @@ def test_folders_and_free_text_get_features_by_default(run, dino, monkeypatch):
     pd.DataFrame({"text": texts, "age": np.linspace(20, 60, 12), "kind": LABELS}).to_csv(
         "texts.csv", index=False
     )
-    # The age, the model's 16 features, the n-grams, and the mark of a text without words.
-    widths = {"pics": (8,), "texts.csv --target kind": (4114,), "pics --features none": (20, 24, 3)}
+    # The age, the n-grams, which beat the random model here, and the mark of a text without words.
+    widths = {"pics": (8,), "texts.csv --target kind": (4098,), "pics --features none": (20, 24, 3)}
     for number, (data, shape) in enumerate(widths.items()):
         run(f"fit {data} --epochs 2 --out fitted")
         assert unwrap(skuq.load("fitted"))[1].row_shape_ == shape
