@@ -69,8 +69,8 @@ class PretrainedFeatures(TransformerMixin, BaseEstimator):
         The values of a 16-bit image that become black and white. "auto" learns one pair for all
         images.
     precision : {"auto", "float32"}, default="auto"
-        "auto" runs the default photo model, and the blend of E5's base or small model, in bfloat16 on a
-        processor that has it.
+        "auto" runs the default photo model, and the blend of E5's base or small model, in bfloat16
+        on a processor that has it.
     blend : bool, default=False
         For texts, add two views from earlier layers to the model's output. They tell tone and form
         better than it does. :class:`TextFeatures` sets it.
