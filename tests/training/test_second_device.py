@@ -36,6 +36,8 @@ pytestmark = pytest.mark.skipif(
 # An update only averages two other estimators' probabilities.
 EXPORTED = [getattr(skuq, name) for name in skuq.__all__ if name != "UpdatedClassifier"]
 EVERY_ESTIMATOR = [cls for cls in EXPORTED if isclass(cls) and issubclass(cls, BaseEstimator)]
+# Only its encoder uses a device, so it has a test of its own.
+EVERY_ESTIMATOR.remove(skuq.LowShotDetector)
 TABLE, IMAGES = blobs(18), stripes(4)
 
 
@@ -189,6 +191,22 @@ def test_a_pretrained_backbone(with_device, cls, family):
     X = (backbones.TEXTS if family == "Bert" else backbones.PHOTOS)[3:9]
     model = small(cls, backbone=backbones.write_model(family, "backbone"))
     with_device(fit_predict_save_and_load, model, X, backbones.Y[3:9])
+
+
+def map_on_both(folder, photos):
+    def maps(device):
+        encoder = PretrainedFeatures(folder, device=device, precision="float32", cache=False)
+        detector = skuq.LowShotDetector(encoder=encoder, random_state=0).fit(photos[:5])
+        return detector.predict_map(photos[5:])
+
+    with using_the_device():
+        found = maps("auto")
+    return found, maps("cpu")
+
+
+def test_a_detectors_maps_are_the_cpus(with_device):
+    folder = backbones.write_model("Dinov2", "backbone")
+    assert_allclose(*with_device(map_on_both, folder, backbones.PHOTOS[:8]), atol=0.01)
 
 
 def study(command):
