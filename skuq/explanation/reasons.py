@@ -133,7 +133,8 @@ def _leading(values: np.ndarray, least: float) -> list[int]:
     """Return the place of the largest value above ``least``, and of a second that comes near."""
     if values[first := int(values.argmax())] <= max(least, 1e-9):
         return []
-    others = np.where(np.arange(len(values)) == first, -np.inf, values)
+    others = values.astype(float)
+    others[first] = -np.inf
     second = int(others.argmax())
     return [first, second][: 1 + int(others[second] > max(least, _NEARLY_AS_MUCH * values[first]))]
 
@@ -157,20 +158,24 @@ def reasons_for_labels(
     """``accepts_any`` says whether the model could accept a row at all."""
     names, found = [listed([label]) for label in classes], []
     others = np.where(labels[:, None] == np.arange(len(classes)), -1, decisions.proba)
-    for row, (label, rival) in enumerate(zip(labels, others.argmax(axis=1), strict=True)):
-        sure, is_accepted = decisions.proba[row, label], decisions.accept[row]
+    # Python's own numbers are several times quicker to compare and to format.
+    columns = labels, others.argmax(axis=1), decisions.accept, others.max(axis=1)
+    own_proba = decisions.proba[np.arange(len(labels)), labels].tolist()
+    by_row = zip(own_proba, *(each.tolist() for each in columns), strict=True)
+    for row, (sure, label, rival, is_accepted, of_the_rival) in enumerate(by_row):
         parts = _on_input(row, decisions.novel[row], findings)
         lacks_cells = findings is not None and findings.lacking[row].any()
         if (decisions.novel[row] or lacks_cells) and not is_accepted:
             found.append(" ".join(parts))
             continue
-        own, other = (f"{names[k]} ({_percent(decisions.proba[row, k])})" for k in (label, rival))
+        own = f"{names[label]} ({_percent(sure)})"
+        other = f"{names[rival]} ({_percent(of_the_rival)})"
         if is_accepted:
             parts.append(f"Sure enough of {own}.")
-        elif sure < others[row, rival]:
+        elif sure < of_the_rival:
             parts.append(f"The answer is {own}, although {other} is likelier.")
         elif sure < _SURE:
-            is_a_pair = others[row, rival] > (1 - sure) * _NEARLY_AS_MUCH
+            is_a_pair = of_the_rival > (1 - sure) * _NEARLY_AS_MUCH
             between = f"{own} and {other}" if is_a_pair else f"{own}, {other} and others"
             parts.append(f"Torn between {between}.")
         elif accepts_any:

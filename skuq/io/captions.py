@@ -18,8 +18,9 @@ _FEWEST_ROWS_TO_COMPARE, _MOST_ROWS_TO_COMPARE, _NEARLY_ALL = 10, 1000, 0.9
 
 def is_blank(table: pd.DataFrame) -> np.ndarray:
     """Mark the rows that hold nothing but missing values."""
-    # The first cell settles it for nearly every row.
-    blank = np.array([is_missing(tidy(cell)) for cell in table.iloc[:, 0].tolist()], dtype=bool)
+    # The first cell settles it for nearly every row, and no missing value ends in a digit.
+    texts = map(str, table.iloc[:, 0].tolist())
+    blank = np.array([not text[-1:].isdigit() and is_missing(tidy(text)) for text in texts], bool)
     blank[blank] = [all(map(is_missing, map(tidy, row))) for row in table[blank].to_numpy()]
     return blank
 

@@ -32,8 +32,7 @@ def _discriminant(
     residuals = rows[learned] - means[y[learned]]
     ridge = shrinkage * rows.var() + TINY
     if residuals.shape[1] <= len(residuals):
-        identity = np.eye(residuals.shape[1])
-        precision = solve_positive(residuals.T @ residuals / ridge + identity, identity)
+        precision = np.linalg.inv(residuals.T @ residuals / ridge + np.eye(residuals.shape[1]))
         total, coefficients = np.vdot(precision, rows.T @ rows), precision @ means.T
     else:
         directions = whitening_directions(residuals, ridge, None)
