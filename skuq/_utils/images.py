@@ -39,7 +39,8 @@ _TURNS = {
 
 
 def is_picture(name: str) -> bool:
-    suffix = Path(name).suffix.lower()
+    # Every cell of a wide table's row comes here, and making a Path is slow.
+    suffix = os.path.splitext(name)[1].lower()  # noqa: PTH122
     return suffix in _OTHER_PICTURES or Image.registered_extensions().get(suffix) in FORMATS
 
 

@@ -46,7 +46,8 @@ def is_folder(source: str) -> bool:
 def _folder_of_images(cells: pd.DataFrame, path: Path, options: ReadOptions) -> Path | None:
     """Return where the images are that a table names, if they are there or all that it has."""
     dropped = set(map(fold, options.drop))
-    first = {name: str(cell) for name, cell in cells.iloc[0].items() if fold(name) not in dropped}
+    first = {name: str(cell) for name, cell in cells.iloc[0].items()}
+    first = {name: first[name] for name in first if not (dropped and fold(name) in dropped)}
     if not (files := [name for name, cell in first.items() if is_picture(cell)]):
         return None
     # isfile, unlike Path's method, takes a text that is too long for a name.

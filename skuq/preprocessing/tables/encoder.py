@@ -310,9 +310,9 @@ class TableEncoder(TransformerMixin, BaseEstimator):
 
     def _learn_times(self, table: pd.DataFrame, y: Any) -> None:
         dates = [name for name in self._named("date") if self.medians_[name] > RECENT]
-        counted = [
-            name for name in self._named("number") if is_elapsed(name, table[name].to_numpy(float))
-        ]
+        numbers = self._named("number")
+        columns = zip(numbers, table[numbers].to_numpy(float).T, strict=True)
+        counted = [name for name, values in columns if is_elapsed(name, values)]
         self.latest_ = {name: float(table[name].max()) for name in (*dates, *counted)}
         codes = identifiers.target_codes(y, len(table))
         self.cycles_ = [
