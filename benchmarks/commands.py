@@ -46,7 +46,7 @@ def _time_predict(n_rows: int, peer: str, script: str) -> None:
 
 
 def predict_few() -> None:
-    _time_predict(3, "importing torch, pandas and scikit-learn", _IMPORTS)
+    _time_predict(100, "importing pandas and sklearn.ensemble", "import pandas, sklearn.ensemble")
 
 
 def predict_many() -> None:

@@ -80,6 +80,15 @@ def growth() -> None:
         "Fit: classes of five", (100, 1000), lambda n: partial(fit, *embeddings(5 * n, n))
     )
     X, y = table(50_200, 20)
+    of_scores, labels = skuq.PostHocClassifier("precomputed").fit, y[:, None] == np.arange(5)
+    for work, method, arrays in [
+        ("Fit: a detector's rows", skuq.LowShotDetector().fit, [X]),
+        ("Fit: rows of scores", of_scores, [labels + X[:, :5], y]),
+        ("Fit: rows with five labels", fit, [X, labels.astype(int)]),
+    ]:
+        print_amounts(
+            work, (200, 2000), lambda n, f=method, of=arrays: partial(f, *(a[:n] for a in of))
+        )
     model, sizes = skuq.LowShotClassifier().fit(X[:200], y[:200]), (5000, 50_000)
     rows, targets = make_friedman1(50_050, noise=1, random_state=0)
     regressor = skuq.LowShotRegressor().fit(rows[:50], targets[:50])
@@ -90,6 +99,8 @@ def growth() -> None:
         ("Shares of a batch: rows", model.estimate_shares, X),
         ("The test of a batch: rows", model.detect_shift, X),
         ("Explanations: rows", model.explain, X),
+        ("An audit's first round: rows", lambda rows: skuq.Audit(model, rows).ask(), X),
+        ("A detector's flags: rows", skuq.LowShotDetector().fit(X[:200]).predict_novel, X),
     ]:
         print_amounts(work, sizes, lambda n, method=method, new=new: partial(method, new[-n:]))
     with tempfile.TemporaryDirectory() as folder:
@@ -113,6 +124,7 @@ def whole_job() -> None:
                 "fit rows.csv --target kind --out model --report model.html",
                 "suggest model rows.csv --n 20 --out next.csv",
                 "predict model rows.csv --out answers.csv",
+                "audit rows.csv --model model --out audit",
             ):
                 words = [sys.executable, "-m", "skuq", *command.split()]
                 run = partial(subprocess.run, words, cwd=folder, check=True, capture_output=True)

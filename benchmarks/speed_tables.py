@@ -22,8 +22,16 @@ _PEERS = [
     ("", "``MLPClassifier``", "MLPClassifier*skuq is #x"),
 ]
 _COSTS = [
-    ("``skuq predict``, 3 rows", "importing torch, pandas and scikit-learn", "# times importing"),
-    ("``skuq predict``, 100,000 rows", "that, and pandas copying the file", "# times those"),
+    (
+        "``skuq predict``, 100 rows",
+        "importing pandas and ``sklearn.ensemble``",
+        "# times importing",
+    ),
+    (
+        "``skuq predict``, 100,000 rows",
+        "importing torch too, and copying the file",
+        "# times those",
+    ),
     ("Reading 40 rows of 20,000 columns", "``pandas.read_csv``", "# times pandas.read_csv"),
     ("One row's decisions, for classes", "a forest's ``predict_proba``", "LowShotClassifier: #"),
     ("One row's decisions, for a number", "the same", "LowShotRegressor: #"),
