@@ -116,7 +116,7 @@ def test_a_sentence_models_settings_and_a_long_texts_end_are_read():
 
 @pytest.mark.parametrize("values_at_once", [2**21, 1])
 def test_training_takes_the_steps_of_a_plain_transformers_loop(bert, values_at_once, monkeypatch):
-    monkeypatch.setattr(cutting, "has_bfloat16", lambda: False)
+    monkeypatch.setattr(cutting, "has_bfloat16", lambda device: False)
     monkeypatch.setattr(tuned, "_VALUES_AT_ONCE", values_at_once)
     settings = {"optimizer": torch.optim.SGD, "max_epochs": 3, "standardize": False}
     model = quick(skuq.BaselineClassifier, backbone=bert, **settings)

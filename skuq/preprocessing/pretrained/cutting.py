@@ -20,11 +20,11 @@ from skuq.preprocessing.pretrained.checkpoints import Checkpoint
 from skuq.preprocessing.pretrained.kernels import (
     QuickProducts,
     class_token_only,
-    has_bfloat16,
     in_bfloat16,
     pack,
 )
 from skuq.preprocessing.pretrained.precision import (
+    has_bfloat16,
     suits_bfloat16,
     use_bfloat16,
     use_bfloat16_for_texts,
@@ -122,7 +122,7 @@ class CutModel:
         layers: list[Callable[..., Any]] = list(last)
         if (config := self._reader.model.config).model_type == "dinov2":
             layers[-1] = partial(class_token_only, last[-1], config.num_attention_heads)
-        if training and states.is_cpu and has_bfloat16():
+        if training and has_bfloat16(states.device):
             layers = [partial(in_bfloat16, layer) for layer in layers]
 
         def run_from(state: Tensor, any_inputs: Any) -> Tensor:

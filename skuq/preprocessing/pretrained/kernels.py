@@ -6,7 +6,6 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.backends import mkldnn
 from torch.overrides import TorchFunctionMode
 
 _TOKENS_AT_ONCE = 1024
@@ -31,11 +30,6 @@ def pack(frozen: nn.Module) -> None:
 
 def _product(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
-
-
-def has_bfloat16() -> bool:
-    """Other processors would emulate it, which is slower than float32."""
-    return mkldnn.is_available() and torch.cpu._is_avx512_bf16_supported()
 
 
 def in_bfloat16(layer: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:

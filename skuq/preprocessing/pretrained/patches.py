@@ -18,7 +18,7 @@ from skuq.preprocessing.pretrained.decoding import WholeFrame, find_whole_frame
 from skuq.preprocessing.pretrained.features import PretrainedFeatures, _code_version
 from skuq.preprocessing.pretrained.inputs import as_images
 from skuq.preprocessing.pretrained.photos import PhotoEmbedder, run
-from skuq.preprocessing.pretrained.precision import _ONEDNN, _PackedLinear
+from skuq.preprocessing.pretrained.precision import has_bfloat16, pack_linear_layers
 
 # Later layers say what a photo shows, and forget how each place of it looks.
 _SHARE_OF_THE_LAYERS = 0.75
@@ -65,7 +65,7 @@ def reduce_patches(
     if not isinstance(photos, PhotoEmbedder):
         raise ValueError(f"X holds photos, and {features.name_or_folder!r} is a model of texts.")
     photos = replace(photos, levels=getattr(features, "levels_", photos.levels), whole=True)
-    bfloat16 = features.precision == "auto" and _has_bfloat16(photos.device)
+    bfloat16 = features.precision == "auto" and has_bfloat16(photos.device)
     checkpoint, device = photos.checkpoint, photos.device.type
     recipe = name, checkpoint.checksum, checkpoint.settings, device, photos.levels, bfloat16
     folder = features._cache_folder(photos) if name else None
@@ -73,15 +73,6 @@ def reduce_patches(
     with closing(FeatureCache(repr((recipe, _code_version())).encode(), folder)) as kept:
         embedder = _PatchEmbedder(photos, bfloat16, reduce)
         return embed_all(embedder, sources, kept, batch_size, features.verbose)
-
-
-def _has_bfloat16(device: torch.device) -> bool:
-    return bool(
-        device.type == "cpu"
-        and torch.backends.mkldnn.is_available()
-        and torch.cpu._is_avx512_bf16_supported()
-        and _ONEDNN._is_mkldnn_bf16_supported()
-    )
 
 
 def _has_stages(model: Any) -> bool:
@@ -117,15 +108,7 @@ def _load(checkpoint: Checkpoint, device: torch.device, bfloat16: bool) -> tuple
             layers = next(each for each in model.modules() if isinstance(each, nn.ModuleList))
             del layers[math.ceil(_SHARE_OF_THE_LAYERS * len(layers)) :]
             if bfloat16 and model.config.model_type in _KEEP_THEIR_MAPS:
-                _in_bfloat16(
+                pack_linear_layers(
                     layers, int(np.prod(frame.resizing.size)) // model.config.patch_size**2
                 )
         return model, frame
-
-
-def _in_bfloat16(layers: nn.ModuleList, n_tokens: int) -> None:
-    """Convert the matrix products. The sum that runs through the layers stays in float32."""
-    for parent in list(layers.modules()):
-        for name, child in list(parent.named_children()):
-            if isinstance(child, nn.Linear):
-                setattr(parent, name, _PackedLinear(child, n_tokens))

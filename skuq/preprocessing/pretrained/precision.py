@@ -21,10 +21,13 @@ _TOKENS_IN_A_BATCH_OF_TEXTS = 400
 
 
 def suits_bfloat16(checkpoint: Checkpoint, device: torch.device) -> bool:
+    return checkpoint.checksum in KEEP_THEIR_FEATURES and has_bfloat16(device)
+
+
+def has_bfloat16(device: torch.device) -> bool:
     """Other processors would emulate it, which is slower than float32."""
-    return (
-        checkpoint.checksum in KEEP_THEIR_FEATURES
-        and device.type == "cpu"
+    return bool(
+        device.type == "cpu"
         and torch.backends.mkldnn.is_available()
         and torch.cpu._is_avx512_bf16_supported()
         and _ONEDNN._is_mkldnn_bf16_supported()
@@ -59,8 +62,12 @@ def use_bfloat16(siglip: Any) -> None:
 
 
 def use_bfloat16_for_texts(bert: Any) -> None:
-    """Convert a text model's layers. The sum that runs through them stays in float32."""
-    for block in list(bert.encoder.modules()):
+    pack_linear_layers(bert.encoder, _TOKENS_IN_A_BATCH_OF_TEXTS)
+
+
+def pack_linear_layers(layers: nn.Module, n_tokens: int) -> None:
+    """Convert any transformer's layers. The sum that runs through them stays in float32."""
+    for block in list(layers.modules()):
         for name, layer in list(block.named_children()):
             if isinstance(layer, nn.Linear):
-                setattr(block, name, _PackedLinear(layer, _TOKENS_IN_A_BATCH_OF_TEXTS))
+                setattr(block, name, _PackedLinear(layer, n_tokens))
