@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from scipy.linalg import cho_solve
 
 from skuq._utils.parts import part
 from skuq._utils.scales import whiten, whitening_directions
@@ -68,8 +67,3 @@ def fit_selective_discriminant(rows: np.ndarray, y: np.ndarray, learned: np.ndar
     )
     fitted = _discriminant(rows * gains, y, learned, in_rows, 1)
     return Linear(fitted.coefficients * gains[:, None], fitted.intercepts)
-
-
-def solve_positive(matrix: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """Solve by Cholesky's factors. Unlike SciPy's, NumPy's let other threads run meanwhile."""
-    return cho_solve((np.linalg.cholesky(matrix).T, False), targets, check_finite=False)

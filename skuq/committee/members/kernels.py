@@ -4,12 +4,13 @@ import math
 from dataclasses import replace
 
 import numpy as np
+from scipy.linalg import cho_solve
 from scipy.spatial.distance import cdist, pdist, squareform
 
 from skuq._utils.parts import part
 from skuq._utils.scales import whiten, whitening_directions
 from skuq._utils.targets import class_means, explained_variance
-from skuq.committee.members.discriminant import TINY, solve_positive
+from skuq.committee.members.discriminant import TINY
 from skuq.committee.priors import Tables
 
 _MOST_WHITENED_DIRECTIONS = 128
@@ -93,5 +94,7 @@ def kernel_ridge(
     coefficients = np.zeros((len(y), n_classes))
     gram = kernel[learned][:, learned]
     gram.flat[:: len(gram) + 1] += penalties
-    coefficients[learned] = solve_positive(gram, np.eye(n_classes)[labels] - 1 / n_classes)
+    # Unlike SciPy's, NumPy's Cholesky factors let other threads run meanwhile.
+    factor, targets = np.linalg.cholesky(gram).T, np.eye(n_classes)[labels] - 1 / n_classes
+    coefficients[learned] = cho_solve((factor, False), targets, check_finite=False)
     return coefficients
