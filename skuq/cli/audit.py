@@ -34,7 +34,7 @@ from skuq.cli.options import (
     refuse,
     refuse_training_options,
 )
-from skuq.cli.scores import in_the_models_order, model_of_scores, read_scores, takes_scores
+from skuq.cli.scores import in_the_models_order, model_of_scores, read_scores
 from skuq.io.audit_folder import LABELS, MODEL, REPORT, AuditFolder, open_audit
 from skuq.io.files import write_atomically
 from skuq.io.reading import LABEL, Columns, ReadOptions, Rows, unify_labels
@@ -44,7 +44,7 @@ from skuq.io.several_labels import as_classes, yes_or_no
 from skuq.io.sheets import write_sheet
 from skuq.io.sources import match_labels, read_further, read_unsettled
 from skuq.io.to_label import to_label
-from skuq.metrics.uncertainty import unwrap
+from skuq.metrics.uncertainty import takes_scores, unwrap
 from skuq.persistence.models import load, save
 from skuq.preprocessing import TableEncoder
 from skuq.preprocessing.pretrained.cache import kept_in

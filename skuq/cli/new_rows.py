@@ -13,10 +13,10 @@ from skuq._utils.names import fold, listed, tidy
 from skuq._utils.notes import note
 from skuq.audit.learning import update_in
 from skuq.cli.options import as_one_row
-from skuq.cli.scores import in_the_models_order, takes_scores
+from skuq.cli.scores import in_the_models_order
 from skuq.io.reading import Columns, ReadOptions, Rows
 from skuq.io.sources import Layout, read_to_predict
-from skuq.metrics.uncertainty import unwrap
+from skuq.metrics.uncertainty import takes_scores, unwrap
 from skuq.preprocessing import TableEncoder
 from skuq.preprocessing.tables.columns import naming_columns, read_columns
 

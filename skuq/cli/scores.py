@@ -16,15 +16,9 @@ from skuq.io.reading import Rows
 from skuq.preprocessing import TableEncoder
 from skuq.preprocessing.tables.columns import read_columns
 
-_PRECOMPUTED = "precomputed"
-
 
 def model_of_scores(args: Namespace) -> Any:
-    return skuq.PostHocClassifier(_PRECOMPUTED, random_state=args.seed)
-
-
-def takes_scores(estimator: Any) -> bool:
-    return str(getattr(estimator, "estimator", None)) == _PRECOMPUTED
+    return skuq.PostHocClassifier("precomputed", random_state=args.seed)
 
 
 def read_scores(rows: Rows, args: Namespace) -> pd.DataFrame:

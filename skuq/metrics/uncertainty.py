@@ -17,6 +17,11 @@ FROM_PROBABILITIES = {
 }
 
 
+def takes_scores(estimator: Any) -> bool:
+    """Tell a post-hoc classifier of another system's scores from one that wraps a model."""
+    return isinstance(getattr(estimator, "estimator", None), str)
+
+
 def unwrap(estimator: Any) -> tuple[list[Any], Any]:
     """Return the fitted transformers that input passes through, and the estimator it reaches."""
     check_is_fitted(estimator)

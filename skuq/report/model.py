@@ -14,7 +14,7 @@ from skuq._utils.notes import without_notes
 from skuq._utils.sklearn_private import count_rows
 from skuq.io.files import remove_leftovers, write_atomically
 from skuq.metrics.decisions import assess, explain
-from skuq.metrics.uncertainty import unwrap
+from skuq.metrics.uncertainty import takes_scores, unwrap
 from skuq.plot import ColumnImportanceDisplay
 from skuq.plot.importance import MOST_COLUMNS
 from skuq.report.detector import on_good_rows, on_new_rows
@@ -134,8 +134,7 @@ def _on_a_predictor(
     found, models = assess(estimator, **rates), getattr(final, "estimators_", [final])
     _check_rows(models[0], X=rows, y=y, names=rows.names)
     labelled = np.flatnonzero(np.any([each.folds_ >= 0 for each in models], axis=0))
-    takes_scores = isinstance(getattr(final, "estimator", None), str)
-    columns = {} if takes_scores else _on_columns(estimator, rows, labelled)
+    columns = {} if takes_scores(final) else _on_columns(estimator, rows, labelled)
     leading = list(columns["importance"].index) if columns else []
     if not is_of_classes:
         template, values = "targets.html", on_targets(final, found, rows, y, leading)
@@ -148,7 +147,7 @@ def _on_a_predictor(
         "n_labelled": len(labelled),
         "n_unlabelled": len(rows) - len(labelled),
         "columns": columns,
-        "takes_scores": takes_scores,
+        "takes_scores": takes_scores(final),
         "is_cross_fitted": models[0].calibration_.record.is_cross_fitted,
     }
 
