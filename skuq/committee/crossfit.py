@@ -86,6 +86,9 @@ class CrossFit:
         scores = self.whole(rows)
         if not by_fold:
             return Output(scores)
+        if hasattr(self.whole, "together"):
+            models = [each or self.whole for each in self.by_fold]
+            return Output(scores, self.whole.together(models, rows))
         return Output(scores, np.stack([each(rows) if each else scores for each in self.by_fold]))
 
 

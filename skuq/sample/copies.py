@@ -161,11 +161,15 @@ def _distances(rows: np.ndarray, log_chances: np.ndarray) -> np.ndarray:
         filled = is_filled.astype(float)
         lengths, shared = np.square(values) @ filled.T, filled @ filled.T
         log_chance = (filled * log_chances) @ filled.T
-    squares = (lengths + lengths.T - 2 * values @ values.T).clip(0) / (2 * np.maximum(shared, 1))
+    squares = values @ values.T
+    squares *= -2
+    squares += lengths
+    squares += lengths.T
+    squares /= 2 * np.maximum(shared, 1)
     is_telling = log_chance < np.log(_CHANCE_MATCHES / len(rows))
-    squares = np.where(is_telling & (shared >= _SHARED_CELLS * rows.shape[1]), squares, np.inf)
+    np.copyto(squares, np.inf, where=~(is_telling & (shared >= _SHARED_CELLS * rows.shape[1])))
     np.fill_diagonal(squares, np.inf)
-    return np.sqrt(squares)
+    return np.sqrt(squares.clip(0, out=squares), out=squares)
 
 
 def _links(distances: np.ndarray, class_sizes: np.ndarray, dimension: float) -> np.ndarray:

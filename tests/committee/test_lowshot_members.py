@@ -79,6 +79,14 @@ def test_the_laplace_kernel_is_kernel_ridge_and_favours_the_column_that_matters(
     peer.fit(rows[LEARNED] * member.gains, np.eye(3)[y[LEARNED]] - 1 / 3)
     assert_allclose(member(new), peer.predict(new * member.gains), atol=1e-8)
     assert member.gains.argmax() == 0
+    assert cdist(*[rows * member.gains] * 2, "cityblock").mean() == pytest.approx(1)
+
+
+def test_laplace_kernels_say_together_what_each_says_alone():
+    rows, _ = table(60)
+    new = np.random.RandomState(1).normal(scale=8, size=(100, 60))
+    models = [fit_laplace_kernel(rows, y, np.roll(LEARNED, shift)) for shift in (0, 6, 12)]
+    assert_allclose(models[0].together(models, new), [each(new) for each in models], atol=1e-12)
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 import pytest
 from sklearn.datasets import make_classification
-from sklearn.tree import DecisionTreeClassifier
+from sklearn.tree import DecisionTreeRegressor
 
 import skuq
 from skuq import LowShotClassifier
@@ -18,15 +18,17 @@ def thresholds(n_rows):
 
 
 def test_the_stored_trees_vote_as_scikit_learns_do(monkeypatch):
-    grown, fit = [], DecisionTreeClassifier.fit
+    grown, fit = [], DecisionTreeRegressor.fit
     monkeypatch.setattr(
-        DecisionTreeClassifier, "fit", lambda *a, **k: grown.append(a[0]) or fit(*a, **k)
+        DecisionTreeRegressor, "fit", lambda *a, **k: grown.append(a[0]) or fit(*a, **k)
     )
     X, y = thresholds(240)
     committee = LowShotClassifier(random_state=0).fit(X[::2], y[::2]).committee_
     rows, trees = look(committee.views, X[1::2])["columns"], committee.members["trees"]
-    expected = np.mean([np.eye(3)[tree.predict(rows)] for tree in grown], axis=0)
+    expected = np.mean([tree.predict(rows) for tree in grown], axis=0)
     np.testing.assert_allclose(trees.votes(rows, trees.roots).mean(axis=0), expected)
+    # Rounding must not split a node of one class.
+    assert min(each.tree_.impurity[each.tree_.feature >= 0].min() for each in grown) > 1e-9
 
 
 def test_thresholds_among_many_idle_columns_are_found():

@@ -14,6 +14,7 @@ _TREES_PER_FOLD = 6
 # A split tries this share of the columns, or of many columns this multiple of their root.
 _SHARE_OF_THE_COLUMNS, _ROOTS_OF_THE_COLUMNS = 0.4, 2
 _MOST_ROWS_OF_A_TREE = 500
+_ROUNDING = 1e-12
 
 
 @part
@@ -54,23 +55,25 @@ def _scores(votes: np.ndarray) -> np.ndarray:
 
 
 def fit_trees(sample: Sample, views: Views) -> tuple[Member, OutOfFold]:
-    from sklearn.tree import DecisionTreeClassifier  # Loading a model does not need it.
+    from sklearn.tree import DecisionTreeRegressor  # Loading a model does not need it.
 
     folds, rows = sample.reference_folds, views["columns"].astype(np.float32)
     width, n_classes = rows.shape[1], int(folds.y.max()) + 1
     n_tried = math.ceil(min(_SHARE_OF_THE_COLUMNS * width, _ROOTS_OF_THE_COLUMNS * width**0.5))
+    # Regression on these splits by Gini impurity, in a fraction of a classifier's time.
+    indicators, class_sizes = np.eye(n_classes)[folds.y], np.bincount(folds.y)[folds.y]
 
-    def grow(fold: int) -> list[DecisionTreeClassifier]:
+    def grow(fold: int) -> list[DecisionTreeRegressor]:
         rng, learned, trees = np.random.RandomState([sample.seed, fold]), folds.learned(fold), []
         for _ in range(_TREES_PER_FOLD):
             # Random weights vary the trees as a bootstrap would, and cost few rows none of them.
-            weights = rng.exponential(size=len(rows)) * learned / np.bincount(folds.y)[folds.y]
+            weights = rng.exponential(size=len(rows)) * learned / class_sizes
             weights[np.argsort(-weights)[_MOST_ROWS_OF_A_TREE:]] = 0
-            tree = DecisionTreeClassifier(
-                criterion="entropy", max_features=n_tried, random_state=rng
+            tree = DecisionTreeRegressor(
+                max_features=n_tried, min_impurity_decrease=_ROUNDING, random_state=rng
             )
             with config_context(skip_parameter_validation=True):
-                trees.append(tree.fit(rows, folds.y, weights, check_input=False))
+                trees.append(tree.fit(rows, indicators, weights, check_input=False))
         return trees
 
     grown = side_by_side(grow, range(folds.n_folds), len(rows))
@@ -83,7 +86,7 @@ def fit_trees(sample: Sample, views: Views) -> tuple[Member, OutOfFold]:
         np.concatenate([tree.feature for tree in trees]),
         np.concatenate([tree.threshold for tree in trees]),
         np.where(children < 0, -1, children + np.repeat(roots, sizes)[:, None]),
-        np.concatenate([tree.value[:, 0].argmax(axis=1) for tree in trees]),
+        np.concatenate([tree.value[..., 0].argmax(axis=1) for tree in trees]),
         n_classes,
     )
     return member, (
