@@ -15,6 +15,7 @@ from skuq._utils.cells import CellError, UnsettledError
 from skuq._utils.missing import is_missing
 from skuq._utils.names import tidy
 from skuq._utils.notes import option
+from skuq._utils.threads import side_by_side
 
 # How a column is written: any of "mark", "unit", "order", "exact", "stops", "truths" and "known".
 Style = dict[str, Any]
@@ -36,12 +37,16 @@ _TRUTHS = {"true": 1.0, "false": 0.0}
 def _parse(texts: pa.Array) -> np.ndarray:
     """Return each text's finite number or NaN: under a decimal point, and under a comma."""
     found = np.full((2, len(texts)), np.nan)
-    for values, (mark, group) in zip(found, [(".", ","), (",", ".")], strict=True):
+
+    def read(place: int) -> None:
+        mark, group = ".,"[place], ",."[place]
         grammar = _GRAMMAR.replace("M", mark).replace("G", group)
         is_number = compute.match_substring_regex(texts, grammar)
         digits = compute.replace_substring(texts.filter(is_number), group, "")
         digits = digits if mark == "." else compute.replace_substring(digits, mark, ".")
-        values[np.asarray(is_number)] = digits.cast(pa.float64())
+        found[place, np.asarray(is_number)] = digits.cast(pa.float64())
+
+    side_by_side(read, range(2), len(texts))
     found[np.isinf(found)] = np.nan
     return found
 
