@@ -142,6 +142,18 @@ def test_stored_files_of_every_format_version(version):
         )
 
 
+@pytest.mark.parametrize(
+    "job", ["table-detector", "photo-detector", "scores", "several-labels", "backbone"]
+)
+def test_stored_files_of_the_other_jobs(job, monkeypatch):
+    # The models of photos name their tiny pretrained model by its place in this folder.
+    monkeypatch.chdir(STORED / "models-v4" / "jobs")
+    model, expected = skuq.load(f"{job}.skops", device="cpu"), np.load("expected.npz")
+    rows, predict = expected[f"{job}-input"], getattr(model, "predict_proba", model.predict)
+    found = np.column_stack([predict(rows), model.predict_uncertainty(rows)])
+    assert_allclose(found, expected[job], rtol=1e-3, atol=1e-4)
+
+
 def test_every_part_has_a_stored_name():
     sources = {
         path: path.read_text(encoding="utf-8") for path in Path(skuq.__file__).parent.rglob("*.py")
