@@ -8,7 +8,7 @@ study: $(READY)
 	$(BIN)/skuq study $(ARGS)
 
 test: $(READY)
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -33,7 +33,7 @@ wheel: $(READY)
 test-oldest:
 	$(PYTHON) -m venv .venv-oldest
 	.venv-oldest/bin/pip install --quiet -r requirements/oldest.txt -e .
-	.venv-oldest/bin/python -m pytest $(ARGS)
+	.venv-oldest/bin/python -m pytest -n auto --maxprocesses 4 --dist loadfile $(ARGS)
 
 $(READY): pyproject.toml requirements/dev.txt
 	$(PYTHON) -m venv .venv
