@@ -48,15 +48,9 @@ def beyond_the_data():
     return as_table(means.rename(columns=lambda name: name.replace("_", " ").capitalize()))
 
 
-def beyond_by_table():
-    trials = read("methods/beyond").query("widens")
-    trials["method"] = np.where(trials["method"] == PEER, PEER, "neural regressors")
-    return as_table(trials.pivot_table("coverage_beyond", "method", "data")[::-1])
-
-
 def tables():
     """Return the page's tables, in its order."""
-    return [on_tables(), on_fashion(), beyond_the_data(), beyond_by_table()]
+    return [on_tables(), on_fashion(), beyond_the_data()]
 
 
 if __name__ == "__main__":

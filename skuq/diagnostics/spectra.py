@@ -60,7 +60,7 @@ class CPSEResult:
 def cpse(model: Any, *, spectrum: str = "eigenvalues") -> CPSEResult:
     """Measure how much each further layer changes a network's pooled weight spectrum.
 
-    :doc:`/diagnostics` gives the definition, and how little evidence there is for it.
+    :doc:`/diagnostics` says how little evidence there is for it.
 
     Parameters
     ----------
@@ -74,6 +74,21 @@ def cpse(model: Any, *, spectrum: str = "eigenvalues") -> CPSEResult:
     -------
     CPSEResult
         With ``value``, ``distances``, ``member_values`` and ``plot``.
+
+    Notes
+    -----
+    1. Take each of the L weights with two or more dimensions as a matrix W of (outputs, the rest),
+       skipping those with a side of 1. Stochastic layers give their mean weight, and DUQ its
+       projection.
+    2. A layer's spectrum is the eigenvalues of W Wᵀ, largest first, repeated up to the longest
+       spectrum's length N.
+    3. h(j) counts layer j in 10 equal bins over its own range. H(l) counts layers 1 to l pooled,
+       over their pooled range, divided by l. So the bins do not line up.
+    4. Per bin, Ω(l) is the sum over j ≤ l of (h(j) − H(l))² / (l N).
+    5. D(l) is the sum over the bins of (Ω(l) − Ω(l+1)) log₂((Ω(l) + ε) / (Ω(l+1) + ε)), with
+       ε = 10⁻⁹, for l = 1 to L − 2.
+    6. cPSE is the mean of log₁₀ D(l). Ω(1) is always 0, so D(1) depends on ε and is large, which
+       lowers the mean for a deeper network.
 
     References
     ----------
