@@ -17,7 +17,8 @@ _Result = TypeVar("_Result")
 _FEWEST_ROWS_FOR_THREADS, _MOST_THREADS = 250, 6
 
 _lock = threading.Lock()
-_limits: list[Any] = []
+# Each limit in force, with the number of threads that was allowed before it.
+_limits: list[tuple[Any, int | None]] = []
 
 
 @contextmanager
@@ -25,12 +26,13 @@ def one_blas_thread() -> Iterator[None]:
     """Keep NumPy's linear algebra to one thread. On small matrices, more only slow it down."""
     # The limit is the whole process's, so the last thread to leave lifts it.
     with _lock:
-        _limits.append(_thread_pools().limit(limits=1, user_api="blas"))
+        allowed = min((each["num_threads"] for each in _blas().info()), default=None)
+        _limits.append((_blas().limit(limits=1), allowed))
     try:
         yield
     finally:
         with _lock:
-            _limits.pop().restore_original_limits()
+            _limits.pop()[0].restore_original_limits()
 
 
 def side_by_side(
@@ -40,8 +42,7 @@ def side_by_side(
     with one_blas_thread():
         n_threads = min(len(items), _MOST_THREADS) if n_rows >= _FEWEST_ROWS_FOR_THREADS else 1
         if n_threads > 1:
-            allowed = _limits[0].get_original_num_threads().get("blas") or joblib.cpu_count()
-            n_threads = min(n_threads, allowed)
+            n_threads = min(n_threads, _limits[0][1] or joblib.cpu_count())
         if n_threads == 1:
             return list(map(task, items))
         pool = ThreadPoolExecutor(n_threads)
@@ -52,5 +53,5 @@ def side_by_side(
 
 
 @cache
-def _thread_pools() -> ThreadpoolController:
-    return ThreadpoolController()
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
