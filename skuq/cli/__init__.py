@@ -1,5 +1,6 @@
 """The ``skuq`` command. It imports nothing heavy until the arguments are parsed."""
 
+import atexit
 import gc
 import io
 import re
@@ -16,6 +17,7 @@ from skuq._utils.notes import printed_notes
 from skuq.cli.parser import make_parser
 
 _RESUMABLE = ("study", "paper")
+_YOUNG_COLLECTIONS_PER_FULL_ONE = 200
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -55,6 +57,9 @@ def _kept_until_exit() -> Iterator[None]:
     gc.disable()
     yield
     gc.freeze()
+    # A model of photos or texts imports torch only later.
+    gc.set_threshold(*gc.get_threshold()[:2], _YOUNG_COLLECTIONS_PER_FULL_ONE)
+    atexit.register(gc.freeze)
     gc.enable()
 
 
