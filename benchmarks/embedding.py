@@ -97,11 +97,15 @@ def small_photos() -> None:
     print(f"  skuq computed in {'bfloat16' if in_bfloat16 else 'float32'}")
 
 
-def short_texts() -> None:
-    """The texts are the sentences of 3 to 40 words in Python's built-in help."""
+def help_sentences() -> list[str]:
+    """Return the sentences of 3 to 40 words in Python's built-in help, shuffled."""
     sentences = re.findall(r"[A-Z][a-z ,]+\.", " ".join(" ".join(topics.values()).split()))
     texts = sorted({each for each in sentences if 3 <= len(each.split()) <= 40})
-    texts = np.random.default_rng(0).permutation(texts)[:256].tolist()
+    return np.random.default_rng(0).permutation(texts).tolist()
+
+
+def short_texts() -> None:
+    texts = help_sentences()[:256]
     plain = plain_loop(TEXT_MODEL, text_batch, transformers.AutoTokenizer)
     race(f"Short texts embedded ({len(texts)})", TEXT_MODEL, plain, texts, blend=True)
     quick, exact = (

@@ -1,13 +1,9 @@
 """Time what a round of labelling waits for, and how that grows."""
 
-import subprocess
-import sys
 import tempfile
 from functools import partial
-from pathlib import Path
 
 import numpy as np
-import pandas as pd
 from sklearn.datasets import make_classification, make_friedman1
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
@@ -16,7 +12,7 @@ from sklearn.preprocessing import StandardScaler, normalize
 from sklearn.semi_supervised import LabelSpreading
 
 import skuq
-from benchmarks.timing import Work, best_times, seconds, time_and_memory
+from benchmarks.timing import Work, best_times, time_and_memory
 from skuq.report import write_report
 
 
@@ -111,26 +107,4 @@ def growth() -> None:
         )
 
 
-def whole_job() -> None:
-    print("\nThe whole job through the commands, with 200 labels")
-    found: dict[str, list[float]] = {}
-    for n_rows in 5000, 50_000:
-        X, y = table(n_rows, 20)
-        rows = pd.DataFrame(X.round(4)).add_prefix("x").assign(kind=np.array(list("abcde"))[y])
-        rows.loc[200:, "kind"] = None
-        with tempfile.TemporaryDirectory() as folder:
-            rows.to_csv(Path(folder, "rows.csv"), index=False)
-            for command in (
-                "fit rows.csv --target kind --out model --report model.html",
-                "suggest model rows.csv --n 20 --out next.csv",
-                "predict model rows.csv --out answers.csv",
-                "audit rows.csv --model model --out audit",
-            ):
-                words = [sys.executable, "-m", "skuq", *command.split()]
-                run = partial(subprocess.run, words, cwd=folder, check=True, capture_output=True)
-                found.setdefault(command.split()[0], []).append(seconds(run))
-    for name, (small, large) in found.items():
-        print(f"  skuq {name}, 5,000 and 50,000 rows: {small:.1f} s; {large:.1f} s")
-
-
-PARTS = labelling_round, growth, whole_job
+PARTS = labelling_round, growth

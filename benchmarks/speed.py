@@ -15,7 +15,7 @@ import torch
 from sklearn.neural_network import MLPClassifier
 
 import skuq
-from benchmarks import commands, committees, embedding, loop, peers
+from benchmarks import commands, committees, embedding, jobs, loop, peers
 from benchmarks import study as long_studies
 from benchmarks.timing import Work, best_times, compare, seconds, time_and_memory
 from skuq.cli import main as command_line
@@ -173,7 +173,7 @@ PARTS = prediction, gradient, convnet_fit, ensemble_fit, study, scale
 
 
 def main() -> None:
-    others = loop, committees, embedding, commands, long_studies
+    others = loop, jobs, committees, embedding, commands, long_studies
     parts = {each.__name__: each for each in chain(PARTS, *(module.PARTS for module in others))}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"by default all of: {' '.join(parts)}")

@@ -60,7 +60,7 @@ _AMOUNTS = {
     "Memory for fitting on 500 images": "fit 500 *s, # MB",
     "The same for 5,000": "fit 5,000*s, # MB",
 }
-_GROWTH = re.compile(r"  (.+), ([\d,]+ and [\d,]+)(?: rows)?: (.+); (.+)")
+_GROWTH = re.compile(r"  (.+), ([\d,]+ and [\d,]+): (.+); (.+)")
 
 
 def speed_tables() -> list[list[list[str]]]:
