@@ -40,7 +40,7 @@ def regressor_fit() -> None:
     print("\nLowShotRegressor's fit on 10 columns")
     for n_rows in 50, 200, 5000:
         fit = partial(skuq.LowShotRegressor().fit, *make_friedman1(n_rows, noise=1, random_state=0))
-        print(f"  {n_rows:,} rows: {best_times({'': fit}, 2)['']:.1f} s")
+        print(f"  {n_rows:,} rows: {best_times({'': fit}, 2)['']:.2f} s")
     X, y = make_friedman1(500, noise=1, random_state=0)
     kernel = 1 * kernels.Matern(10**0.5, nu=2.5) + kernels.WhiteKernel(0.1)
     process = partial(GaussianProcessRegressor(kernel, normalize_y=True).fit, scale(X), y)
