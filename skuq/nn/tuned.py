@@ -1,5 +1,6 @@
 """The last layers of a pretrained model as a backbone, on what its frozen layers give."""
 
+import zlib
 from collections.abc import Callable
 from functools import partial
 from typing import Any, Self
@@ -15,6 +16,7 @@ from skuq.nn.stochastic import StochasticLayer
 # More at once would make the memory of a step grow with the texts' length.
 _VALUES_AT_ONCE = 2**21
 _ROUNDING = 1e-4
+_VALUES_IN_A_CHECKSUM = 4096
 
 
 class TunedLayers(nn.Module):
@@ -28,6 +30,23 @@ class TunedLayers(nn.Module):
         self.cut, self.layers = cut, cut(device).last_layers()
         self.register_buffer("centre", torch.zeros(cut(device).n_features))
         self.register_buffer("gain", torch.ones(()))
+        self._origins = _origins(self.layers)
+
+    def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
+        super()._save_to_state_dict(destination, prefix, keep_vars)
+        for name, checksum in self._origins.items():
+            destination[f"{prefix}origins.{name}"] = torch.tensor(checksum)
+
+    def _load_from_state_dict(self, state: Any, prefix: str, *rest: Any) -> None:
+        """transformers renames modules between releases, so each is known by its first weights."""
+        stored = {name: int(each) for name, each in _take(state, f"{prefix}origins.").items()}
+        unclaimed = {name: each for name, each in self._origins.items() if name not in stored}
+        for old in (name for name in stored if name not in self._origins):
+            if new := next((name for name, each in unclaimed.items() if each == stored[old]), None):
+                del unclaimed[new]
+                for key, weight in _take(state, f"{prefix}layers.{old}.").items():
+                    state[f"{prefix}layers.{new}.{key}"] = weight
+        super()._load_from_state_dict(state, prefix, *rest)
 
     def train(self, mode: bool = True) -> Self:
         """The model's own dropout stays off, and its batch normalisation keeps its statistics."""
@@ -51,6 +70,20 @@ class TunedLayers(nn.Module):
     def shortcuts(self) -> Shortcuts:
         """Offer the fast paths."""
         return _TunedShortcuts(self)
+
+
+def _origins(layers: nn.Module) -> dict[str, int]:
+    """Return a checksum of each module's own pretrained weights, by its name."""
+    found = {}
+    for name, module in layers.named_modules():
+        if own := [each.flatten()[:_VALUES_IN_A_CHECKSUM] for each in module.parameters(False)]:
+            found[name] = zlib.crc32(torch.cat(own).detach().numpy().tobytes())
+    return found
+
+
+def _take(state: dict[str, Tensor], prefix: str) -> dict[str, Tensor]:
+    keys = [key for key in state if key.startswith(prefix)]
+    return {key.removeprefix(prefix): state.pop(key) for key in keys}
 
 
 class _TunedShortcuts(Shortcuts):

@@ -277,3 +277,16 @@ def test_the_commands_fine_tune(kind, run, bert, dino, monkeypatch):
     run(f"study {data} {options}")
     assert results()["method"].tolist() == ["baseline", "linear"]
     assert "backbone" in run(f"study {data.replace('--backbone', '--features')} {options}", 1)
+
+
+@each([skuq.BaselineClassifier, skuq.FlipoutClassifier])
+def test_a_saved_model_loads_after_transformers_has_renamed_its_layers(cls, bert):
+    layers = {"stochastic_layers": "all"} if cls is skuq.FlipoutClassifier else {}
+    model = quick(cls, backbone=bert, **layers).fit(TEXTS, Y)
+    expected, state = outputs(model, TEXTS), model.net_.module_.state_dict()
+    # In another order, and under other names, as one of its releases might have them.
+    renamed = {name.replace(".self.", ".inner."): state[name] for name in reversed(state)}
+    assert set(renamed) != set(state)
+    model.net_.module_.state_dict = lambda: renamed
+    skuq.save(model, "model")
+    assert_array_equal(outputs(skuq.load("model"), TEXTS), expected)
