@@ -18,6 +18,7 @@ from scipy.stats import loguniform
 from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.exceptions import NotFittedError
+from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import (
     GridSearchCV,
     RandomizedSearchCV,
@@ -119,6 +120,13 @@ def test_a_failed_save_keeps_the_old_file(monkeypatch):
     assert [path.read_text() for path in Path().iterdir()] == ["old"]
 
 
+@pytest.fixture
+def any_scikit_learn(monkeypatch):
+    """The stored post-hoc models wrap a LogisticRegression that lacks what 1.7 still reads."""
+    monkeypatch.setattr(LogisticRegression, "multi_class", "deprecated", raising=False)
+
+
+@pytest.mark.usefixtures("any_scikit_learn")
 @pytest.mark.parametrize("version", range(1, models.FORMAT_VERSION + 1))
 def test_stored_files_of_every_format_version(version):
     expected = np.load(STORED / f"models-v{version}" / "expected.npz")
@@ -188,6 +196,7 @@ def test_a_class_and_its_fields_can_be_renamed_without_a_new_format(monkeypatch)
 
 
 @pytest.mark.filterwarnings("ignore::skuq.Note")
+@pytest.mark.usefixtures("any_scikit_learn")
 @pytest.mark.parametrize("kind", ["LowShot", "PostHoc"])
 @pytest.mark.parametrize("task", ["Classifier", "Regressor"])
 def test_a_format_2_model_decides_as_it_did_and_accepts_no_more(kind, task):
