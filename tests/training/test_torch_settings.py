@@ -83,6 +83,11 @@ def test_no_setting_changes_an_estimator(cls):
     assert_same_under(all_states, quick(cls, max_epochs=2), *blobs())
 
 
+@each([skuq.LowShotClassifier, skuq.LowShotRegressor])
+def test_no_setting_changes_a_committee_of_images(cls):
+    assert_same_under(all_states, quick(cls, max_epochs=1), *stripes(4, (12, 12)))
+
+
 def test_a_backbone_that_was_built_in_inference_mode_is_trained():
     X, y = blobs()
     backbone = nn.Sequential(nn.Linear(4, 6), nn.BatchNorm1d(6))

@@ -12,7 +12,9 @@ from skuq.committee.views.tables import Direction, plain_direction
 from skuq.nn.scaling import Scaler, channels_first
 from skuq.nn.shortcuts import cache_sized_batches
 from skuq.training.batching import to_tensor
+from skuq.training.settings import plain_torch
 
+_CPU = torch.device("cpu")
 _PIXELS_AT_ONCE = 2**15
 _N_TEXTURE_FILTERS, _THUMBNAIL_SIDE = 32, 8
 # In units of the standardised pixels. They keep the logarithms of blank images finite.
@@ -36,7 +38,7 @@ class Pixels:
     gain: np.ndarray
 
     def batches(self, X: np.ndarray) -> list[Tensor]:
-        images = channels_first(to_tensor(X, torch.device("cpu")))
+        images = channels_first(to_tensor(X, _CPU))
         centre, gain = torch.tensor(self.centre), torch.tensor(self.gain)
         return [
             (batch.float().contiguous() - centre) * gain
@@ -44,9 +46,10 @@ class Pixels:
         ]
 
 
+@plain_torch(_CPU)
 def fit_pixels(X: np.ndarray) -> Pixels:
     scaler = Scaler(X.shape[1:])
-    scaler.fit(to_tensor(X, torch.device("cpu")), standardize=True)
+    scaler.fit(to_tensor(X, _CPU), standardize=True)
     return Pixels(scaler.centre.numpy(), scaler.gain.numpy())
 
 
@@ -56,6 +59,7 @@ class Thumbnail:
 
     pixels: Pixels
 
+    @plain_torch(_CPU)
     def __call__(self, X: np.ndarray) -> dict[str, np.ndarray]:
         cells = [F.adaptive_avg_pool2d(batch, _THUMBNAIL_SIDE) for batch in self.pixels.batches(X)]
         return {"thumbnail": torch.cat(cells).flatten(1).double().numpy()}
@@ -68,6 +72,7 @@ class Texture:
     pixels: Pixels
     filters: np.ndarray
 
+    @plain_torch(_CPU)
     def __call__(self, X: np.ndarray) -> dict[str, np.ndarray]:
         found = []
         for images in self.pixels.batches(X):
@@ -95,6 +100,7 @@ class Shapes:
     filters: np.ndarray
     direction: Direction
 
+    @plain_torch(_CPU)
     def __call__(self, X: np.ndarray) -> dict[str, np.ndarray]:
         matches = _match(self.pixels, self.filters, X)
         energy = np.log(matches.mean(axis=3) + _SMALLEST_ENERGY).mean(axis=1)
@@ -130,6 +136,7 @@ def _match(pixels: Pixels, filters: np.ndarray, X: np.ndarray) -> np.ndarray:
     return torch.cat(found).double().numpy()
 
 
+@plain_torch(_CPU)
 def fit_shapes(pixels: Pixels, X: np.ndarray, rng: np.random.RandomState) -> Shapes:
     """Take the filters from the training images; a flat patch is never drawn."""
     sample = X[np.sort(rng.permutation(len(X))[:_IMAGES_TO_SAMPLE])]
