@@ -43,7 +43,7 @@ def make_steps(on_gpu: bool, benchmarks: Sequence[str], folder: Path) -> list[St
     images = (X[:300] * 15).astype(np.uint8).reshape(-1, 8, 8).repeat(4, axis=1).repeat(4, axis=2)
     np.savez(folder / "digits.npz", X=images, y=y[:300])
     # Without a GPU, the tests that stand in for CUDA's take their place.
-    tests = ["tests", "-m", "gpu"] if on_gpu else ["tests/training/test_second_device.py"]
+    tests = [f"tests/training/test_{'cuda' if on_gpu else 'second_device'}.py"]
     tests += ["-q", "--tb=no", "-rfE", "--disable-warnings", f"--basetemp={folder / 'tests'}"]
     study = [str(folder / "digits.npz"), "--out", str(folder / "study"), "--methods", *METHODS]
     study += ["--ood-classes", "8", "9", "--spc", "5", "--trials", "1", "--epochs", "10"]

@@ -81,7 +81,7 @@ def gradient() -> None:
 
 
 def convnet_fit() -> None:
-    n_rows, epochs = 128, 12
+    n_rows, epochs = 128, 200 if torch.cuda.is_available() else 12
 
     def theirs(tuned: bool) -> None:
         peers.skorch_fit(

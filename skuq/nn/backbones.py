@@ -71,7 +71,7 @@ class _AlteredMLPShortcuts(Shortcuts):
 
 
 class _MLPShortcuts(_AlteredMLPShortcuts):
-    is_sound = True
+    is_sound = is_replayable = True
 
     def dense_layers(self) -> list[nn.Linear]:
         return list(self.backbone)[1::2]
@@ -236,7 +236,7 @@ class _AlteredConvNetShortcuts(Shortcuts):
 
 
 class _ConvNetShortcuts(_AlteredConvNetShortcuts):
-    is_sound = reuses_memory = True
+    is_sound = is_replayable = reuses_memory = True
     # Its products are too thin to share between threads.
     side_by_side = True
 

@@ -20,6 +20,7 @@ from skuq.nn.shortcuts import Shortcuts, cache_sized_batches, shortcuts
 _PIXELS_AT_ONCE = 2**15
 # A convolution's row gradients should stay in the cache; vmap's need only be bounded.
 _VALUES_PER_PRODUCT, _VALUES_PER_VMAP = 2**18, 2**23
+_VALUES_PER_PRODUCT_ON_A_GPU = 2**25
 _MOST_ROWS_PER_VMAP = 64
 
 
@@ -40,7 +41,8 @@ def _add_convolution(totals: Totals, layer: nn.Conv2d, inputs: Tensor, outputs: 
     # Patches in (kernel row, kernel column, channel) order copy fastest, and order is immaterial.
     windows = inputs.permute(0, 2, 3, 1).unfold(1, 3, 1).unfold(2, 3, 1).permute(0, 1, 2, 4, 5, 3)
     by_position = outputs.permute(0, 2, 3, 1).flatten(1, 2)
-    group = max(1, _VALUES_PER_PRODUCT // layer.weight.numel())
+    n_values = _VALUES_PER_PRODUCT if inputs.is_cpu else _VALUES_PER_PRODUCT_ON_A_GPU
+    group = max(1, n_values // layer.weight.numel())
 
     def product(gradients: Tensor, patches: Tensor) -> Tensor:
         patches = patches.reshape(*gradients.shape[:2], -1).mT

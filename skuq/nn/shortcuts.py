@@ -21,6 +21,8 @@ class Shortcuts:
 
     # Whether its features are known to be repeatable, and each row's own.
     is_sound = False
+    # Whether every training step runs the same kernels, on state that is all in fixed tensors.
+    is_replayable = False
     # Whether each backward pass precedes the next forward one, so that buffers can be shared.
     reuses_memory = False
     # Whether prediction is quicker with one thread per chunk than with all on one chunk.

@@ -15,11 +15,12 @@ from torch import Tensor
 from skuq.nn.fast.scratch import reuse_memory
 from skuq.nn.fast.stacking import stacked
 from skuq.nn.losses import Loss
-from skuq.nn.network import Model
+from skuq.nn.network import Model, Network
 from skuq.nn.shortcuts import shortcuts
 from skuq.training.batching import Batches, TrainingRows
 from skuq.training.callbacks import check_monitors, check_no_validation, needs_of, own_copies
 from skuq.training.probes import check_backbones
+from skuq.training.replay import Batch, ReplayedStep, can_replay, side_by_side
 
 # Reading a loss stalls a GPU, so unless a callback needs them they are read this many at a time.
 _STEPS_BETWEEN_READS = 64
@@ -43,6 +44,7 @@ class Net(NeuralNet):
     # A scheduler holds the optimizer, and so tensors that may need moving from a GPU.
     cuda_dependent_attributes_ = ["callbacks"]  # noqa: RUF012
     _stacked_step: Callable[..., tuple[Tensor, Tensor]] | None = None
+    _replayed_step: ReplayedStep | None = None
 
     def __init__(self, module: Model, criterion: Loss, **settings: Any) -> None:
         fixed: dict[str, Any] = {"iterator_train": Batches, "train_split": None}
@@ -69,8 +71,12 @@ class Net(NeuralNet):
         may_stack = self._is_plain and not hasattr(self, "optimizer__param_groups")
         with stacked(model, loss) if may_stack else nullcontext() as stack:
             self._stacked_step = None if stack is None else stack.backpropagate
-            self._train(X)
-        self._stacked_step = None
+            if self._is_plain and can_replay(model, loss):
+                self._replayed_step = ReplayedStep(self._set_gradients, model.parameters())
+            try:
+                self._train(X)
+            finally:
+                self._stacked_step = self._replayed_step = None
         # A branch that starts with zero weights shows its faults only now.
         check_backbones(model, X.X)
         return self
@@ -104,7 +110,7 @@ class Net(NeuralNet):
 
     def run_single_epoch(
         self,
-        iterator: Iterable[tuple[Tensor, Tensor]] | None,
+        iterator: Iterable[Batch] | None,
         training: bool,
         prefix: str,
         step_fn: Callable[..., dict[str, Tensor]],
@@ -127,19 +133,20 @@ class Net(NeuralNet):
         if self._needs.epoch_losses or unread_steps >= _STEPS_BETWEEN_READS:
             self._read_losses()
 
-    def train_step(self, batch: tuple[Tensor, Tensor], **fit_params: Any) -> dict[str, Tensor]:
+    def train_step(self, batch: Batch, **fit_params: Any) -> dict[str, Tensor]:
         if not self._is_plain:
             return super().train_step(batch)
-        for group in self.optimizer_.param_groups:
-            for parameter in group["params"]:
-                parameter.grad = None
-        step = self.train_step_single(batch)
+        step = (self._replayed_step or self._set_gradients)(batch)
         self.optimizer_.step()
         return step
 
-    def train_step_single(
-        self, batch: tuple[Tensor, Tensor], **fit_params: Any
-    ) -> dict[str, Tensor]:
+    def _set_gradients(self, batch: Batch) -> dict[str, Tensor]:
+        for group in self.optimizer_.param_groups:
+            for parameter in group["params"]:
+                parameter.grad = None
+        return self.train_step_single(batch)
+
+    def train_step_single(self, batch: Batch, **fit_params: Any) -> dict[str, Tensor]:
         model = self.module_
         if not model.training:
             model.train()
@@ -148,14 +155,17 @@ class Net(NeuralNet):
             output, loss = self._stacked_step(inputs, target, self.criterion_)
             return {"loss": loss, "y_pred": output}
         members = model.networks
-        outputs, losses = [], []
         parts = inputs.chunk(len(members)), target.chunk(len(members))
-        for member, *own_batch in zip(members, *parts, strict=True):
-            output, loss = self.criterion_.evaluate(member, *own_batch)
-            loss.backward()
-            outputs.append(output.detach())
-            losses.append(loss.detach())
+        for_each: Any = side_by_side if self._replayed_step else map
+        outputs, losses = zip(*for_each(self._backpropagate, members, *parts), strict=True)
         return {"loss": torch.stack(losses).mean(), "y_pred": torch.cat(outputs)}
+
+    def _backpropagate(
+        self, member: Network, inputs: Tensor, target: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        output, loss = self.criterion_.evaluate(member, inputs, target)
+        loss.backward()
+        return output.detach(), loss.detach()
 
     def _read_losses(self) -> None:
         """Turn the history's losses into numbers, with one transfer from the device."""

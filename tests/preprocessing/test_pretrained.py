@@ -28,7 +28,6 @@ from skuq.preprocessing.pretrained.class_names import as_words
 from skuq.study import features as defaults
 from skuq.training.devices import thread_limit
 from tests.helpers import stripes
-from tests.training.test_devices import gpu
 from tests.training.test_torch_settings import all_states
 
 IMAGES, LABELS = stripes(6, (20, 24, 3))
@@ -193,15 +192,6 @@ def test_workers_and_torchs_settings_change_no_feature(dino):
         assert_array_equal(found, features.transform(X))
 
 
-@gpu
-def test_features_on_cuda_are_the_cpus(dino):
-    write_text_model()
-    for name, X in (dino, np.concatenate([IMAGES, IMAGES])), ("texts", WORDS * 2):
-        found = PretrainedFeatures(name, device="cuda", batch_size=5).fit_transform(X)
-        assert_allclose(found, PretrainedFeatures(name, device="cpu").transform(X), atol=1e-4)
-        assert_array_equal(*np.split(found, 2))
-
-
 WORDS = ["my", "card", "is", "lost", "rate", "of", "the", "euro"]
 
 
@@ -354,7 +344,9 @@ def test_a_table_without_text_is_predicted_without_the_text_libraries(run):
 
 
 def test_folders_and_free_text_get_features_by_default(run, dino, monkeypatch):
-    write_text_model()
+    wordblind = write_text_model()[0].requires_grad_(False)
+    wordblind.embeddings.word_embeddings.weight.zero_()
+    wordblind.save_pretrained("texts")
     monkeypatch.setattr(defaults, "TEXT_MODEL", "texts")
     monkeypatch.setattr(defaults, "VISION_MODEL", str(dino))
     for index, (image, label) in enumerate(zip(IMAGES, LABELS, strict=True)):
@@ -367,7 +359,7 @@ def test_folders_and_free_text_get_features_by_default(run, dino, monkeypatch):
     pd.DataFrame({"text": texts, "age": np.linspace(20, 60, 12), "kind": LABELS}).to_csv(
         "texts.csv", index=False
     )
-    # The age, the n-grams, which beat the random model here, and the mark of a text without words.
+    # The age, the n-grams, which beat this model, and the mark of a text without words.
     widths = {"pics": (8,), "texts.csv --target kind": (4098,), "pics --features none": (20, 24, 3)}
     for number, (data, shape) in enumerate(widths.items()):
         run(f"fit {data} --epochs 2 --out fitted")

@@ -1,94 +1,17 @@
-"""CUDA tests, which skip without a GPU, the choice of a device, and pickles."""
+"""The choice of a device, and pickles."""
 
 import multiprocessing
-import os
 import pickle
-import subprocess
-import sys
-from functools import partial
 
-import joblib
-import numpy as np
 import pytest
 import torch
-from numpy.testing import assert_allclose, assert_array_equal
 from skorch.callbacks import LRScheduler
 
 import skuq
 from skuq._utils.notes import Note
 from skuq.nn.backbones import AveragePool
 from skuq.training.devices import resolve_device, usable_gpus
-from tests.helpers import ESTIMATORS, blobs, each, outputs, quick, stripes
-from tests.nn.test_backbones import Recurrent, transformer
-from tests.training.test_torch_settings import STATES, assert_same_under, setting
-
-DATA = pytest.mark.parametrize("data", [blobs(), stripes(4, (28, 28))], ids=["table", "images"])
-
-
-def gpu(test):
-    return pytest.mark.gpu(pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")(test))
-
-
-@gpu
-@each(ESTIMATORS)
-@DATA
-def test_cuda_repeats_and_agrees_with_the_cpu(cls, data):
-    state = torch.cuda.get_rng_state()
-    model = quick(cls, device="auto").fit(*data)
-    expected = outputs(model, data[0])
-    assert next(model.net_.module_.parameters()).is_cuda
-    assert torch.equal(torch.cuda.get_rng_state(), state)
-    assert_array_equal(outputs(quick(cls, device="cuda").fit(*data), data[0]), expected)
-    skuq.save(model, "model")
-    assert_allclose(outputs(skuq.load("model", device="cpu"), data[0]), expected, 1e-2, 1e-3)
-
-
-@gpu
-@each([skuq.FlipoutClassifier, skuq.LowShotClassifier])
-def test_fitted_on_a_gpu_and_loaded_without_one(cls):
-    X, y = blobs()
-    model = quick(cls, device="cuda").fit(X, y)
-    joblib.dump((model, X), "pickle")
-    skuq.save(model, "model")
-    script = (
-        "import joblib, numpy, skuq; model, X = joblib.load('pickle');"
-        "numpy.save('found', [each.predict_proba(X) for each in (model, skuq.load('model'))])"
-    )
-    subprocess.run(
-        [sys.executable, "-c", script], env=os.environ | {"CUDA_VISIBLE_DEVICES": ""}, check=True
-    )
-    assert_allclose(np.load("found.npy"), [model.predict_proba(X)] * 2, atol=1e-6)
-
-
-CUDA_STATES = STATES | {
-    "autocast": partial(torch.autocast, "cuda"),
-    "a default device": partial(setting, torch.set_default_device, "cuda", None),
-    "tf32": partial(torch.backends.flags, fp32_precision="tf32"),
-    "tuned convolutions": partial(
-        setting, partial(setattr, torch.backends.cudnn, "benchmark"), True, False
-    ),
-}
-
-
-@gpu
-@each([skuq.GradientUncertaintyClassifier, skuq.LowShotClassifier, skuq.DeepEnsembleRegressor])
-@pytest.mark.parametrize("data", [blobs(), stripes(4, (70, 70))], ids=["table", "images"])
-@pytest.mark.parametrize("state", CUDA_STATES)
-def test_no_setting_changes_a_result_on_cuda(cls, data, state):
-    model = quick(cls, device="cuda", max_epochs=2)
-    # Deterministic kernels may sum in another order.
-    assert_same_under(CUDA_STATES[state], model, *data, 1e-3 if state == "deterministic" else 0)
-
-
-@gpu
-@pytest.mark.parametrize("backbone", [Recurrent, transformer])
-def test_recurrent_and_attention_layers_have_gradients_on_cuda(backbone):
-    X, y = blobs()
-    quick(skuq.DUQClassifier, backbone=backbone, gradient_penalty=1, device="cuda").fit(X, y)
-    model = quick(skuq.GradientUncertaintyClassifier, backbone=backbone, device="cuda").fit(X, y)
-    skuq.save(model, "model")
-    on_cpu = skuq.load("model", backbone=backbone, device="cpu")
-    assert_allclose(model.predict_uncertainty(X), on_cpu.predict_uncertainty(X), 1e-3)
+from tests.helpers import ESTIMATORS, blobs, each, quick
 
 
 def networks_of(model):
