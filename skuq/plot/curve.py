@@ -1,5 +1,6 @@
 """A score against the number of training rows."""
 
+import math
 from typing import Any, Self
 
 import pandas as pd
@@ -35,6 +36,7 @@ TITLES = {
     for measure, words in (("entropy", "entropy"), ("max_prob", "max. probability"))
 }
 SIZE_LABELS = {"samples_per_class": "Samples per class", "train_size": "Training rows"}
+_SHARE_OF_AN_AXIS_PER_DIGIT = 0.03
 _WIDEST_LINEAR_RANGE = 10
 
 
@@ -158,9 +160,18 @@ class LowShotCurveDisplay(Display):
                 ax.set(yscale="log", ylim=(means.min() / 1.5, means.max() * 1.5))
         sizes = sorted(self.results[size].unique())
         ax.set(xscale="log", xlabel=SIZE_LABELS[size], ylabel=TITLES.get(metric, metric))
-        ax.set_xticks(sizes, [str(each) for each in sizes])
+        ax.set_xticks(sizes, _size_labels(sizes))
         ax.xaxis.set_minor_locator(NullLocator())
         ax.grid(alpha=0.25)
         if self.lines_:
             ax.legend(**({"ncols": 2, "fontsize": "small"} if len(self.lines_) > 8 else {}))
         return self
+
+
+def _size_labels(sizes: list[int]) -> list[str]:
+    """Leave out a label that would run into that of a larger size, on a logarithmic axis."""
+    digit, shown = _SHARE_OF_AN_AXIS_PER_DIGIT * math.log(sizes[-1] / sizes[0]), sizes[-1:]
+    for size in reversed(sizes[:-1]):
+        if math.log(shown[-1] / size) >= digit * len(f"{size}{shown[-1]}") / 2:
+            shown.append(size)
+    return [str(size) if size in shown else "" for size in sizes]

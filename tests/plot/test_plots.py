@@ -1,5 +1,7 @@
 """Each Display draws the numbers that the metrics give."""
 
+from itertools import pairwise
+
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -35,6 +37,14 @@ def test_a_method_keeps_its_own_colour_and_marker(model):
         assert {"color": line.get_color(), "marker": line.get_marker()} == plot.method_style(
             "ensemble"
         )
+
+
+def test_the_labels_of_the_papers_sizes_do_not_run_together():
+    sizes = [1, 5, 10, 50, 100, 250, 500, 1000, 5000]
+    table = pd.DataFrame({"method": "duq", "samples_per_class": sizes, "trial": 0, "accuracy": 1})
+    ax = plot.LowShotCurveDisplay.from_results(table, ax=plt.subplots(figsize=(4, 3))[1]).ax_
+    boxes = [label.get_window_extent() for label in ax.get_xticklabels() if label.get_text()]
+    assert len(boxes) >= 7 and all(left.x1 < right.x0 for left, right in pairwise(boxes))
 
 
 def test_curve():
