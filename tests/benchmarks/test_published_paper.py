@@ -26,7 +26,8 @@ def test_the_sentences_about_every_size_hold(pair):
     trials = pd.read_csv(RESULTS / pair / "results.csv")
     trials = trials[trials["method"].isin(PAPER_METHODS)]
     by_size = trials.groupby(["samples_per_class", "method"])
-    assert by_size.size().unstack().T.drop_duplicates().to_numpy().tolist() == [[5, 5, 5, 3, 1, 1]]
+    counts = [5, 5, 5, 3, 1, 1, 2, *[1] * (pair == "fashion-mnist")]
+    assert by_size.size().unstack().T.drop_duplicates().to_numpy().tolist() == [counts]
     means = by_size.mean().unstack()
     accuracy, ece = means["accuracy"], means["test_ece"]
     assert means["train_ece"].drop(columns="gradient").max(axis=None) < 0.03
