@@ -11,7 +11,7 @@ PAGE = RESULTS.parent / "paper.rst"
 TABLE = re.compile(r"\.\. csv-table::\n   :header-rows: 2\n\n(?:   .*\n)+")
 SIZE = "samples_per_class"
 PAIRS = {"Fashion-MNIST": "fashion-mnist", "CIFAR-10": "cifar10-subset"}
-_SIZES = 1, 10, 50, 250
+_SIZES = 1, 10, 50, 500
 # For each finding: a row's title, its method and its column.
 _FINDINGS = [
     [(f"Test ECE of {name}", name, "test_ece") for name in ("baseline", "ensemble")],

@@ -51,8 +51,6 @@ _AMOUNTS = {
     "Fitting ``LowShotClassifier`` on 100 × 50": "(100, 50), over a forest's: # s",
     "Fitting ``LowShotRegressor`` on 50 × 10": "  50 rows: # s",
     "The same on 5,000 × 10": "  5,000 rows: # s",
-    "Six trials, side by side on a thread each": "two one-thread trials at a time: # s",
-    "The same, in turn on two threads": "one two-thread trial at a time: # s",
     "Memory for embedding 1,000 photos": "  1,000 photos: # MB",
     "The same for 10,000": "  10,000 photos: # MB",
     "Memory for predicting 10,000 images": "predict 10,000*s, # MB",
