@@ -10,7 +10,7 @@ from skuq._utils.threads import side_by_side
 from skuq.committee.crossfit import Member, OutOfFold, Output, Views
 from skuq.sample.preparation import Sample
 
-_TREES_PER_FOLD = 6
+_TREES_PER_FOLD = 4
 # A split tries this share of the columns, or of many columns this multiple of their root.
 _SHARE_OF_THE_COLUMNS, _ROOTS_OF_THE_COLUMNS = 0.4, 2
 _MOST_ROWS_OF_A_TREE = 500
